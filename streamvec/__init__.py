@@ -1,0 +1,58 @@
+"""Sparse, interpretable word vectors from text of any size.
+
+Names load on first use, so a program that only queries a store never imports the trainer.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from streamvec.corpus.corpus import Corpus as Corpus
+    from streamvec.encoding.encode import encode as encode
+    from streamvec.errors import DamagedError as DamagedError
+    from streamvec.errors import SettingError as SettingError
+    from streamvec.errors import StreamvecError as StreamvecError
+    from streamvec.errors import TimeLimitReached as TimeLimitReached
+    from streamvec.errors import UnknownWordError as UnknownWordError
+    from streamvec.events import Notice as Notice
+    from streamvec.events import Progress as Progress
+    from streamvec.interchange.export import export as export
+    from streamvec.models.sparse_cbow import SparseCBOW as SparseCBOW
+    from streamvec.run.run import Run as Run
+    from streamvec.store.records import SparseVector as SparseVector
+    from streamvec.store.store import Store as Store
+    from streamvec.store.store import open as open
+    from streamvec.training.train import train as train
+    from streamvec.workflows.build import build as build
+    from streamvec.workflows.inspection import info as info
+    from streamvec.workflows.inspection import verify as verify
+
+__version__ = "0.1.0"
+
+_EXPORTS = {
+    "corpus.corpus": ["Corpus"],
+    "encoding.encode": ["encode"],
+    "errors": ["DamagedError", "SettingError", "StreamvecError", "TimeLimitReached", "UnknownWordError"],
+    "events": ["Notice", "Progress"],
+    "interchange.export": ["export"],
+    "models.sparse_cbow": ["SparseCBOW"],
+    "run.run": ["Run"],
+    "store.records": ["SparseVector"],
+    "store.store": ["Store", "open"],
+    "training.train": ["train"],
+    "workflows.build": ["build"],
+    "workflows.inspection": ["info", "verify"],
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_HOMES.keys() - {"open"})  # noqa: PLE0605 - a star import must not hide the built-in
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, "__version__"]

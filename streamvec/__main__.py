@@ -1,0 +1,3 @@
+from streamvec.cli.main import main
+
+main()

@@ -1,0 +1,62 @@
+"""What every command shares: --json, --quiet, and how it ends."""
+
+import inspect
+import signal
+from collections.abc import Callable
+from functools import wraps
+from types import FrameType
+from typing import Annotated, Any, get_args
+
+import typer
+
+from streamvec.cli.output import Output
+from streamvec.errors import SettingError, StreamvecError, TimeLimitReached
+
+_EVERY_COMMAND: dict[str, Any] = {
+    "as_json": Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")],
+    "quiet": Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")],
+}
+_EXIT_CODES = {SettingError: 2, TimeLimitReached: 75}
+
+
+def _terminate(number: int, frame: FrameType | None) -> None:
+    raise SystemExit(128 + number)
+
+
+def command(function: Callable[..., None], *groups: dict[str, Any]) -> Callable[..., None]:
+    """Give `function` an Output as its first argument, and the options of `groups` as keywords.
+
+    Its expected errors become a message and an exit status.
+    """
+
+    @wraps(function)
+    def run(as_json: bool, quiet: bool, **arguments: Any) -> None:
+        out = Output(as_json, quiet)
+        signal.signal(signal.SIGTERM, _terminate)
+        try:
+            function(out, **arguments)
+        except StreamvecError as error:
+            out.close()
+            out.say(str(error), None if isinstance(error, TimeLimitReached) else "Error")
+            raise typer.Exit(_EXIT_CODES.get(type(error), 1)) from None
+        except KeyboardInterrupt:
+            raise typer.Exit(128 + signal.SIGINT) from None
+        finally:
+            out.close()
+
+    declared = inspect.signature(function).parameters.values()
+    own = [parameter for parameter in declared if parameter.kind is not parameter.VAR_KEYWORD][1:]
+    shared = [
+        inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, annotation=hint, default=False if _is_flag(hint) else None
+        )
+        for group in (*groups, _EVERY_COMMAND)
+        for name, hint in group.items()
+    ]
+    run.__signature__ = inspect.Signature(own + shared)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + shared}
+    return run
+
+
+def _is_flag(hint: Any) -> bool:
+    return get_args(hint)[0] is bool

@@ -1,0 +1,131 @@
+"""The commands that write: encode, train, export, build and demo. Each imports its layer only when it runs."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import streamvec
+from streamvec.cli.options import given
+from streamvec.cli.output import Output
+from streamvec.units import format_size
+
+if TYPE_CHECKING:
+    from streamvec.training.job import Job
+
+Inputs = Annotated[
+    list[str],
+    typer.Argument(metavar="INPUT...", help="UTF-8 text files and folders, plain or compressed; - is standard input."),
+]
+
+
+def _output(metavar: str, text: str) -> Any:
+    return typer.Option("--output", "-o", metavar=metavar, help=text)
+
+
+def _report(out: Output, path: Path) -> None:
+    facts = streamvec.info(path)
+    if facts["kind"] == "corpus":
+        contents = f"{facts['tokens']:,} tokens, {facts['lines']:,} lines, {facts['words']:,} distinct words"
+    else:
+        contents = f"{facts['words']:,} words, {facts['dim']:,} dimensions, {facts['sparsity']:.1%} zeros"
+    out.result({"path": str(path)} | facts, f"{path}: {contents} ({format_size(facts['bytes'])})")
+
+
+def encode(
+    out: Output, inputs: Inputs, output: Annotated[Path, _output("CORPUS", "The folder to write.")], **options: Any
+) -> None:
+    """Turn text into a corpus of integers. If it is stopped, the same command continues."""
+    streamvec.encode(inputs, output, progress=out.listen, **given(options))
+    _report(out, output)
+
+
+def train(
+    out: Output,
+    corpus: Annotated[Path, typer.Argument(metavar="CORPUS", help="A folder written by encode.")],
+    output: Annotated[Path, _output("RUN", "The folder for checkpoints and snapshots.")],
+    resume: Annotated[bool, typer.Option("--resume", help="Continue the run, or start it if there is none.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the plan for memory and disk, and stop.")] = False,
+    **options: Any,
+) -> None:
+    """Train word vectors on a corpus."""
+    from streamvec.stopping import Deadline
+    from streamvec.training.job import Request, prepare
+    from streamvec.training.train import carry_out
+
+    deadline = Deadline(options.pop("time_limit"))
+    request = Request.of(resume=resume, **options)
+    if dry_run:
+        _show_plan(out, prepare(streamvec.Corpus(corpus), output, request))
+    else:
+        carry_out(request, streamvec.Corpus(corpus), output, deadline, out.listen)
+        _report(out, output)
+
+
+def _show_plan(out: Output, job: "Job") -> None:
+    plan, disk, budget = job.plan, job.disk_bytes, job.settings.resources.memory
+    if out.as_json:
+        out.json(
+            {
+                "words": plan.words,
+                "parameter_bytes": plan.table_bytes,
+                "workers": plan.workers,
+                "memory": plan.memory,
+                "budget": budget,
+                "hot_words": plan.hot,
+                "hot_share": plan.hot / plan.words,
+                "hot_token_share": plan.hot_tokens,
+                "disk": sum(disk.values()),
+                "disk_parts": disk,
+            }
+        )
+    else:
+        parts = ", ".join(f"{name} {format_size(size)}" for name, size in disk.items() if size)
+        rows = {
+            "parameters": f"{format_size(plan.table_bytes)} for {plan.words:,} words",
+            "workers": plan.workers,
+            "memory": f"at most {format_size(plan.memory)} of a budget of {format_size(budget)}",
+            "hot rows": f"{plan.hot:,}: {plan.hot / plan.words:.1%} of words, {plan.hot_tokens:.1%} of trained tokens",
+            "disk": f"{format_size(sum(disk.values()))}: {parts}",
+        }
+        out.table(["", ""], rows.items())
+    job.require_disk()
+
+
+def export(
+    out: Output,
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A folder written by train.")],
+    output: Annotated[Path, _output("FILE", "The store to write.")],
+    epoch: Annotated[int | None, typer.Option(metavar="N", help="Export this epoch instead of the last.")] = None,
+    **options: Any,
+) -> None:
+    """Write a run's vectors to a store, one small LMDB file."""
+    _report(out, streamvec.export(run, output, epoch=epoch, progress=out.listen, **options))
+
+
+def build(
+    out: Output, inputs: Inputs, output: Annotated[Path, _output("DIR", "The folder to write.")], **options: Any
+) -> None:
+    """Encode, train and export to DIR/vectors.lmdb. If it is stopped, the same command continues."""
+    _report(out, streamvec.build(inputs, output, progress=out.listen, **given(options)))
+
+
+def demo(out: Output, output: Annotated[Path, _output("DIR", "The folder to write.")] = Path("streamvec-demo")) -> None:
+    """Learn vectors from the Python documentation on this machine, and show what they know."""
+    import shlex
+
+    from streamvec.workflows.demo import WORDS, build_demo, strongest_dimensions
+
+    path = build_demo(output, out.listen)
+    with streamvec.open(path) as store:
+        neighbours = {word: [near for near, _ in store.similar(word, 7)] for word in WORDS if word in store}
+        dimensions = strongest_dimensions(store)
+    if out.as_json:
+        out.result({"path": str(path), "neighbours": neighbours, "dimensions": dimensions}, "")
+        return
+    _report(out, path)
+    out.table(["word", "nearest words"], ((word, ", ".join(near)) for word, near in neighbours.items()), "Neighbours")
+    rows = ((dim, ", ".join(words)) for dim, words in dimensions.items())
+    out.table(["dimension", "top words"], rows, "The strongest dimension of each of those words")
+    out.result({}, "")
+    out.result({}, f"Try a word of your own: streamvec similar {shlex.quote(str(path))} pickle")

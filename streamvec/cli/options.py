@@ -1,0 +1,70 @@
+"""Groups of options that several commands take. Each is None when left out, so that a resumed run can supply it."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+
+def _group(panel: str, **options: tuple[Any, ...]) -> dict[str, Any]:
+    """Each option is its type, its placeholder, its help and any spellings of its own."""
+    return {
+        name: Annotated[
+            kind, typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
+        ]
+        for name, (kind, metavar, text, *names) in options.items()
+    }
+
+
+TEXT = _group(
+    "Text",
+    tokenizer=(
+        Literal["unicode", "whitespace"] | None,
+        "NAME",
+        "unicode (default): runs of letters and digits in any script. whitespace: split as word2vec does.",
+    ),
+    lowercase=(
+        bool | None,
+        None,
+        "Default: lower case with unicode, unchanged with whitespace.",
+        "--lowercase/--keep-case",
+    ),
+)
+MODEL = _group(
+    "Model",
+    model=(str | None, "NAME", "sparse-cbow (default).", "--model"),
+    dim=(int | None, "N", "Dimensions of the exported vectors. Default: 300."),
+    sparsity=(float | None, "SHARE", "Share of zeros in the exported vectors. Default: 0.9."),
+    context_lr=(float | None, "STEP", "First step size of the context vectors."),
+)
+SCHEDULE = _group(
+    "Schedule",
+    epochs=(int | None, "N", "Passes over the corpus. Default: 5."),
+    window=(int | None, "N", "Most context words on each side. Default: 10."),
+    negatives=(int | None, "N", "Noise words for each real one. Default: 10."),
+    sample=(float | None, "T", "Subsample words more frequent than this; 0 is off. Default: 1e-4."),
+    lr=(float | None, "STEP", "First step size of the word vectors."),
+    seed=(int | None, "N", "With several workers, results differ even for one seed. Default: 1."),
+    min_count=(int | None, "N", "Leave out rarer words. Default: 5."),
+    max_vocab=(int | None, "N", "Keep only the N most frequent words."),
+)
+MEMORY = _group(
+    "Resources",
+    memory=(str | None, "SIZE", "Budget of all processes, such as 512M or 2G. Default: half the machine's."),
+)
+WORKERS = _group(
+    "Resources",
+    workers=(int | None, "N", "Processes. Default: one for each CPU. Training is repeatable only with 1."),
+    time_limit=(str | None, "TIME", "Save and exit with status 75 after this long, such as 3h50m."),
+)
+SAVING = _group(
+    "Resources",
+    scratch=(Path | None, "DIR", "A fast disk for the rows that do not fit in memory. Default: inside the run."),
+    checkpoint_every=(str | None, "SECONDS", "Default: 600, or longer if checkpoints are slow."),
+    keep_snapshots=(int | None, "N", "Keep only the last N epochs' vectors. Default: all."),
+)
+FORCE = _group("Options", force=(bool, None, "Replace an output that streamvec wrote before.", "--force"))
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}

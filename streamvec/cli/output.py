@@ -1,0 +1,86 @@
+"""Results go to standard output; progress, warnings and errors to standard error. Users' words stay plain text."""
+
+import json
+import re
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from streamvec.events import Event, Notice, Progress
+
+if TYPE_CHECKING:
+    from streamvec.cli.bars import Bars
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_PLAIN_SECONDS = 10
+
+
+def visible(text: str) -> str:
+    """With the characters that would steer a terminal written as escapes."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+class Output:
+    def __init__(self, as_json: bool, quiet: bool) -> None:
+        self.as_json, self._quiet = as_json, quiet
+        self._last_line = time.monotonic()
+
+    def json(self, value: dict[str, Any]) -> None:
+        print(json.dumps(value))
+
+    def result(self, value: dict[str, Any], sentence: str) -> None:
+        """What a command that writes files has done."""
+        self.close()
+        if self.as_json:
+            self.json(value)
+        elif not self._quiet:
+            print(visible(sentence))
+
+    def table(self, headers: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
+        """Aligned in a terminal, and otherwise bare tab-separated lines."""
+        self.close()
+        cells = ([visible(str(cell)) for cell in row] for row in rows)
+        if not sys.stdout.isatty():
+            print(*([title] if title else []), *map("\t".join, cells), sep="\n")
+            return
+        from rich import box
+        from rich.console import Console
+        from rich.table import Column, Table
+        from rich.text import Text
+
+        columns = (Column(header, overflow="fold", style="" if i else "cyan") for i, header in enumerate(headers))
+        table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, show_header=any(headers))
+        for row in cells:
+            table.add_row(*map(Text, row))
+        Console().print(*([Text(f"\n{title}", "bold")] if title else []), table)
+
+    def listen(self, event: Event) -> None:
+        if isinstance(event, Notice):
+            if event.warning or not self._quiet:
+                self.say(event.message, "Warning" if event.warning else None)
+        elif not self._quiet:
+            self._show(event)
+
+    def say(self, message: str, label: str | None = None) -> None:
+        if sys.stderr.isatty():
+            self._bars.say(visible(message), label)
+        else:
+            print(f"{label}: " * bool(label) + visible(message), file=sys.stderr)
+
+    def _show(self, progress: Progress) -> None:
+        self._bars.update(progress)
+        if not sys.stderr.isatty() and time.monotonic() - self._last_line >= _PLAIN_SECONDS:
+            self._last_line = time.monotonic()
+            self.say(self._bars.plain_line())
+
+    @cached_property
+    def _bars(self) -> "Bars":
+        from streamvec.cli.bars import Bars  # late, so that a query does not wait for rich
+
+        return Bars()
+
+    def close(self) -> None:
+        if "_bars" in vars(self):
+            self._bars.close()

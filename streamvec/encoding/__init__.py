@@ -1,0 +1,1 @@
+"""Text to a corpus: tokenise pieces, merge their counts, rank the words, and write the shards."""

@@ -1,0 +1,79 @@
+"""Step 2: the pieces' sorted words merge, level by level, into exact counts of all words.
+
+Each merge records which of its parts had each word. That is enough to hand the final ranks back down the tree.
+"""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from streamvec import kernels
+from streamvec.arrays import ArrayFile, offsets_of, spans
+from streamvec.atomic import publishing
+from streamvec.corpus.vocabulary import BATCH, Vocabulary
+from streamvec.encoding.pieces import select_words
+from streamvec.manifest import digest
+
+FAN_IN = 32  # one bit for each part
+_WINDOW = 2048
+
+
+class Merge(NamedTuple):
+    name: str
+    parts: list[str]
+
+
+def merge_tree(names: list[str]) -> list[list[Merge]]:
+    """The merges of each level. The last level has one, of everything."""
+    levels: list[list[Merge]] = []
+    while not levels or len(names) > 1:
+        groups = [names[start:stop] for start, stop in spans(len(names), FAN_IN)]
+        levels.append([Merge(f"merge-{digest(group)}", group) for group in groups])
+        names = [merge.name for merge in levels[-1]]
+    return levels
+
+
+def _origins(folder: Path) -> ArrayFile:
+    return ArrayFile(folder / "origins.npy", "<u4")
+
+
+def ranks_of(folder: Path, name: str) -> ArrayFile:
+    """The final rank of each word of a piece or a merge."""
+    return ArrayFile(folder / f"{name}.npy", "<u4")
+
+
+def write_merge(work: Path, merge: Merge) -> None:
+    parts = [Vocabulary(work / name) for name in merge.parts]
+    sizes, done = np.array([len(part) for part in parts]), np.zeros(len(parts), np.int64)
+    with publishing(work / merge.name) as draft:
+        merged, origins = Vocabulary.create(draft), _origins(draft).resize(0)
+        while (done < sizes).any():
+            until = np.minimum(done + _WINDOW, sizes)
+            windows = [part.read(start, stop) for part, start, stop in zip(parts, done, until, strict=True)]
+            text = np.concatenate([window.text for window in windows])
+            offsets = offsets_of(np.concatenate([np.diff(window.offsets) for window in windows]))
+            distinct, places = kernels.text.sort_distinct(text, offsets[:-1], offsets[1:])
+
+            # Words past the end of a window that has more to come must wait for it.
+            bounds = offsets_of(until - done)
+            ready = places[bounds[1:][until < sizes] - 1].min(initial=len(distinct) - 1) + 1
+            counts, bits = np.zeros(ready, np.int64), np.zeros(ready, np.uint32)
+            for part, window in enumerate(windows):
+                own = places[bounds[part] : bounds[part + 1]]
+                own = own[own < ready]
+                counts[own] += window.counts[: len(own)]
+                bits[own] |= 1 << part
+                done[part] += len(own)
+            merged.append(select_words(text, offsets[distinct[:ready]], offsets[distinct[:ready] + 1], counts))
+            origins.append(bits)
+
+
+def hand_down_ranks(work: Path, ranks_folder: Path, merge: Merge) -> None:
+    """Give each part of a merge the ranks of its words."""
+    ranks, origins = ranks_of(ranks_folder, merge.name), _origins(work / merge.name)
+    outputs = [ranks_of(ranks_folder, name).resize(0) for name in merge.parts]
+    for span in spans(len(ranks), 4 * BATCH):
+        batch, bits = ranks.read(*span), origins.read(*span)
+        for part, output in enumerate(outputs):
+            output.append(batch[bits & (1 << part) != 0])

@@ -1,0 +1,40 @@
+"""Step 4: the pieces are rewritten under their words' ranks, into shards that do not show where pieces were cut."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from streamvec.arrays import ArrayFile
+from streamvec.atomic import publishing
+from streamvec.corpus.shards import END_OF_LINE
+from streamvec.encoding.merging import ranks_of
+from streamvec.encoding.pieces import Piece, local_ids
+
+
+class Excerpt(NamedTuple):
+    piece: str
+    start: int
+    stop: int
+
+
+def lay_out(pieces: list[Piece], shard_length: int) -> tuple[list[list[Excerpt]], int]:
+    """What goes into each shard, and the length of them all."""
+    shards: dict[int, list[Excerpt]] = defaultdict(list)
+    length, line_is_empty = 0, True
+    for piece in pieces:
+        start, size = int(line_is_empty and piece.opens_with_line_end), piece.tokens + piece.line_ends
+        while start < size:
+            stop = min(size, start + shard_length - length % shard_length)
+            shards[length // shard_length].append(Excerpt(piece.name, start, stop))
+            length, start, line_is_empty = length + stop - start, stop, piece.closes_with_line_end
+    return list(shards.values()), length
+
+
+def write_shard(work: Path, ranks_folder: Path, shard: ArrayFile, excerpts: list[Excerpt]) -> None:
+    with publishing(shard.path) as draft:
+        for piece, start, stop in excerpts:
+            ranks = ranks_of(ranks_folder, piece)
+            table = np.append(ranks.read(0, len(ranks)), np.uint32(END_OF_LINE))
+            ArrayFile(draft, shard.dtype).append(table.take(local_ids(work / piece).read(start, stop), mode="clip"))

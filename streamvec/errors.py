@@ -1,0 +1,57 @@
+"""Every error that streamvec expects. A message says what is wrong, where, and what to do."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Integral, Real
+
+
+class StreamvecError(Exception):
+    """The base of all expected errors."""
+
+
+class SettingError(StreamvecError, ValueError):
+    """An option has a value that cannot work."""
+
+
+class DamagedError(StreamvecError):
+    """A file of a corpus, run or store is missing, cut short or altered."""
+
+
+class UnknownWordError(StreamvecError, KeyError):
+    """A query word is not in the store. As for any KeyError, `args[0]` is the word."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]!r} is not in the vocabulary."
+
+
+class TimeLimitReached(StreamvecError):
+    """The work stopped at its time limit. It is saved, and the same call continues it."""
+
+
+def require(condition: bool, message: str) -> None:
+    if not condition:
+        raise SettingError(message)
+
+
+def require_whole(name: str, value: object, least: int = 1, most: int = 2**63 - 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise SettingError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    require(int(value) <= most, f"{name} must be at most {most:,}, not {value:,}.")
+
+
+def require_number(name: str, value: object, *, zero: bool = False, below: float = float("inf")) -> None:
+    valid = isinstance(value, Real) and (float(value) > 0 or (zero and value == 0)) and float(value) < below
+    upper = "" if below == float("inf") else f" and below {below:g}"
+    require(valid, f"{name} must be a number {'of at least' if zero else 'above'} 0{upper}, not {value!r}.")
+
+
+@contextmanager
+def explained(action: str) -> Iterator[None]:
+    """Report the operating system's errors as a failure to do `action`, such as "write wiki.lmdb"."""
+    try:
+        yield
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        advice = " Free some disk space and try again." if full else ""
+        raise StreamvecError(f"Cannot {action}: {error.strerror or error}.{advice}") from error

@@ -1,0 +1,1 @@
+"""Vectors out of a run, and into a file."""

@@ -1,0 +1,54 @@
+"""Compiled inner loops, and the only numba.
+
+`kernels.cbow` and its siblings load on first use, so a process that only directs workers never pays for numba.
+"""
+
+import importlib
+import os
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+import platformdirs
+import xxhash
+
+if TYPE_CHECKING:
+    from streamvec.kernels import cbow, prediction, sampling, text
+
+__all__ = ["cbow", "prediction", "sampling", "text"]
+
+LANES = 8  # positions that advance together and share their negatives
+ALIGNMENT = 16  # floats in a cache line: every vector in a row is padded to a multiple
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name not in __all__:
+        raise AttributeError(name)
+    return importlib.import_module(f"{__name__}.{name}")
+
+
+def padded(dim: int) -> int:
+    return -(-dim // ALIGNMENT) * ALIGNMENT
+
+
+@cache
+def cache_folder() -> Path | None:
+    """Where compiled code is kept, or None if that cannot be written.
+
+    Numba misses changes to a function inlined from another file, so the folder is named after all the sources.
+    """
+    package = Path(__file__).parent
+    sources = b"".join(path.read_bytes() for path in (*sorted(package.glob("*.py")), package.parent / "tokenizer.py"))
+    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("streamvec")
+    folder = Path(root) / f"kernels-{xxhash.xxh3_64_hexdigest(sources + bytes(package))}"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return None
+    return folder if os.access(folder, os.W_OK) else None
+
+
+def is_compiled(name: str) -> bool:
+    folder = cache_folder()
+    return folder is not None and any(folder.glob(f"*/{name}.*.nbi"))

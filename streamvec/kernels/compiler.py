@@ -1,0 +1,62 @@
+"""How kernels are compiled: on import, for the types that their annotations give."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar, cast, get_type_hints
+
+import numba
+import numpy as np
+from numba import types
+from numpy.typing import NDArray
+
+from streamvec.kernels import cache_folder
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+Bytes = Annotated[NDArray[np.uint8], types.Array(types.uint8, 1, "C", readonly=True)]
+Ids = Annotated[NDArray[np.uint32], types.uint32[::1]]
+IdTable = Annotated[NDArray[np.uint32], types.uint32[:, ::1]]
+Longs = Annotated[NDArray[np.int64], types.int64[::1]]
+Floats = Annotated[NDArray[np.float32], types.float32[::1]]
+Doubles = Annotated[NDArray[np.float64], types.float64[::1]]
+Matrix = Annotated[NDArray[np.float32], types.float32[:, ::1]]
+Stack = Annotated[NDArray[np.float32], types.float32[:, :, ::1]]
+
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
+
+
+def _numba_type(hint: Any) -> Any:
+    if hint in _SCALARS:
+        return _SCALARS[hint]
+    if hasattr(hint, "__metadata__"):
+        return hint.__metadata__[0]
+    fields = get_type_hints(hint, include_extras=True).values()
+    return types.BaseTuple.from_types([_numba_type(field) for field in fields], hint)
+
+
+def _compile(function: F, **options: bool) -> F:
+    hints = get_type_hints(function, include_extras=True)
+    signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
+    config: Any = numba.config
+    folder, others_folder = cache_folder(), config.CACHE_DIR
+    config.CACHE_DIR = str(folder)
+    try:
+        return cast(F, numba.njit([signature], cache=folder is not None, **_OPTIONS, **options)(function))
+    finally:
+        config.CACHE_DIR = others_folder
+
+
+def kernel(function: F) -> F:
+    """An entry point from Python."""
+    return _compile(function)
+
+
+def bare_kernel(function: F) -> F:
+    """An entry point that cannot allocate, and so counts no references: taking a view of an array is free."""
+    return _compile(function, _nrt=False)
+
+
+def inline(function: F) -> F:
+    """A part of a kernel. It cannot allocate."""
+    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(F, numba.njit(forceinline=True, _nrt=False, **wrappers, **_OPTIONS)(function))

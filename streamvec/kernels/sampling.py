@@ -1,0 +1,113 @@
+"""The random choices of training: which tokens stay, how far their windows reach, and the negatives.
+
+Every draw is a hash of a key and a counter, so it does not depend on who makes it or when.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamvec.kernels import LANES
+from streamvec.kernels.compiler import Doubles, Floats, Ids, IdTable, Longs, inline, kernel
+
+
+class Stream(NamedTuple):
+    """The positions to train on. Each has `before` and `after` neighbours as its context, and at least one."""
+
+    words: Ids
+    before: Ids
+    after: Ids
+
+
+class Noise(NamedTuple):
+    """An alias table over the hot words and one last bucket, which stands for the round's cold words."""
+
+    chance: Floats
+    alias: Ids
+    cold: Doubles  # their cumulative weights
+
+
+@inline
+def _uniforms(key: int, counter: int) -> tuple[float, float]:
+    """Two numbers in [0, 1), from the SplitMix64 hash."""
+    x = np.uint64(key) + np.uint64(counter + 1) * np.uint64(0x9E3779B97F4A7C15)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    x ^= x >> np.uint64(31)
+    return np.uint32(x) * 2.0**-32, np.uint32(x >> np.uint64(32)) * 2.0**-32  # type: ignore[return-value]
+
+
+@kernel
+def subsample(blocks: IdTable, keys: Longs, keep: Floats, words: int, window: int, end_of_line: int) -> Stream:
+    """Drop ids from `words` on, and each other id with probability 1 - keep[id]; ids beyond `keep` all stay."""
+    kept = np.empty(blocks.size + 1, np.uint32)
+    before, after = np.empty_like(kept), np.empty_like(kept)
+    count = line = 0
+    for block in range(len(blocks)):
+        for i in range(blocks.shape[1] + 1):
+            word = blocks[block, i] if i < blocks.shape[1] else end_of_line
+            if word == end_of_line:
+                if count - line == 1:
+                    count = line
+                for position in range(line, count):
+                    radius = after[position]
+                    before[position], after[position] = min(radius, position - line), min(radius, count - 1 - position)
+                line = count
+            else:
+                luck, reach = _uniforms(keys[block], i)
+                kept[count], after[count] = word, 1 + int(reach * window)
+                count += (word < words) & ((word >= len(keep)) | (luck < keep[min(word, len(keep) - 1)]))
+    return Stream(kept[:count], before[:count], after[:count])
+
+
+def deal(words: Ids) -> tuple[IdTable, Ids]:
+    """Cut `words` into LANES consecutive parts, side by side. Also give the number of lanes that each step fills."""
+    steps = -(-len(words) // LANES)
+    filled = (np.arange(steps * LANES) < len(words)).reshape(LANES, steps)
+    return np.ascontiguousarray(np.resize(words, (LANES, steps)).T), filled.sum(axis=0, dtype=np.uint32)
+
+
+@kernel
+def fill_alias_table(weights: Doubles, chance: Floats, alias: Ids) -> None:
+    """Vose's method: bucket i gives i with probability chance[i], and otherwise alias[i]."""
+    size = len(weights)
+    mass = weights * (size / weights.sum())
+    waiting = np.empty(size, np.uint32)  # light buckets stack up from the front, and heavy ones from the back
+    light, heavy = 0, size
+    for i in range(size):
+        chance[i], alias[i] = 1.0, i
+        if mass[i] < 1:
+            waiting[light] = i
+            light += 1
+        else:
+            heavy -= 1
+            waiting[heavy] = i
+    while light > 0 and heavy < size:
+        taker, giver = waiting[light - 1], waiting[heavy]
+        chance[taker], alias[taker] = mass[taker], giver
+        mass[giver] -= 1 - mass[taker]
+        if mass[giver] < 1:
+            waiting[light - 1] = giver
+            heavy += 1
+        else:
+            light -= 1
+
+
+@kernel
+def draw_negatives(noise: Noise, key: int, negatives: int, steps: int) -> IdTable:
+    """Slots of the working set, where cold words follow the hot ones."""
+    hot, counter = len(noise.chance) - 1, 0
+    drawn = np.empty(steps * negatives, np.uint32)
+    for i in range(len(drawn)):
+        while True:
+            bucket, luck = _uniforms(key, counter)
+            slot = int(bucket * (hot + 1))
+            slot = slot if luck < noise.chance[slot] else int(noise.alias[slot])
+            counter += 1
+            if slot < hot or (len(noise.cold) and noise.cold[-1] > 0):
+                break
+        if slot == hot:
+            slot += int(np.searchsorted(noise.cold, _uniforms(key, counter)[0] * noise.cold[-1], "right"))
+            counter += 1
+        drawn[i] = slot
+    return drawn.reshape(steps, negatives)

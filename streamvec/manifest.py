@@ -1,0 +1,101 @@
+"""The JSON that describes a corpus, run, checkpoint, snapshot or store, and the checksums that it lists."""
+
+import hashlib
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Annotated, ClassVar, Self
+
+import msgspec
+import xxhash
+
+from streamvec.errors import DamagedError, StreamvecError, explained
+
+NAME = "manifest.json"
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+
+
+class _Header(msgspec.Struct):
+    kind: str
+    format_version: int
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    KIND: ClassVar[str]
+    VERSION: ClassVar[int] = 1
+
+    def encode(self) -> bytes:
+        fields = {"kind": self.KIND, "format_version": self.VERSION} | msgspec.to_builtins(self)
+        return msgspec.json.format(msgspec.json.encode(fields | {"checksum": digest(fields)})) + b"\n"
+
+    @classmethod
+    def decode(cls, text: bytes, origin: Path) -> Self:
+        try:
+            header = msgspec.json.decode(text, type=_Header)
+            if header.kind != cls.KIND:
+                raise StreamvecError(f"{origin} is a {header.kind}, but a {cls.KIND} is needed here.")
+            if header.format_version > cls.VERSION:
+                raise StreamvecError(
+                    f"{origin} has {cls.KIND} format {header.format_version}, and this streamvec reads up to "
+                    f"{cls.VERSION}. Upgrade streamvec."
+                )
+            fields = msgspec.json.decode(text)
+            if fields.pop("checksum", None) != digest(fields):
+                raise DamagedError(f"The manifest of {origin} is damaged: its checksum has changed.")
+            return msgspec.convert(fields, cls)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise DamagedError(f"The manifest of {origin} is damaged, or not streamvec's: {error}.") from error
+
+    def write(self, folder: Path) -> None:
+        (folder / NAME).write_bytes(self.encode())
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        with explained(f"open the {cls.KIND} {folder}"):
+            if folder.exists() and not (folder / NAME).exists():
+                raise DamagedError(f"{folder} is not a streamvec {cls.KIND}, which is a folder with a {NAME}.")
+            return cls.decode((folder / NAME).read_bytes(), folder)
+
+
+def kind_of(folder: Path) -> str | None:
+    try:
+        return msgspec.json.decode((folder / NAME).read_bytes(), type=_Header).kind
+    except (OSError, msgspec.DecodeError, UnicodeError, RecursionError):
+        return None
+
+
+def is_vacant(path: Path) -> bool:
+    return not path.exists() or (path.is_dir() and not any(path.iterdir()))
+
+
+def require_ours(folder: Path, kind: str, entries: Collection[str]) -> None:
+    """Refuse to go on towards replacing `folder` unless streamvec wrote all that it holds."""
+    if kind_of(folder) != kind:
+        raise StreamvecError(f"{folder} exists and is not a streamvec {kind}. Choose another output.")
+    if foreign := sorted(path.name for path in folder.iterdir() if path.name not in entries):
+        raise StreamvecError(f"{folder} holds {foreign[0]}, which streamvec did not write. Move that away first.")
+
+
+def digest(value: object) -> str:
+    """A name for any JSON value."""
+    return xxhash.xxh3_128_hexdigest(msgspec.json.encode(value, order="sorted"))
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+
+
+def checksums(folder: Path, known: Mapping[Path, str] = {}) -> dict[str, str]:
+    """The checksum of every file under `folder`, reading only those that are not `known`."""
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): known.get(path) or checksum(path) for path in files}
+
+
+def verify_files(folder: Path, expected: Mapping[str, str]) -> None:
+    for name, value in expected.items():
+        path = folder / name
+        if not path.is_file():
+            raise DamagedError(f"{path} is missing.")
+        with explained(f"read {path}"):
+            if checksum(path) != value:
+                raise DamagedError(f"{path} is damaged: its checksum has changed.")

@@ -1,0 +1,28 @@
+"""Every model and recipe, by the name that the command line and a run's manifest use."""
+
+from dataclasses import fields
+from typing import Any
+
+import msgspec
+
+from streamvec.errors import StreamvecError, require
+from streamvec.models.base import Model, Recipe
+from streamvec.models.sparse_cbow import SparseCBOW, Thresholded
+
+MODELS: dict[str, type[Model]] = {model.NAME: model for model in (SparseCBOW,)}
+DEFAULT_MODEL = SparseCBOW.NAME
+_Recipes = Thresholded
+
+
+def model_named(name: str, options: dict[str, Any]) -> Model:
+    require(name in MODELS, f"--model must be one of {', '.join(MODELS)}, not {name!r}.")
+    for option in options.keys() - {field.name for field in fields(MODELS[name])}:
+        require(False, f"--{option.replace('_', '-')} does not apply to --model {name}.")
+    return MODELS[name](**options)
+
+
+def read_recipe(recorded: dict[str, Any]) -> Recipe:
+    try:
+        return msgspec.convert(recorded, _Recipes)
+    except msgspec.ValidationError as error:
+        raise StreamvecError(f"This streamvec does not know the run's recipe ({error}). Upgrade streamvec.") from error

@@ -1,0 +1,1 @@
+"""A run on disk: its settings, Zarr tables, checkpoints and snapshots."""

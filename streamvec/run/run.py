@@ -1,0 +1,131 @@
+"""A run folder."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from streamvec import manifest
+from streamvec.atomic import StrPath, publishing
+from streamvec.corpus.vocabulary import Vocabulary
+from streamvec.errors import DamagedError, StreamvecError
+from streamvec.manifest import Count, Manifest
+from streamvec.run.checkpoints import Checkpoint, Position
+from streamvec.run.series import Series
+from streamvec.run.snapshots import Snapshot
+from streamvec.tokenizer import Tokenizer
+
+ENTRIES = (
+    manifest.NAME,
+    f".{manifest.NAME}.draft",
+    "metrics.jsonl",
+    "vocabulary",
+    "working",
+    "checkpoints",
+    "snapshots",
+)
+
+
+class CorpusFacts(msgspec.Struct, frozen=True):
+    fingerprint: str
+    tokenizer: Tokenizer
+    tokens: Count
+    blocks: Count
+
+
+class Schedule(msgspec.Struct, frozen=True):
+    epochs: int = 5
+    sample: float = 1e-4
+    lr: float | None = None
+    seed: int = 1
+    min_count: int = 5
+    max_vocab: int | None = None
+
+
+class Resources(msgspec.Struct, frozen=True):
+    workers: int
+    memory: int
+    scratch: str | None
+    checkpoint_every: float | None
+    keep_snapshots: int | None
+
+
+class RunManifest(Manifest, frozen=True, kw_only=True):
+    KIND = "run"
+
+    corpus: CorpusFacts
+    words: Count
+    model: str
+    options: dict[str, Any]
+    schedule: Schedule
+    recipe: dict[str, Any]  # every constant that training uses, so that no later default changes the run
+    resources: Resources
+    files: dict[str, str] = {}
+
+    def share_done(self, position: Position) -> float:
+        return (position.epoch + position.block / self.corpus.blocks) / self.schedule.epochs
+
+
+class Run:
+    """What `train` has written: settings, checkpoints, and a snapshot of the vectors after each epoch."""
+
+    def __init__(self, path: StrPath) -> None:
+        self.path = Path(path)
+        self.manifest = RunManifest.read(self.path)
+        self.vocabulary = Vocabulary(self.path / "vocabulary")
+        self.checkpoints, self.snapshots = Series(self.path / "checkpoints"), Series(self.path / "snapshots")
+        self.metrics_path = self.path / "metrics.jsonl"
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r}, model={self.manifest.model!r}, progress={self.progress:.3g})"
+
+    @classmethod
+    def create(cls, path: Path, settings: RunManifest, vocabulary: Vocabulary) -> "Run":
+        with publishing(path) as draft:
+            copy = Vocabulary.create(draft / "vocabulary")
+            for batch in vocabulary.batches(settings.words):
+                copy.append(batch)
+            msgspec.structs.replace(settings, files=manifest.checksums(draft)).write(draft)
+            (draft / "metrics.jsonl").touch()
+        return cls(path)
+
+    def record(self, resources: Resources) -> None:
+        if resources != self.manifest.resources:
+            self.manifest = msgspec.structs.replace(self.manifest, resources=resources)
+            with publishing(self.path / manifest.NAME) as draft:
+                draft.write_bytes(self.manifest.encode())
+
+    @property
+    def progress(self) -> float:
+        """The share of training that is saved, from 0 to 1."""
+        for number in reversed(self.checkpoints.numbers()):
+            with suppress(StreamvecError):  # damaged, or deleted just now by the trainer
+                return self.manifest.share_done(Checkpoint(self.checkpoints.path(number)).manifest.position)
+        return 0.0
+
+    def snapshot(self, epoch: int | None = None) -> Snapshot:
+        """Of the given epoch, or the last."""
+        epochs = self.snapshots.numbers()
+        if not epochs:
+            raise StreamvecError(f"{self.path} has no snapshot yet. Finish an epoch with `streamvec train --resume`.")
+        if epoch is not None and epoch not in epochs:
+            raise StreamvecError(
+                f"{self.path} has no snapshot of epoch {epoch}, only of {', '.join(map(str, epochs))}."
+            )
+        return Snapshot(self.snapshots.path(epoch or epochs[-1]))
+
+    def verify_vocabulary(self) -> None:
+        manifest.verify_files(self.path, self.manifest.files)
+
+    def verify(self) -> None:
+        self.verify_vocabulary()
+        for number in self.checkpoints.numbers():
+            Checkpoint(self.checkpoints.path(number)).verify()
+        for number in self.snapshots.numbers():
+            self.snapshot(number).verify()
+        if self.progress == 1 and self.manifest.schedule.epochs not in self.snapshots.numbers():
+            raise DamagedError(f"{self.snapshots.path(self.manifest.schedule.epochs)} is missing.")

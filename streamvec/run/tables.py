@@ -1,0 +1,131 @@
+"""Zarr arrays whose chunks are uncompressed bands of rows.
+
+Zarr describes them, and any Zarr reader opens them. Rows are read and written in place, because a write through Zarr
+replaces a whole chunk, and two writers of one chunk would lose rows.
+"""
+
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamvec import system
+from streamvec.arrays import Array, read_into, spans, write_from
+from streamvec.atomic import opened
+from streamvec.units import MIB
+
+_CHUNK_BYTES = 64 * MIB
+_REQUEST_ROWS = 2048
+
+
+def _zarr() -> Any:
+    import zarr  # late, because workers only read and write rows, and it would cost each of them memory
+
+    return zarr
+
+
+def create_group(path: Path, attributes: dict[str, Any] | None = None) -> None:
+    _zarr().create_group(str(path), attributes=attributes, zarr_format=3)
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    shape: tuple[int, ...]
+    dtype: str
+    chunk_rows: int
+
+    @classmethod
+    def create(cls, path: Path, shape: tuple[int, ...], dtype: str) -> "Table":
+        """A table of zeros, in files that take no disk space until they are written."""
+        chunks = math.prod(shape) * np.dtype(dtype).itemsize // _CHUNK_BYTES + 1
+        table = cls(path, shape, dtype, max(-(-shape[0] // chunks), 1))
+        table.describe()
+        table._create_files(0)
+        return table
+
+    @classmethod
+    def open(cls, path: Path) -> "Table":
+        array = _zarr().open_array(str(path), mode="r")
+        return cls(path, array.shape, array.dtype.str, array.chunks[0])
+
+    def describe(self) -> None:
+        """Write Zarr's metadata."""
+        chunks = (self.chunk_rows, *self.shape[1:])
+        _zarr().create_array(
+            str(self.path), shape=self.shape, dtype=self.dtype, chunks=chunks, compressors=None, zarr_format=3
+        )
+
+    def append(self, rows: Array) -> "Table":
+        """Add rows, and return the longer table. `describe` it once it is complete."""
+        longer = replace(self, shape=(self.shape[0] + len(rows), *self.shape[1:]))
+        longer._create_files(self.shape[0])
+        longer.write(self.shape[0], rows)
+        return longer
+
+    def _create_files(self, first_new_row: int) -> None:
+        for row in range(first_new_row + -first_new_row % self.chunk_rows, self.shape[0], self.chunk_rows):
+            self.file(row).parent.mkdir(parents=True, exist_ok=True)
+            with self.file(row).open("wb") as chunk:
+                chunk.truncate(self.chunk_rows * self.row_bytes)
+
+    @property
+    def row_bytes(self) -> int:
+        return math.prod(self.shape[1:]) * np.dtype(self.dtype).itemsize
+
+    def chunks(self) -> Iterator[tuple[int, int]]:
+        return spans(self.shape[0], self.chunk_rows)
+
+    def file(self, row: int) -> Path:
+        return self.path.joinpath("c", str(row // self.chunk_rows), *"0" * (len(self.shape) - 1))
+
+    def read(self, start: int, stop: int) -> Array:
+        rows = np.empty((stop - start, *self.shape[1:]), self.dtype)
+        for file, offset, part in self._parts(start, rows):
+            with opened(file) as descriptor:
+                read_into(descriptor, part, offset, file)
+        return rows
+
+    def write(self, start: int, rows: Array) -> None:
+        for file, offset, part in self._parts(start, np.ascontiguousarray(rows, self.dtype)):
+            with opened(file, os.O_WRONLY) as descriptor:
+                write_from(descriptor, part, offset)
+
+    def _parts(self, start: int, rows: Array) -> Iterator[tuple[Path, int, Array]]:
+        while len(rows):
+            inside = start % self.chunk_rows
+            part, rows = np.split(rows, [self.chunk_rows - inside])
+            yield self.file(start), inside * self.row_bytes, part
+            start += len(part)
+
+    def request(self, ids: Array) -> None:
+        """Start the disk on these rows, without waiting for it. Here and below, `ids` ascend."""
+        for _ in self._requested(ids):
+            pass
+
+    def gather(self, ids: Array, out: Array) -> None:
+        for file, descriptor, offsets, first in self._requested(ids):
+            for offset, row in zip(offsets, out[first:], strict=False):
+                read_into(descriptor, row, offset, file)
+
+    def scatter(self, ids: Array, rows: Array) -> None:
+        # A row is only a part of its pages, so writing it reads them first.
+        for _, descriptor, offsets, first in self._requested(ids):
+            for offset, row in zip(offsets, rows[first:], strict=False):
+                write_from(descriptor, row, offset)
+
+    def _requested(self, ids: Array) -> Iterator[tuple[Path, int, list[int], int]]:
+        """Batches of rows that the disk has been asked for: their file, their offsets, and their place in `ids`."""
+        size = self.row_bytes
+        for start, stop in self.chunks():
+            first, last = np.searchsorted(ids, [start, stop]).tolist()
+            if first < last:
+                with opened(file := self.file(start), os.O_RDWR) as descriptor:
+                    for low, high in spans(last, _REQUEST_ROWS, first):
+                        offsets = ((ids[low:high].astype(np.int64) - start) * size).tolist()
+                        system.request_reads(descriptor, ((offset, size) for offset in offsets))
+                        yield file, descriptor, offsets, low

@@ -1,0 +1,90 @@
+"""A word's record: its rank, its count and its vector, packed. docs/formats.md gives the layout."""
+
+import struct
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from streamvec.arrays import Array, offsets_of
+
+HEADER = struct.Struct("<IQfH")  # rank, count, scale, non-zeros
+VALUE = np.dtype("<f2")
+MAX_DIM = 2**16 - 1
+_ESCAPE = 255
+
+
+class SparseVector:
+    """The non-zero `values` of a vector, at ascending `indices`."""
+
+    __slots__ = ("dim", "indices", "values")
+
+    def __init__(self, indices: NDArray[np.int32], values: NDArray[np.float32], dim: int) -> None:
+        self.indices, self.values, self.dim = indices, values, dim
+
+    def toarray(self) -> NDArray[np.float32]:
+        dense = np.zeros(self.dim, np.float32)
+        dense[self.indices] = self.values
+        return dense
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.asarray(self.toarray(), dtype)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, SparseVector) and np.array_equal(self.toarray(), other.toarray())
+
+    def __repr__(self) -> str:
+        return f"<SparseVector with {len(self.values)} of {self.dim} values>"
+
+
+class SparseRows(NamedTuple):
+    """Vectors in compressed sparse row form."""
+
+    indptr: Array
+    indices: Array
+    values: Array
+
+    @classmethod
+    def from_dense(cls, dense: Array) -> "SparseRows":
+        present = dense != 0
+        indices = np.broadcast_to(np.arange(dense.shape[1], dtype=np.uint16), dense.shape)[present]
+        return cls(offsets_of(np.count_nonzero(present, axis=1)), indices, dense[present])
+
+    def row_numbers(self) -> Array:
+        """The row of each value."""
+        return np.repeat(np.arange(len(self.indptr) - 1), np.diff(self.indptr))
+
+
+def quantize(rows: SparseRows) -> tuple[SparseRows, Array]:
+    """Each row divided by its scale, which is its largest magnitude, and the scales. What rounds to zero goes."""
+    owners, scales = rows.row_numbers(), np.zeros(len(rows.indptr) - 1, np.float32)
+    np.maximum.at(scales, owners, np.abs(rows.values))
+    values = (rows.values / scales[owners]).astype(VALUE)
+    kept = values != 0
+    return SparseRows(offsets_of(kept)[rows.indptr], rows.indices[kept], values[kept]), scales
+
+
+def pack(first_rank: int, counts: Array, rows: SparseRows, scales: Array) -> Iterator[bytes]:
+    """The record of each of the `quantize`d rows."""
+    indices = rows.indices.astype(np.int64)
+    gaps, firsts = np.diff(indices, prepend=0), rows.indptr[:-1][np.diff(rows.indptr) > 0]
+    gaps[firsts] = indices[firsts]
+    ends = offsets_of(gaps // _ESCAPE + 1)
+    coded = np.full(ends[-1], _ESCAPE, np.uint8)
+    coded[ends[1:] - 1] = gaps % _ESCAPE
+    values, gap_bytes, size = rows.values.tobytes(), coded.tobytes(), VALUE.itemsize
+    places = pairwise(rows.indptr.tolist()), pairwise(ends[rows.indptr].tolist())
+    for rank, (count, scale, (start, stop), (first, last)) in enumerate(
+        zip(counts.tolist(), scales.tolist(), *places, strict=True), first_rank
+    ):
+        yield HEADER.pack(rank, count, scale, stop - start) + values[size * start : size * stop] + gap_bytes[first:last]
+
+
+def unpack(record: bytes, dim: int) -> SparseVector:
+    _, _, scale, size = HEADER.unpack_from(record)
+    values = np.multiply(np.frombuffer(record, VALUE, size, HEADER.size), scale, dtype=np.float32)
+    gaps = np.frombuffer(record, np.uint8, -1, HEADER.size + size * VALUE.itemsize)
+    indices = np.add.accumulate(gaps, dtype=np.int32)
+    return SparseVector(indices if len(gaps) == size else indices[gaps != _ESCAPE], values, dim)

@@ -1,0 +1,109 @@
+"""System calls. Each Linux-only one is an optimisation with a portable path beside it.
+
+Setting STREAMVEC_PORTABLE=1 forces the portable paths.
+"""
+
+import ctypes
+import mmap
+import os
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+from numpy.typing import NDArray
+
+HUGE_PAGE = 2 << 20
+_MAP_FIXED, _MADV_COLLAPSE, _AT_FDCWD, _RENAME_EXCHANGE = 0x10, 25, -100, 2
+
+
+def _linux() -> bool:
+    return sys.platform == "linux" and os.environ.get("STREAMVEC_PORTABLE") != "1"
+
+
+def cpu_count() -> int:
+    return len(os.sched_getaffinity(0)) if _linux() else os.cpu_count() or 1
+
+
+def memory_limit() -> int:
+    """Physical memory, or the limit of this process's control group if that is less."""
+    return min([int(psutil.virtual_memory().total), *(_cgroup_limits(Path("/")) if _linux() else ())])
+
+
+def _cgroup_limits(root: Path) -> Iterator[int]:
+    """A group is bound by its ancestors' limits too."""
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if controllers in ("", "memory"):
+                name = "memory.limit_in_bytes" if controllers else "memory.max"
+                inside = Path(group.lstrip("/"))
+                for level in (inside, *inside.parents):
+                    with suppress(OSError, ValueError):  # no such file, or "max"
+                        yield int((root / "sys/fs/cgroup" / controllers / level / name).read_text())
+
+
+def memory_used(pids: Iterable[int]) -> int:
+    """The summed proportional set size. Portably, the largest resident size: a sum would count shared rows twice."""
+    sizes = [0]
+    for pid in pids:
+        with suppress(psutil.Error):
+            process = psutil.Process(pid)
+            sizes.append(process.memory_full_info().pss if _linux() else process.memory_info().rss)
+    return sum(sizes) if _linux() else max(sizes)
+
+
+def create_shared(size: int) -> int:
+    """A descriptor of nameless memory. It goes with its last user, so it cannot leak."""
+    if _linux():
+        descriptor = os.memfd_create("streamvec")
+    else:
+        with tempfile.TemporaryFile() as file:
+            descriptor = os.dup(file.fileno())
+    os.ftruncate(descriptor, size)
+    return descriptor
+
+
+def map_shared(descriptor: int) -> NDArray[np.uint8]:
+    """Map `create_shared` memory, at a huge page's boundary so that it can use them."""
+    size = os.fstat(descriptor).st_size
+    if not _linux():
+        return np.frombuffer(mmap.mmap(descriptor, size), np.uint8)
+    # Python cannot choose an address, so reserve a little more and map over the aligned part of it.
+    reserved = np.frombuffer(mmap.mmap(-1, size + HUGE_PAGE, flags=mmap.MAP_PRIVATE), np.uint8)
+    memory = reserved[-reserved.ctypes.data % HUGE_PAGE :][:size]
+    libc = ctypes.CDLL(None, use_errno=True)
+    libc.mmap.restype = ctypes.c_void_p
+    access, flags = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED | _MAP_FIXED
+    if libc.mmap(*_span(memory), access, flags, descriptor, ctypes.c_long(0)) != memory.ctypes.data:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return memory
+
+
+def use_huge_pages(memory: NDArray[np.uint8]) -> None:
+    """Ask for huge pages under fresh shared memory, which makes random rows much faster. A refusal is normal."""
+    if _linux():
+        memory[::HUGE_PAGE] = 0  # only a range that holds a page can collapse
+        ctypes.CDLL(None).madvise(*_span(memory), _MADV_COLLAPSE)
+
+
+def _span(memory: NDArray[np.uint8]) -> tuple[ctypes.c_void_p, ctypes.c_size_t]:
+    return ctypes.c_void_p(memory.ctypes.data), ctypes.c_size_t(memory.size)
+
+
+def request_reads(descriptor: int, spans: Iterable[tuple[int, int]]) -> None:
+    """Have the disk start on these (offset, size) spans all at once, and read nothing around them."""
+    if _linux():
+        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_RANDOM)
+        for offset, size in spans:
+            os.posix_fadvise(descriptor, offset, size, os.POSIX_FADV_WILLNEED)
+
+
+def exchange(first: Path, second: Path) -> bool:
+    """Swap two paths in one step, where the system can."""
+    if not _linux() or not hasattr(libc := ctypes.CDLL(None), "renameat2"):
+        return False
+    return bool(libc.renameat2(_AT_FDCWD, bytes(first), _AT_FDCWD, bytes(second), _RENAME_EXCHANGE) == 0)

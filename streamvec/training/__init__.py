@@ -1,0 +1,1 @@
+"""The round engine, which trains every model at every size."""

@@ -1,0 +1,197 @@
+"""From what the user asked for to a checked job, before any work is done."""
+
+import os
+import shutil
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from streamvec import manifest, system
+from streamvec.corpus.corpus import Corpus
+from streamvec.errors import SettingError, StreamvecError, require, require_number, require_whole
+from streamvec.models.base import Model, Recipe
+from streamvec.models.frequencies import Frequencies
+from streamvec.models.registry import DEFAULT_MODEL, model_named, read_recipe
+from streamvec.run.run import ENTRIES, CorpusFacts, Resources, Run, RunManifest, Schedule
+from streamvec.training.plan import Plan, make_plan
+from streamvec.units import format_size, parse_duration
+from streamvec.workers.budget import memory_budget
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """Only the options that were given. On resuming, the others come from the run."""
+
+    model: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    schedule: dict[str, Any] = field(default_factory=dict)
+    resources: dict[str, Any] = field(default_factory=dict)
+    resume: bool = False
+    force: bool = False
+
+    @classmethod
+    def of(cls, model: Model | str | None = None, resume: bool = False, force: bool = False, **given: Any) -> "Request":
+        """Sort keyword arguments into their groups. Those that are None were left out."""
+        require(not (resume and force), "--resume continues a run and --force replaces it. Give only one of them.")
+        if isinstance(model, Model):
+            model, given = model.NAME, asdict(model) | given
+        require(model is None or isinstance(model, str), f"The model must be such as SparseCBOW(), not {model!r}.")
+        given = {name: _plain(value) for name, value in given.items() if value is not None}
+        schedule = {name: given.pop(name) for name in Schedule.__struct_fields__ if name in given}
+        resources = {name: given.pop(name) for name in Resources.__struct_fields__ if name in given}
+        for name, least in (("epochs", 1), ("seed", 0), ("min_count", 1), ("max_vocab", 2)):
+            require_whole(_flag(name), schedule.get(name, least), least)
+        require_number("--sample", schedule.get("sample", 0), zero=True, below=1)
+        require_number("--lr", schedule.get("lr", 1))
+        for name in ("workers", "keep_snapshots"):
+            require_whole(_flag(name), resources.get(name, 1))
+        readers: dict[str, Any] = {
+            "memory": memory_budget,
+            "checkpoint_every": lambda value: parse_duration("--checkpoint-every", value),
+            "scratch": os.path.abspath,
+        }
+        resources |= {name: read(resources[name]) for name, read in readers.items() if name in resources}
+        return cls(model=model, options=given, schedule=schedule, resources=resources, resume=resume, force=force)
+
+    def new_model(self) -> Model:
+        return model_named(self.model or DEFAULT_MODEL, self.options)
+
+
+@dataclass(frozen=True)
+class Job:
+    corpus: Corpus
+    output: Path
+    settings: RunManifest
+    recipe: Recipe
+    frequencies: Frequencies
+    plan: Plan
+    resumed: Run | None
+
+    @property
+    def working_folder(self) -> Path:
+        scratch = self.settings.resources.scratch
+        name = f"streamvec-{manifest.digest(ascii(self.output.resolve()))}"
+        return Path(scratch, name) if scratch else self.output.absolute() / "working"
+
+    @property
+    def disk_bytes(self) -> dict[str, int]:
+        epochs = self.settings.schedule.epochs
+        snapshots = min(epochs, (self.settings.resources.keep_snapshots or epochs) + 1)
+        return {
+            "checkpoints": 2 * self.plan.table_bytes,
+            "snapshots": snapshots * self.plan.words * 8 * (1 + self.recipe.expected_nonzeros),
+            "working": self.plan.working_bytes,
+        }
+
+    def require_disk(self) -> None:
+        """What the run holds already counts as free, since it is replaced or kept."""
+        parts = self.disk_bytes
+        needs = {self.output: parts["checkpoints"] + parts["snapshots"]}
+        shared_disk = _existing(self.working_folder).stat().st_dev == _existing(self.output).stat().st_dev
+        place = self.output if shared_disk else self.working_folder
+        needs[place] = needs.get(place, 0) + parts["working"]
+        for folder, need in needs.items():
+            held = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+            if need > (free := shutil.disk_usage(_existing(folder)).free) + held:
+                raise StreamvecError(
+                    f"{folder} needs {format_size(need - held)} of disk, and {format_size(free)} is free. "
+                    "Make room, or shrink the run with --min-count, --max-vocab or --keep-snapshots."
+                )
+
+
+def prepare(corpus: Corpus, output: Path, request: Request) -> Job:
+    resumed = _run_to_resume(output, request)
+    facts = CorpusFacts(corpus.fingerprint, corpus.manifest.tokenizer, corpus.tokens, corpus.shards.blocks)
+    if resumed:
+        _require_match(resumed, facts, request)
+    schedule = resumed.manifest.schedule if resumed else Schedule(**request.schedule)
+    frequencies = _frequencies(corpus, schedule)
+    if resumed:
+        name, options, recipe = resumed.manifest.model, resumed.manifest.options, read_recipe(resumed.manifest.recipe)
+    else:
+        model = request.new_model()
+        name, options, recipe = model.NAME, asdict(model), model._recipe(schedule.lr, schedule.epochs, frequencies)
+
+    wanted = (_inherited(resumed.manifest.resources) if resumed else {}) | request.resources
+    budget, workers = memory_budget(wanted.get("memory")), wanted.get("workers")
+    try:
+        plan = make_plan(recipe, frequencies, facts.blocks, workers, budget)
+    except SettingError:
+        if "workers" in request.resources or workers is None:
+            raise
+        plan = make_plan(recipe, frequencies, facts.blocks, None, budget)  # the recorded workers no longer fit
+    resources = dict.fromkeys(Resources.__struct_fields__) | wanted | {"workers": plan.workers, "memory": budget}
+    settings = RunManifest(
+        corpus=facts,
+        words=plan.words,
+        model=name,
+        options=options,
+        schedule=schedule,
+        recipe=msgspec.to_builtins(recipe),
+        resources=Resources(**resources),
+    )
+    return Job(corpus, output, settings, recipe, frequencies, plan, resumed)
+
+
+def _run_to_resume(output: Path, request: Request) -> Run | None:
+    if manifest.is_vacant(output):
+        return None
+    if request.resume:
+        return Run(output)
+    if not request.force and manifest.kind_of(output) == RunManifest.KIND:
+        raise StreamvecError(f"{output} already holds a run. Add --resume to continue it, or --force to replace it.")
+    manifest.require_ours(output, RunManifest.KIND, ENTRIES)
+    return None
+
+
+def _require_match(run: Run, corpus: CorpusFacts, request: Request) -> None:
+    if corpus.fingerprint != run.manifest.corpus.fingerprint:
+        raise StreamvecError(f"{run.path} was begun on another corpus. Give that corpus, or choose another output.")
+    chosen = run.manifest.options | msgspec.structs.asdict(run.manifest.schedule) | {"model": run.manifest.model}
+    given = {"model": request.model or run.manifest.model} | request.options | request.schedule
+    for name, value in given.items():
+        require(name in chosen, f"{_flag(name)} does not apply to --model {run.manifest.model}.")
+        recorded = run.manifest.recipe.get(name) if chosen[name] is None else chosen[name]
+        if value != recorded:
+            began = f"no {_flag(name)}" if recorded is None else f"{_flag(name)} {recorded}"
+            raise StreamvecError(
+                f"{run.path} was begun with {began}, not {value}. Leave the option out, or choose another output."
+            )
+
+
+def _inherited(recorded: Resources) -> dict[str, Any]:
+    """The recorded resources, as far as this machine has them."""
+    resources = msgspec.structs.asdict(recorded) | {"workers": min(recorded.workers, system.cpu_count())}
+    if recorded.memory > system.memory_limit():
+        resources["memory"] = None
+    if recorded.scratch and not os.path.isdir(recorded.scratch):
+        resources["scratch"] = None
+    return resources
+
+
+def _frequencies(corpus: Corpus, schedule: Schedule) -> Frequencies:
+    spectrum = corpus.vocabulary.spectrum()
+    words = spectrum.words_with_at_least(schedule.min_count)
+    if words < 2:
+        advice = "Lower --min-count, or give more text." if spectrum.words >= 2 else "Give more text."
+        raise StreamvecError(
+            f"Training needs two words, but {words} of the corpus's {spectrum.words:,} reach "
+            f"--min-count {schedule.min_count}. {advice}"
+        )
+    return Frequencies(spectrum.between(0, min(words, schedule.max_vocab or words)), schedule.sample)
+
+
+def _existing(path: Path) -> Path:
+    return next(folder for folder in (path.absolute(), *path.absolute().parents) if folder.exists())
+
+
+def _plain(value: Any) -> Any:
+    """A sweep over np.linspace hands us NumPy's numbers, which JSON does not take."""
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

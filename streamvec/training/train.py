@@ -1,0 +1,155 @@
+"""`train`: open or create the run, find where it stands, and hand it to the engine."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from streamvec.arrays import spans
+from streamvec.atomic import StrPath, discard, locked, remove
+from streamvec.corpus.corpus import Corpus
+from streamvec.errors import DamagedError, StreamvecError, explained
+from streamvec.events import Listener, Notice, ignore
+from streamvec.models.base import Model
+from streamvec.run.checkpoints import Checkpoint
+from streamvec.run.run import Run
+from streamvec.stopping import Deadline
+from streamvec.training.engine import Engine
+from streamvec.training.job import Job, Request, prepare
+from streamvec.training.text import Text
+from streamvec.training.working_set import WorkingSet
+from streamvec.units import MIB
+from streamvec.workers.pool import Pool, open_pool
+
+
+def train(
+    corpus: StrPath,
+    output: StrPath,
+    model: Model | None = None,
+    *,
+    epochs: int | None = None,
+    sample: float | None = None,
+    lr: float | None = None,
+    seed: int | None = None,
+    min_count: int | None = None,
+    max_vocab: int | None = None,
+    workers: int | None = None,
+    memory: str | int | None = None,
+    scratch: StrPath | None = None,
+    checkpoint_every: str | float | None = None,
+    keep_snapshots: int | None = None,
+    time_limit: str | float | None = None,
+    resume: bool = False,
+    force: bool = False,
+    progress: Listener | None = None,
+) -> Run:
+    """Train `model` on a corpus, writing checkpoints and a snapshot of each epoch to the folder `output`.
+
+    An option that is left out takes its default or, with `resume`, the run's value. The defaults are SparseCBOW(),
+    5 epochs, sample 1e-4, seed 1, min_count 5, a worker for each CPU and half the machine's memory.
+    Only a single worker gives the same vectors every time.
+    """
+    request = Request.of(
+        model,
+        resume,
+        force,
+        epochs=epochs,
+        sample=sample,
+        lr=lr,
+        seed=seed,
+        min_count=min_count,
+        max_vocab=max_vocab,
+        workers=workers,
+        memory=memory,
+        scratch=scratch,
+        checkpoint_every=checkpoint_every,
+        keep_snapshots=keep_snapshots,
+    )
+    return carry_out(request, Corpus(corpus), Path(output), Deadline(time_limit), progress or ignore)
+
+
+def carry_out(request: Request, corpus: Corpus, output: Path, deadline: Deadline, progress: Listener) -> Run:
+    with explained(f"write the run {output}"), locked(output):
+        corpus.verify()
+        job = prepare(corpus, output, request)
+        checkpoint = _recover(job.resumed, progress) if job.resumed else None
+        if job.resumed and checkpoint and _is_complete(job.resumed):
+            _clear_working_rows(job)
+            progress(Notice(f"{output} is already finished."))
+            return job.resumed
+        if job.resumed:
+            _clear_working_rows(job)
+        job.require_disk()
+        arrays = WorkingSet.layout(job.plan, job.recipe)
+        shared_bytes = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in arrays)
+        shared_bytes += 4 * job.frequencies.subsampled_words + MIB
+        with open_pool(job.plan.workers, job.recipe.KERNELS, progress, shared_bytes) as pool:
+            text = _text(job, pool)
+            run = job.resumed or _create_run(job, text, pool)
+            run.record(job.settings.resources)
+            try:
+                _clear_working_rows(job)
+                engine = Engine(job, run, text, pool, progress)
+                engine.load(checkpoint)
+                if run.progress == 1:
+                    engine.snapshot()
+                engine.train(deadline)
+            finally:
+                _clear_working_rows(job)
+    return run
+
+
+def _clear_working_rows(job: Job) -> None:
+    remove(job.working_folder)
+    remove(job.output / "working")
+
+
+def _recover(run: Run, progress: Listener) -> Checkpoint | None:
+    """The last checkpoint that is whole."""
+    run.verify_vocabulary()
+    run.checkpoints.sweep()
+    run.snapshots.sweep()
+    for number in reversed(numbers := run.checkpoints.numbers()):
+        try:
+            checkpoint = Checkpoint(run.checkpoints.path(number))
+            checkpoint.verify()
+        except DamagedError as error:
+            fallback = "Using the checkpoint before." if number != numbers[0] else "Training from the beginning."
+            progress(Notice(f"{error} {fallback}", warning=True))
+            discard(run.checkpoints.path(number))
+        else:
+            if run.progress < 1:
+                progress(Notice(f"Resuming {run.path} at {run.progress:.1%}."))
+            return checkpoint
+    return None
+
+
+def _is_complete(run: Run) -> bool:
+    if run.progress < 1:
+        return False
+    try:
+        run.snapshot(run.manifest.schedule.epochs).verify()
+    except StreamvecError:
+        return False  # the last checkpoint gives it again
+    return True
+
+
+def _text(job: Job, pool: Pool) -> Text:
+    frequencies = job.frequencies
+    subsampled = frequencies.spectrum.between(0, frequencies.subsampled_words)
+    keep = pool.shared.allocate((subsampled.words + 1,), np.float32)
+    keep[:-1], keep[-1] = np.repeat(frequencies.keep_chance(subsampled.counts).astype(np.float32), subsampled.sizes), 1
+    return Text(job.corpus.shards, keep, job.plan.words, job.recipe.window, job.settings.schedule.seed)
+
+
+def _create_run(job: Job, text: Text, pool: Pool) -> Run:
+    slices = (np.arange(*span) for span in spans(text.shards.blocks, 16))
+    if not any(pool.run(text.count_positions, [(0, blocks)])[0] for blocks in slices):
+        corpus, frequencies = job.corpus.manifest, job.frequencies
+        advice = "Give --sample 0, or a lower --min-count." if corpus.tokens > corpus.lines else "Give longer lines."
+        raise StreamvecError(
+            f"No line keeps two words to train on. Of {corpus.tokens:,} tokens on {corpus.lines:,} lines, "
+            f"{frequencies.spectrum.tokens:,} are in the vocabulary and subsampling keeps about "
+            f"{frequencies.kept_tokens:,.0f}. {advice}"
+        )
+    return Run.create(job.output, job.settings, job.corpus.vocabulary)

@@ -1,0 +1,1 @@
+"""Processes that run tasks on shared arrays."""

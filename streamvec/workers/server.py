@@ -1,0 +1,78 @@
+"""The worker processes. The first loads the kernels and forks the others, which so share most of its memory.
+
+It is started as `python -m`, because the server of `multiprocessing` would run the user's script again.
+"""
+
+import gc
+import importlib
+import json
+import os
+import signal
+import sys
+import threading
+import traceback
+import warnings
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+from streamvec.workers.shared import SharedMemory
+
+
+def _die_with_parent(lifeline: int) -> None:
+    """Nothing is ever written to the lifeline, so a read returns only once the parent has closed it or is gone."""
+
+    def watch() -> None:
+        os.read(lifeline, 1)
+        with suppress(ChildProcessError):
+            while True:
+                os.wait()
+        os._exit(0)
+
+    threading.Thread(target=watch).start()
+
+
+def _serve(connection: Connection, shared: SharedMemory) -> None:
+    with suppress(EOFError, ConnectionError):
+        connection.send_bytes(shared.pack((os.getpid(), None)))
+        while True:
+            connection.send_bytes(_run(connection.recv_bytes(), shared))
+
+
+def _run(request: bytes, shared: SharedMemory) -> bytes:
+    try:
+        function, arguments = shared.unpack(request)
+        del request
+        return shared.pack((function(*arguments), None))
+    except Exception as error:
+        error.add_note(f"In a worker:\n{traceback.format_exc()}")
+        return shared.pack((None, error))
+
+
+def main(lifeline: int, memory: int, sockets: list[int], modules: list[str]) -> None:
+    # The parent decides when to stop: it may need its workers for a last checkpoint.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    _die_with_parent(lifeline)
+    # Numba loads scipy and its BLAS wherever they are installed. No kernel uses them, and they cost memory.
+    sys.modules["scipy.linalg"] = None  # type: ignore[assignment]
+    for module in modules:
+        importlib.import_module(module)
+    gc.freeze()  # or each worker's collector would write to, and so copy, every page of objects
+    warnings.filterwarnings("ignore", ".*multi-threaded.*fork", DeprecationWarning)  # the watcher holds no lock
+    own = sockets[0]
+    for socket in sockets[1:]:
+        if os.fork() == 0:
+            own = socket
+            _die_with_parent(lifeline)
+            break
+    for socket in set(sockets) - {own}:
+        os.close(socket)
+    _serve(Connection(own), SharedMemory(memory))
+
+
+if __name__ == "__main__":
+    try:
+        main(**json.loads(sys.argv[1]))
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)

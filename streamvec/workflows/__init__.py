@@ -1,0 +1,1 @@
+"""Jobs made of several steps, or that span corpora, runs and stores."""

@@ -1,0 +1,70 @@
+"""`info` and `verify`, for a corpus, a run or a store."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from streamvec.atomic import StrPath
+from streamvec.corpus.corpus import Corpus
+from streamvec.errors import StreamvecError, explained
+from streamvec.manifest import NAME, Manifest, kind_of
+from streamvec.run.run import Run
+from streamvec.store.file import StoreManifest, open_file, verify_file
+
+
+def _open_folder(path: Path) -> Corpus | Run:
+    if not (path / NAME).exists():
+        raise StreamvecError(f"{path} is not a streamvec corpus, run or store: it has no {NAME}.")
+    return Run(path) if kind_of(path) == "run" else Corpus(path)
+
+
+def info(path: StrPath) -> dict[str, Any]:
+    """Describe a corpus, run or store. docs/commands.md lists the keys."""
+    path = Path(path)
+    with explained(f"read {path}"):
+        manifest: Manifest
+        if not path.is_dir():
+            path.stat()
+            manifest = open_file(path).manifest
+            facts, size = _store_facts(manifest), path.stat().st_size
+        else:
+            folder = _open_folder(path)
+            manifest, facts = folder.manifest, _run_facts(folder) if isinstance(folder, Run) else _corpus_facts(folder)
+            size = sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
+    return dict(msgspec.to_builtins({"kind": manifest.KIND, "format_version": manifest.VERSION} | facts), bytes=size)
+
+
+def _corpus_facts(corpus: Corpus) -> dict[str, Any]:
+    names = ("words", "tokens", "lines", "overlong_tokens", "tokenizer")
+    return {name: getattr(corpus.manifest, name) for name in names} | {"fingerprint": corpus.fingerprint}
+
+
+def _run_facts(run: Run) -> dict[str, Any]:
+    settings, epochs = run.manifest, run.snapshots.numbers()
+    return {
+        "words": settings.words,
+        "dim": settings.recipe["dim"],
+        "sparsity": run.snapshot().manifest.sparsity if epochs else None,
+        "progress": run.progress,
+        "snapshots": epochs,
+        "model": settings.model,
+        "options": {name: settings.recipe.get(name, value) for name, value in settings.options.items()},
+        "schedule": msgspec.structs.replace(settings.schedule, lr=settings.recipe["lr"]),
+        "resources": settings.resources,
+        "corpus": settings.corpus,
+    }
+
+
+def _store_facts(store: StoreManifest) -> dict[str, Any]:
+    return {name: getattr(store, name) for name in ("words", "dim", "sparsity", "id", "tokenizer", "provenance")}
+
+
+def verify(path: StrPath) -> None:
+    """Check every checksum of a corpus, run or store. Raise DamagedError, naming the file, at the first that fails."""
+    path = Path(path)
+    if path.is_dir():
+        _open_folder(path).verify()
+    else:
+        verify_file(path)
+        open_file(path)
