@@ -11,94 +11,102 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamvec.kernels import LANES
-from streamvec.kernels.compiler import Ids, IdTable, Matrix, Stack, bare_kernel, inline
+from streamvec.kernels import ALIGNMENT, LANES
+from streamvec.kernels.compiler import Floats, Ids, IdTable, Matrix, bare_kernel, inline
 from streamvec.kernels.prediction import CONTEXT_RATE, Parameters, Scores, aligned, predict
 from streamvec.kernels.sampling import Stream, deal
-from streamvec.kernels.simd import WIDTH, load, prefetch, splat, store
+from streamvec.kernels.simd import load_line, prefetch, store, zero_line
 
 SPAN = 16
 
 
+class _Span(NamedTuple):
+    """Scratch for one lane's positions. Indices count from the first row that their windows reach."""
+
+    left: Ids
+    right: Ids
+    share: Floats  # 1 / contexts
+    rate: Floats
+    lines: Matrix  # two cache lines for each row
+
+
 @inline
-def _reach(stream: Stream, start: int, stop: int) -> tuple[int, int]:
-    """The positions that the windows of start..stop cover."""
+def _locate(stream: Stream, start: int, stop: int, span: _Span) -> tuple[int, int]:
+    """Fill in the windows of start..stop, and return the positions that they reach."""
     first, last = start, stop
     for i in range(start, stop):
         first, last = min(first, i - stream.before[i]), max(last, i + stream.after[i] + 1)
+    for i in range(start, stop):
+        span.left[i - start], span.right[i - start] = i - stream.before[i] - first, i + stream.after[i] + 1 - first
+        span.share[i - start] = 1 / (stream.before[i] + stream.after[i])
     return first, last
 
 
 @inline
-def _average(p: Parameters, stream: Stream, start: int, stop: int, sums: Matrix, hidden: Stack, lane: int) -> None:
-    width = sums.shape[1]
-    first, last = _reach(stream, start, stop)
-    for j in range(0, width, WIDTH):
-        store(sums[0], j, 0.0)
-    for i in range(first, last):
-        c, below, above = p.rows[stream.words[i]][width:], sums[i - first], sums[i - first + 1]
-        ahead = p.rows[stream.words[min(i + 2, last - 1)]][width:]
-        for j in range(0, width, WIDTH):
-            store(above, j, load(below, j) + load(c, j))
-            prefetch(ahead, j)
-    for i in range(start, stop):
-        c, h = p.rows[stream.words[i]][width:], hidden[i - start, lane]
-        left, right = sums[i - stream.before[i] - first], sums[i + stream.after[i] + 1 - first]
-        share = splat(1 / (stream.before[i] + stream.after[i]))
-        for j in range(0, width, WIDTH):
-            store(h, j, (load(right, j) - load(left, j) - load(c, j)) * share)
+def _average(
+    p: Parameters, stream: Stream, start: int, stop: int, span: _Span, hidden: Matrix, lane: int, upcoming: int
+) -> None:
+    """Set the lane's h, while fetching the rows for the next span, which starts at `upcoming`."""
+    width, sums = hidden.shape[1] // LANES, span.lines
+    first, last = _locate(stream, start, stop, span)
+    words, own = stream.words[first:last], stream.words[start:stop]
+    ahead = stream.words[min(max(upcoming + first - start, 0), len(stream.words) - len(words)) :]
+    for j in range(0, width, ALIGNMENT):
+        running = zero_line()
+        store(sums[0], 0, running)
+        for i in range(len(words)):
+            running += load_line(p.rows[words[i]], width + j)
+            store(sums[i + 1], 0, running)
+            prefetch(p.rows[ahead[i]], width + j)
+        for i in range(len(own)):
+            window = load_line(sums[span.right[i]], 0) - load_line(sums[span.left[i]], 0)
+            store(
+                hidden[i], j * LANES + lane * ALIGNMENT, (window - load_line(p.rows[own[i]], width + j)) * span.share[i]
+            )
 
 
 @inline
-def _spread(p: Parameters, stream: Stream, start: int, stop: int, edges: Matrix, errors: Stack, lane: int) -> None:
-    """`edges` is all zero, before and after."""
-    width = edges.shape[1]
-    first, last = _reach(stream, start, stop)
-    for i in range(start, stop):
-        e, share = errors[i - start, lane], splat(1 / (stream.before[i] + stream.after[i]))
-        left, right = edges[i - stream.before[i] - first], edges[i + stream.after[i] + 1 - first]
-        own, next_to_own = edges[i - first], edges[i + 1 - first]  # a position is not its own context
-        for j in range(0, width, WIDTH):
-            part = load(e, j) * share
-            store(left, j, load(left, j) + part)
-            store(own, j, load(own, j) - part)
-            store(next_to_own, j, load(next_to_own, j) + part)
-            store(right, j, load(right, j) - part)
-    for i in range(first, last):
-        c, here, following = p.rows[stream.words[i]][width:], edges[i - first], edges[i - first + 1]
-        step = splat(p.context_step * p.constants[stream.words[i], CONTEXT_RATE])
-        for j in range(0, width, WIDTH):
-            running = load(here, j)
-            store(c, j, load(c, j) + step * running)
-            store(following, j, load(following, j) + running)
-            store(here, j, 0.0)
-    for j in range(0, width, WIDTH):
-        store(edges[last - first], j, 0.0)
-
-
-class _Scratch(NamedTuple):
-    sums: Matrix
-    edges: Matrix
-    vectors: Stack
-    scores: Scores
+def _spread(p: Parameters, stream: Stream, start: int, stop: int, span: _Span, errors: Matrix, lane: int) -> None:
+    width, edges = errors.shape[1] // LANES, span.lines
+    first, last = _locate(stream, start, stop, span)
+    words, own = stream.words[first:last], edges[start - first :]
+    for i in range(len(words)):
+        store(edges[i], 0, zero_line())
+        store(edges[i], ALIGNMENT, zero_line())
+        span.rate[i] = p.context_step * p.constants[words[i], CONTEXT_RATE]
+    for j in range(0, width, ALIGNMENT):
+        for i in range(stop - start):
+            part = load_line(errors[i], j * LANES + lane * ALIGNMENT) * span.share[i]
+            left, right = edges[span.left[i]], edges[span.right[i]]
+            store(left, 0, load_line(left, 0) + part)
+            store(right, 0, load_line(right, 0) - part)
+            store(own[i], ALIGNMENT, part)
+        running = zero_line()
+        for i in range(len(words)):
+            running += load_line(edges[i], 0)
+            store(edges[i], 0, zero_line())
+            error = running - load_line(edges[i], ALIGNMENT)  # a position is not its own context
+            store(p.rows[words[i]], width + j, load_line(p.rows[words[i]], width + j) + error * span.rate[i])
 
 
 @bare_kernel
-def _train(p: Parameters, stream: Stream, steps: IdTable, live: Ids, scratch: _Scratch) -> float:
+def _train(
+    p: Parameters, stream: Stream, steps: IdTable, live: Ids, span: _Span, vectors: Matrix, scores: Scores
+) -> float:
     # A step's errors overwrite the step before's hidden vectors, which are spent and still in the cache.
-    hidden, errors = scratch.vectors[1:], scratch.vectors[:-1]
+    hidden, errors = vectors[1:], vectors[:-1]
     count, loss = len(steps), 0.0
     for first in range(0, count, SPAN):
         last = min(first + SPAN, count)
         for lane in range(live[first]):
             start, stop = lane * count + first, min(lane * count + last, len(stream.words))
-            _average(p, stream, start, stop, scratch.sums, hidden, lane)
+            _average(p, stream, start, stop, span, hidden, lane, start + count if lane < LANES - 1 else last)
         for i in range(first, last):
             upcoming = steps[min(i + 1, count - 1)]
-            loss += predict(p, steps[i], upcoming, live[i], hidden[i - first], errors[i - first], scratch.scores)
+            loss += predict(p, steps[i], upcoming, live[i], hidden[i - first], errors[i - first], scores)
         for lane in range(live[first]):
             start, stop = lane * count + first, min(lane * count + last, len(stream.words))
-            _spread(p, stream, start, stop, scratch.edges, errors, lane)
+            _spread(p, stream, start, stop, span, errors, lane)
     return loss
 
 
@@ -106,7 +114,7 @@ def train(p: Parameters, stream: Stream, negatives: IdTable) -> float:
     """Train on every position and return the summed loss. `negatives` has a row for each LANES positions."""
     width = p.rows.shape[1] // 2
     reach = SPAN + 1 + int(stream.before.max(initial=0)) + int(stream.after.max(initial=0))
-    scores = Scores.for_negatives(negatives.shape[1])
-    scratch = _Scratch(aligned(reach, width), aligned(reach, width), aligned(SPAN + 1, LANES, width), scores)
+    span = _Span(*np.zeros((2, SPAN), np.uint32), aligned(SPAN), aligned(reach), aligned(reach, 2 * ALIGNMENT))
     targets, live = deal(stream.words)
-    return _train(p, stream, np.hstack([targets, negatives]), live, scratch)
+    steps, scores = np.hstack([targets, negatives]), Scores.for_negatives(negatives.shape[1], width)
+    return _train(p, stream, steps, live, span, aligned(SPAN + 1, LANES * width), scores)

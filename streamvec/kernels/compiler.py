@@ -19,7 +19,6 @@ Longs = Annotated[NDArray[np.int64], types.int64[::1]]
 Floats = Annotated[NDArray[np.float32], types.float32[::1]]
 Doubles = Annotated[NDArray[np.float64], types.float64[::1]]
 Matrix = Annotated[NDArray[np.float32], types.float32[:, ::1]]
-Stack = Annotated[NDArray[np.float32], types.float32[:, :, ::1]]
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 _OPTIONS = {"nogil": True, "error_model": "numpy"}

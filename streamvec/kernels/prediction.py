@@ -7,19 +7,24 @@ either its target (label 1) or a negative (label 0):
     g = label - σ(w·h + b)                         b is the word's fixed bias
     G += η · r · g · h                             r is the word's rate
     e += g · w                                     the error that goes back to the context
+
+The lanes' h and e are interleaved by cache line: floats j..j+16 of a lane start at `j * LANES + lane * 16`.
+The inner loops then reach every lane at a constant offset.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from streamvec.kernels import LANES, padded
+from streamvec.kernels import ALIGNMENT, LANES, padded
 from streamvec.kernels.compiler import Floats, Ids, Matrix, inline
 from streamvec.kernels.simd import (
     WIDTH,
     Vector,
     add_lanes,
     load,
+    load_lanes,
+    load_line,
     logistic,
     maximum,
     minimum,
@@ -30,6 +35,7 @@ from streamvec.kernels.simd import (
     store_totals,
     total,
     zero_lanes,
+    zero_line,
 )
 
 RATE, CONTEXT_RATE, BIAS, SCALE = range(4)
@@ -49,11 +55,11 @@ class Scores(NamedTuple):
 
     values: Floats
     weights: Floats  # 0 for a pair that is skipped
-    lost: Floats
+    vectors: Floats  # the negatives' w, interleaved likewise
 
     @staticmethod
-    def for_negatives(negatives: int) -> "Scores":
-        return Scores(*np.zeros((3, padded((1 + negatives) * LANES)), np.float32))
+    def for_negatives(negatives: int, width: int) -> "Scores":
+        return Scores(*aligned(2, padded((1 + negatives) * LANES)), aligned(negatives * width))
 
 
 def aligned(*shape: int) -> np.ndarray:
@@ -75,28 +81,36 @@ def _bounds(p: Parameters, word: int) -> tuple[Vector, Vector]:
 
 
 @inline
-def _score(p: Parameters, words: Ids, upcoming: Ids, live: int, hidden: Matrix, scores: Scores) -> None:
-    """Fill in the logits, with the targets' negated so that one formula serves both labels."""
-    width = hidden.shape[1]
-    for lane in range(LANES):
-        row, h, dot = p.rows[words[lane]], hidden[lane], splat(0.0)
-        low, high = _bounds(p, words[lane])
-        for j in range(0, width, WIDTH):
-            dot += _shrink(load(row, j), low, high) * load(h, j)
-        scores.values[lane] = -total(dot) - p.constants[words[lane], BIAS]
+def _score_targets(p: Parameters, targets: Ids, live: int, hidden: Floats, scores: Scores) -> None:
+    """Their logits are negated, so that one formula serves both labels."""
+    for lane in range(len(targets)):
+        row, dot = p.rows[targets[lane]], zero_line()
+        low, high = _bounds(p, targets[lane])
+        for j in range(0, len(hidden) // LANES, ALIGNMENT):
+            dot += _shrink(load_line(row, j), low, high) * load_line(hidden, j * LANES + lane * ALIGNMENT)
+        scores.values[lane] = -total(dot) - p.constants[targets[lane], BIAS]
         scores.weights[lane] = lane < live
-    for n in range(LANES, len(words)):
-        row, ahead, dots = p.rows[words[n]], p.rows[upcoming[n]], zero_lanes()
-        low, high = _bounds(p, words[n])
+
+
+@inline
+def _score_negatives(
+    p: Parameters, targets: Ids, negatives: Ids, upcoming: Ids, hidden: Floats, scores: Scores
+) -> None:
+    for n in range(len(negatives)):
+        row, ahead, dots = p.rows[negatives[n]], p.rows[upcoming[n]], zero_lanes()
+        low, high = _bounds(p, negatives[n])
         prefetch(p.constants[upcoming[n]], 0)
-        for j in range(0, width, WIDTH):
-            dots += _shrink(load(row, j), low, high) * load(hidden, j)
+        for j in range(0, len(hidden) // LANES, ALIGNMENT):
+            for part in range(0, ALIGNMENT, WIDTH):
+                w = _shrink(load(row, j + part), low, high)
+                store(scores.vectors, j * len(negatives) + n * ALIGNMENT + part, w)
+                dots += w * load_lanes(hidden, j * LANES + part)
             prefetch(ahead, j)
-        at = (n - LANES + 1) * LANES
-        store_totals(scores.values[at:], dots)
+        at, bias = np.uint32((n + 1) * LANES), p.constants[negatives[n], BIAS]
+        store_totals(scores.values, at, dots)
         for lane in range(LANES):
-            scores.values[at + lane] += p.constants[words[n], BIAS]
-            scores.weights[at + lane] = (lane < live) & (words[lane] != words[n])
+            scores.values[at + lane] += bias
+            scores.weights[at + lane] = scores.weights[lane] if targets[lane] != negatives[n] else np.float32(0)
 
 
 @inline
@@ -113,37 +127,53 @@ def _turn_into_gradients(scores: Scores) -> float:
 
 
 @inline
-def _update(p: Parameters, words: Ids, upcoming: Ids, hidden: Matrix, errors: Matrix, gradients: Floats) -> None:
-    width = hidden.shape[1]
-    for lane in range(LANES):
-        row, h, e, g = p.rows[words[lane]], hidden[lane], errors[lane], splat(gradients[lane])
-        low, high = _bounds(p, words[lane])
-        step = g * (p.step * p.constants[words[lane], RATE])
-        for j in range(0, width, WIDTH):
-            accumulator = load(row, j)
-            store(e, j, g * _shrink(accumulator, low, high))
-            store(row, j, accumulator + step * load(h, j))
-    for n in range(LANES, len(words)):
-        row, ahead = p.rows[words[n]], p.rows[upcoming[n % LANES]]
-        g = splat_lanes(gradients[(n - LANES + 1) * LANES :])
-        low, high = _bounds(p, words[n])
-        step = splat(p.step * p.constants[words[n], RATE])
-        for j in range(0, width, WIDTH):
-            accumulator = load(row, j)
-            store(errors, j, load(errors, j) + g * _shrink(accumulator, low, high))
-            store(row, j, accumulator + step * add_lanes(g * load(hidden, j)))
+def _update_targets(p: Parameters, targets: Ids, hidden: Floats, errors: Floats, scores: Scores) -> None:
+    for lane in range(len(targets)):
+        row, g = p.rows[targets[lane]], splat(scores.values[lane])
+        low, high = _bounds(p, targets[lane])
+        step = g * (p.step * p.constants[targets[lane], RATE])
+        for j in range(0, len(hidden) // LANES, ALIGNMENT):
+            accumulator, at = load_line(row, j), j * LANES + lane * ALIGNMENT
+            store(errors, at, g * _shrink(accumulator, low, high))
+            store(row, j, accumulator + step * load_line(hidden, at))
+
+
+@inline
+def _add_errors(negatives: int, errors: Floats, scores: Scores) -> None:
+    for j in range(0, len(errors) // LANES, ALIGNMENT):
+        for part in range(0, ALIGNMENT, WIDTH):
+            e = load_lanes(errors, j * LANES + part)
+            for n in range(negatives):
+                w = load(scores.vectors, j * negatives + n * ALIGNMENT + part)
+                e += splat_lanes(scores.values, (n + 1) * LANES) * w
+            store(errors, j * LANES + part, e)
+
+
+@inline
+def _update_negatives(p: Parameters, negatives: Ids, upcoming_targets: Ids, hidden: Floats, scores: Scores) -> None:
+    for n in range(len(negatives)):
+        row, ahead = p.rows[negatives[n]], p.rows[upcoming_targets[n % LANES]]
+        g = splat_lanes(scores.values, (n + 1) * LANES)
+        step = splat(p.step * p.constants[negatives[n], RATE])
+        for j in range(0, len(hidden) // LANES, ALIGNMENT):
+            for part in range(0, ALIGNMENT, WIDTH):
+                store(row, j + part, load(row, j + part) + step * add_lanes(g * load_lanes(hidden, j * LANES + part)))
             prefetch(ahead, j)
 
 
 @inline
 def predict(
-    p: Parameters, words: Ids, upcoming: Ids, live: int, hidden: Matrix, errors: Matrix, scores: Scores
+    p: Parameters, words: Ids, upcoming: Ids, live: int, hidden: Floats, errors: Floats, scores: Scores
 ) -> float:
     """Update the rows of `words`, which are LANES targets and then the negatives. Set `errors`; return the loss.
 
     Only the first `live` lanes count. The next step's words are `upcoming`, and their rows are fetched meanwhile.
     """
-    _score(p, words, upcoming, live, hidden, scores)
+    targets, negatives = words[:LANES], words[LANES:]
+    _score_targets(p, targets, live, hidden, scores)
+    _score_negatives(p, targets, negatives, upcoming[LANES:], hidden, scores)
     loss = _turn_into_gradients(scores)
-    _update(p, words, upcoming, hidden, errors, scores.values)
+    _update_targets(p, targets, hidden, errors, scores)
+    _update_negatives(p, negatives, upcoming, hidden, scores)
+    _add_errors(len(negatives), errors, scores)
     return loss

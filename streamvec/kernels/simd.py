@@ -1,7 +1,8 @@
 """Explicit vector arithmetic for kernels.
 
-A value is one vector of WIDTH floats, or LANES of them. Both take + - * / and broadcast as in NumPy, with each other
-and with numbers. All of it unrolls into registers. No load or store checks its bounds.
+A value is a register of WIDTH floats, a cache line of them, or one register for each of the LANES. All take + - * /
+and broadcast as in NumPy, with each other and with numbers, and unroll into plain vector instructions.
+Arrays are one-dimensional. No load or store checks its bounds.
 """
 
 import operator
@@ -15,7 +16,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from streamvec.kernels import LANES
+from streamvec.kernels import ALIGNMENT, LANES
 from streamvec.kernels.compiler import inline
 
 Vector = Any
@@ -40,7 +41,7 @@ class _VectorsModel(models.PrimitiveModel):
         super().__init__(manager, kind, ir.ArrayType(_REGISTER, kind.count))
 
 
-_ONE, _MANY = _Vectors(1), _Vectors(LANES)
+_ONE, _LINE, _MANY = _Vectors(1), _Vectors(ALIGNMENT // WIDTH), _Vectors(LANES)
 
 
 class _Emitter:
@@ -59,17 +60,18 @@ class _Emitter:
         first = self.builder.insert_element(_REGISTER(ir.Undefined), number, _INT(0))
         return self.builder.shuffle_vector(first, first, ir.VectorType(_INT, WIDTH)([0] * WIDTH))
 
-    def pointer(self, *indices: Any) -> Any:
-        """To an item of the array that is the first argument."""
+    def items(self, count: int, stride: int) -> list[Any]:
+        """Pointers into the array that is the first argument, from the index that is the second."""
         array = self.context.make_array(self.kinds[0])(self.context, self.builder, self.values[0])
-        indices = tuple(ir.IntType(64)(index) if isinstance(index, int) else index for index in indices)
-        return cgutils.get_item_pointer(self.context, self.builder, self.kinds[0], array, indices)
+        first = self.builder.gep(
+            array.data, [self.context.cast(self.builder, self.values[1], self.kinds[1], types.intp)]
+        )
+        return [self.builder.gep(first, [_INT(i * stride)]) for i in range(count)]
 
-    def vector_pointers(self) -> list[Any]:
-        """To the column that is the second argument: in a row, or in each of a matrix's first LANES rows."""
-        column = self.context.cast(self.builder, self.values[1], self.kinds[1], types.intp)
-        rows = [()] if self.kinds[0].ndim == 1 else [(lane,) for lane in range(LANES)]
-        return [self.builder.bitcast(self.pointer(*row, column), _REGISTER.as_pointer()) for row in rows]
+    def places(self, kind: _Vectors) -> list[Any]:
+        """A line's registers are adjacent. Each lane's is in a line of its own."""
+        items = self.items(kind.count, ALIGNMENT if kind == _MANY else WIDTH)
+        return [self.builder.bitcast(item, _REGISTER.as_pointer()) for item in items]
 
     def call(self, name: str, result: Any, *arguments: Any, **options: Any) -> Any:
         kind = ir.FunctionType(result, [argument.type for argument in arguments])
@@ -89,7 +91,7 @@ def _emits(signature: Any, emit: Callable[[_Emitter], Any]) -> Any:
 def _elementwise(apply: Callable[[Any, Any, Any], Any]) -> Any:
     @intrinsic
     def function(typing: Any, a: Any, b: Any) -> Any:
-        kind = _MANY if _MANY in (a, b) else _ONE
+        kind = max((each for each in (a, b) if isinstance(each, _Vectors)), key=lambda each: each.count)
 
         def emit(e: _Emitter) -> Any:
             pairs = zip(e.registers(0, kind.count), e.registers(1, kind.count), strict=True)
@@ -127,33 +129,39 @@ def splat(typing: Any, number: Any) -> Any:
 
 
 @intrinsic
-def zero_lanes(typing: Any) -> Any:
-    return _emits(_MANY(), lambda e: [_REGISTER(None)] * LANES)
+def splat_lanes(typing: Any, array: Any, index: Any) -> Any:
+    """Each lane's register filled with array[index + lane]."""
+    return _emits(_MANY(array, index), lambda e: [e.splat(e.builder.load(item)) for item in e.items(LANES, 1)])
+
+
+def _zeros(kind: _Vectors) -> Any:
+    return intrinsic(lambda typing: _emits(kind(), lambda e: [_REGISTER(None)] * kind.count))
+
+
+def _loads(kind: _Vectors) -> Any:
+    def emit(e: _Emitter) -> list[Any]:
+        return [e.builder.load(place, align=4) for place in e.places(kind)]
+
+    return intrinsic(lambda typing, array, index: _emits(kind(array, index), emit))
+
+
+zero_line, zero_lanes = _zeros(_LINE), _zeros(_MANY)
+load, load_line, load_lanes = _loads(_ONE), _loads(_LINE), _loads(_MANY)
 
 
 @intrinsic
-def splat_lanes(typing: Any, row: Any) -> Any:
-    """LANES vectors, each filled with its lane's item of `row`."""
-    return _emits(_MANY(row), lambda e: [e.splat(e.builder.load(e.pointer(lane))) for lane in range(LANES)])
-
-
-@intrinsic
-def load(typing: Any, array: Any, column: Any) -> Any:
-    """array[..., column : column + WIDTH]: one vector from a row, or LANES from a matrix."""
-    kind = _ONE if array.ndim == 1 else _MANY
-    return _emits(kind(array, column), lambda e: [e.builder.load(at, align=4) for at in e.vector_pointers()])
-
-
-@intrinsic
-def store(typing: Any, array: Any, column: Any, value: Any) -> Any:
-    """array[..., column : column + WIDTH] = value."""
+def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """The reverse of the load that gives such a value."""
 
     def emit(e: _Emitter) -> None:
-        pointers = e.vector_pointers()
-        for pointer, register in zip(pointers, e.registers(2, len(pointers)), strict=True):
-            e.builder.store(register, pointer, align=4)
+        for place, register in zip(e.places(value), e.registers(2, value.count), strict=True):
+            e.builder.store(register, place, align=4)
 
-    return _emits(types.none(array, column, value), emit)
+    return _emits(types.none(array, index, value), emit)
+
+
+def _add_up(e: _Emitter, count: int) -> Any:
+    return reduce(lambda x, y: e.builder.fadd(x, y, flags=_FUSE), e.registers(0, count))
 
 
 def _add_across(e: _Emitter, register: Any) -> Any:
@@ -161,39 +169,37 @@ def _add_across(e: _Emitter, register: Any) -> Any:
 
 
 @intrinsic
-def total(typing: Any, vector: Any) -> Any:
-    """The sum of one vector's floats."""
-    return _emits(types.float32(vector), lambda e: _add_across(e, e.registers(0, 1)[0]))
+def total(typing: Any, value: Any) -> Any:
+    """The sum of all its floats."""
+    return _emits(types.float32(value), lambda e: _add_across(e, _add_up(e, value.count)))
 
 
 @intrinsic
-def store_totals(typing: Any, row: Any, lanes: Any) -> Any:
-    """row[lane] = the sum of that lane's floats."""
+def store_totals(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """array[index + lane] = the sum of that lane's floats."""
 
     def emit(e: _Emitter) -> None:
-        for lane, register in enumerate(e.registers(1, LANES)):
-            e.builder.store(_add_across(e, register), e.pointer(lane))
+        for item, register in zip(e.items(LANES, 1), e.registers(2, LANES), strict=True):
+            e.builder.store(_add_across(e, register), item)
 
-    return _emits(types.none(row, lanes), emit)
+    return _emits(types.none(array, index, lanes), emit)
 
 
 @intrinsic
 def add_lanes(typing: Any, lanes: Any) -> Any:
-    """One vector, the sum of all lanes."""
-    return _emits(
-        _ONE(lanes), lambda e: [reduce(lambda x, y: e.builder.fadd(x, y, flags=_FUSE), e.registers(0, LANES))]
-    )
+    """One register, the sum of all lanes."""
+    return _emits(_ONE(lanes), lambda e: [_add_up(e, LANES)])
 
 
 @intrinsic
-def prefetch(typing: Any, row: Any, column: Any) -> Any:
-    """Start fetching the cache line of row[column], to be written."""
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start fetching the cache line of array[index], to be written."""
 
     def emit(e: _Emitter) -> None:
-        address = e.builder.bitcast(e.vector_pointers()[0], cgutils.voidptr_t)
+        address = e.builder.bitcast(e.items(1, 0)[0], cgutils.voidptr_t)
         e.call("llvm.prefetch.p0", ir.VoidType(), address, _INT(1), _INT(3), _INT(1))
 
-    return _emits(types.none(row, column), emit)
+    return _emits(types.none(array, index), emit)
 
 
 @inline
