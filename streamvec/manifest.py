@@ -82,7 +82,7 @@ def digest(value: object) -> str:
 
 def checksum(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 def checksums(folder: Path, known: Mapping[Path, str] = {}) -> dict[str, str]:

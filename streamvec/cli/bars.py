@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Callable
 from datetime import timedelta
 
 from rich.console import Console, Group
@@ -14,10 +15,10 @@ from streamvec.events import Progress
 from streamvec.units import format_size
 
 _LABEL_STYLES = {"Warning": "bold yellow", "Error": "bold red"}
-_METRICS = {
+_METRICS: dict[str, Callable[[float], str]] = {
     "loss": "loss {:.3f}".format,
     "sparsity": "{:.1%} zeros".format,
-    "memory": lambda n: f"memory {format_size(n)}",
+    "memory": lambda size: f"memory {format_size(size)}",
 }
 
 

@@ -73,6 +73,7 @@ def _show_plan(out: Output, job: "Job") -> None:
                 "memory": plan.memory,
                 "budget": budget,
                 "hot_words": plan.hot,
+                "cold_slots": plan.spare,
                 "hot_share": plan.hot / plan.words,
                 "hot_token_share": plan.hot_tokens,
                 "disk": sum(disk.values()),

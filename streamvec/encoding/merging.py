@@ -50,7 +50,7 @@ def write_merge(work: Path, merge: Merge) -> None:
         merged, origins = Vocabulary.create(draft), _origins(draft).resize(0)
         while (done < sizes).any():
             until = np.minimum(done + _WINDOW, sizes)
-            windows = [part.read(start, stop) for part, start, stop in zip(parts, done, until, strict=True)]
+            windows = list(map(Vocabulary.read, parts, done.tolist(), until.tolist()))
             text = np.concatenate([window.text for window in windows])
             offsets = offsets_of(np.concatenate([np.diff(window.offsets) for window in windows]))
             distinct, places = kernels.text.sort_distinct(text, offsets[:-1], offsets[1:])

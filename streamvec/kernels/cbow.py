@@ -114,7 +114,8 @@ def train(p: Parameters, stream: Stream, negatives: IdTable) -> float:
     """Train on every position and return the summed loss. `negatives` has a row for each LANES positions."""
     width = p.rows.shape[1] // 2
     reach = SPAN + 1 + int(stream.before.max(initial=0)) + int(stream.after.max(initial=0))
-    span = _Span(*np.zeros((2, SPAN), np.uint32), aligned(SPAN), aligned(reach), aligned(reach, 2 * ALIGNMENT))
+    left, right = np.zeros((2, SPAN), np.uint32)
+    span = _Span(left, right, aligned(SPAN), aligned(reach), aligned(reach, 2 * ALIGNMENT))
     targets, live = deal(stream.words)
     steps, scores = np.hstack([targets, negatives]), Scores.for_negatives(negatives.shape[1], width)
     return _train(p, stream, steps, live, span, aligned(SPAN + 1, LANES * width), scores)

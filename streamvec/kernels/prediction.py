@@ -59,7 +59,8 @@ class Scores(NamedTuple):
 
     @staticmethod
     def for_negatives(negatives: int, width: int) -> "Scores":
-        return Scores(*aligned(2, padded((1 + negatives) * LANES)), aligned(negatives * width))
+        values, weights = aligned(2, padded((1 + negatives) * LANES))
+        return Scores(values, weights, aligned(negatives * width))
 
 
 def aligned(*shape: int) -> np.ndarray:

@@ -34,7 +34,7 @@ def _uniforms(key: int, counter: int) -> tuple[float, float]:
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     x ^= x >> np.uint64(31)
-    return np.uint32(x) * 2.0**-32, np.uint32(x >> np.uint64(32)) * 2.0**-32  # type: ignore[return-value]
+    return np.uint32(x) * 2.0**-32, np.uint32(x >> np.uint64(32)) * 2.0**-32
 
 
 @kernel

@@ -132,7 +132,8 @@ def sort_distinct(text: Bytes, starts: Longs, stops: Longs) -> tuple[Longs, Long
         order, merged, run = merged, order, 2 * run
 
     places, distinct = merged, 0
-    for word in order:
+    for i in range(size):
+        word = order[i]
         if distinct == 0 or precedes(order[distinct - 1], word):
             order[distinct] = word
             distinct += 1

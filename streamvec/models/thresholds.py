@@ -46,7 +46,7 @@ class Sparsifier:
         largest, rest = self._split(rows)
         bins = rest[rest > 0].view(np.int32) >> _DROPPED_BITS  # positive floats are in the order of their bits
         first = int(bins.min()) if len(bins) else 0
-        return len(rows), np.count_nonzero(largest > 0), first, np.bincount(bins - first)
+        return len(rows), int(np.count_nonzero(largest > 0)), first, np.bincount(bins - first)
 
     def __call__(self, rows: Array) -> Array:
         values = rows[:, : self.dim]

@@ -46,9 +46,9 @@ class Schedule(msgspec.Struct, frozen=True):
 class Resources(msgspec.Struct, frozen=True):
     workers: int
     memory: int
-    scratch: str | None
-    checkpoint_every: float | None
-    keep_snapshots: int | None
+    scratch: str | None = None
+    checkpoint_every: float | None = None
+    keep_snapshots: int | None = None
 
 
 class RunManifest(Manifest, frozen=True, kw_only=True):
@@ -61,7 +61,7 @@ class RunManifest(Manifest, frozen=True, kw_only=True):
     schedule: Schedule
     recipe: dict[str, Any]  # every constant that training uses, so that no later default changes the run
     resources: Resources
-    files: dict[str, str] = {}
+    files: dict[str, str] = msgspec.field(default_factory=dict)
 
     def share_done(self, position: Position) -> float:
         return (position.epoch + position.block / self.corpus.blocks) / self.schedule.epochs

@@ -1,16 +1,16 @@
-"""The round loop: plan, gather, train, finish, scatter. When every row is hot, gather and scatter have nothing to do."""
+"""The round loop: plan, gather, train, finish, scatter. When every row is hot, gather and scatter are empty."""
 
 import math
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from streamvec.arrays import Array
-from streamvec.atomic import sync
 from streamvec.errors import TimeLimitReached
 from streamvec.events import Listener, Notice
 from streamvec.run.checkpoints import Checkpoint, Position, write_checkpoint
@@ -59,43 +59,36 @@ class Engine:
         meter = Meter(self.run, self.pool.pids, self.progress, self.position, self.seconds)
         every = self.run.manifest.resources.checkpoint_every
         due = time.monotonic() + (every or _CHECKPOINT_SECONDS)
-        with deferred_signals() as signals:
-            for round in self._rounds():
-                meter.record(round.end, *self._train_round(round))
+        with deferred_signals() as signals, ThreadPoolExecutor(1) as background:
+            upcoming = self._plan(self.position)
+            while round := upcoming:
+                # The next round is planned early, so that the disk fetches its rows while this one trains.
+                upcoming = self._plan(round.end)
+                working = self._gather(round)
+                request = background.submit(self._request, upcoming)
+                loss, positions = self._train(round, working)
+                sparsity = self._finish(round, working)
+                self._scatter(working)
+                request.result()
+
                 self.position = round.end
+                meter.record(self.position, loss, positions, len(round.cold), sparsity)
                 if self.position.block == 0:
                     self.snapshot()
-                finished = self.position.epoch == self.run.manifest.schedule.epochs
-                stopping = not finished and (bool(signals) or deadline.left <= 0)
-                if finished or stopping or time.monotonic() >= due:
-                    began = time.monotonic()
-                    self.checkpoint(meter.seconds)
-                    took = time.monotonic() - began
+                if not upcoming or signals or deadline.left <= 0 or time.monotonic() >= due:
+                    took = self._checkpoint(meter)
                     due = time.monotonic() + (every or max(_CHECKPOINT_SECONDS, _CHECKPOINT_SPACING * took))
-                if stopping:
-                    saved = f"Saved a checkpoint at {self.run.progress:.1%}. Continue with --resume."
-                    if not signals:
-                        raise TimeLimitReached(f"Stopped at the time limit. {saved}")
-                    self.progress(Notice(saved))
-                    break
+                    if upcoming and (signals or deadline.left <= 0):
+                        saved = f"Saved a checkpoint at {self.run.progress:.1%}. Continue with --resume."
+                        if not signals:
+                            raise TimeLimitReached(f"Stopped at the time limit. {saved}")
+                        self.progress(Notice(saved))
+                        break
 
-    def _rounds(self) -> Iterator[Round]:
-        """Each round is planned one early, so that the disk fetches its rows while the one before trains."""
-        plan = partial(plan_round, text=self.text, plan=self.job.plan, sampled=self.sampled, pool=self.pool)
-        epochs = self.run.manifest.schedule.epochs
-        upcoming = plan(self.position) if self.position.epoch < epochs else None
-        with ThreadPoolExecutor(1) as background:
-            while round := upcoming:
-                upcoming = plan(round.end) if round.end.epoch < epochs else None
-                if self.rows.cold:
-                    self.filled = self.working.gather(
-                        round, self.rows.cold, self.recipe, self.job.frequencies, self.pool
-                    )
-                else:
-                    self.filled = self.working
-                request = background.submit(self._request, upcoming)
-                yield round
-                request.result()
+    def _plan(self, start: Position) -> Round | None:
+        if start.epoch == self.run.manifest.schedule.epochs:
+            return None
+        return plan_round(start, self.text, self.job.plan, self.sampled, self.pool)
 
     def _request(self, round: Round | None) -> None:
         if round:
@@ -103,31 +96,42 @@ class Engine:
             if self.rows.cold:
                 self.rows.cold.request(round.cold - self.working.hot)
 
-    def _train_round(self, round: Round) -> tuple[float, int, float]:
-        """Return the summed loss, the number of positions, and the sparsity."""
-        share_done, epoch = self.run.manifest.share_done, round.start.epoch
-        jobs = (
-            (self.recipe, self.state, self.text, epoch, round.blocks[first:last], progress)
-            for first, last in round.slices(self.pool.size)
-            for progress in [share_done(Position(epoch, round.start.block + (first + last) // 2))]
-        )
-        loss, positions = map(sum, zip(*self.pool.map(self.filled.train, jobs), strict=True))
-        guessing = (1 + self.recipe.negatives) * math.log(2)
-        if not loss <= 2 * guessing * positions:
-            raise DivergedError
-        sample = self.filled.rows[self.filled.slots_of(self.sampled)]
-        self.state, sparsity = self.recipe.finish(sample, self.state, share_done(round.end))
-        if self.rows.cold:
-            self.filled.scatter(self.rows.cold, self.pool)
-        return loss, positions, sparsity
+    def _gather(self, round: Round) -> WorkingSet:
+        if self.rows.cold is None:
+            return self.working
+        return self.working.gather(round, self.rows.cold, self.recipe, self.job.frequencies, self.pool)
 
-    def checkpoint(self, seconds: float) -> None:
-        def fill(table: Table) -> dict[Any, str]:
+    def _train(self, round: Round, working: WorkingSet) -> tuple[float, int]:
+        """Return the summed loss and the number of positions."""
+        epoch, jobs = round.start.epoch, []
+        for first, last in round.slices(self.pool.size):
+            progress = self.run.manifest.share_done(Position(epoch, round.start.block + (first + last) // 2))
+            jobs.append((self.recipe, self.state, self.text, epoch, round.blocks[first:last], progress))
+        loss, positions = map(sum, zip(*self.pool.map(working.train, jobs), strict=True))
+        coin_tossing = (1 + self.recipe.negatives) * math.log(2) * positions
+        if not loss <= 2 * coin_tossing:
+            raise DivergedError
+        return loss, positions
+
+    def _finish(self, round: Round, working: WorkingSet) -> float:
+        sample = working.rows[working.slots_of(self.sampled)]
+        self.state, sparsity = self.recipe.finish(sample, self.state, self.run.manifest.share_done(round.end))
+        return sparsity
+
+    def _scatter(self, working: WorkingSet) -> None:
+        if self.rows.cold:
+            working.scatter(self.rows.cold, self.pool)
+
+    def _checkpoint(self, meter: Meter) -> float:
+        """Return the seconds that it took."""
+
+        def fill(table: Table) -> dict[Path, str]:
             return dict(self.pool.map(self.rows.save_chunk, ((*chunk, table) for chunk in table.chunks())))
 
-        sync(self.run.metrics_path)
-        metrics_bytes = self.run.metrics_path.stat().st_size
-        write_checkpoint(self.run.checkpoints, self.rows.shape, fill, self.state, self.position, seconds, metrics_bytes)
+        began = meter.seconds
+        write_checkpoint(self.run.checkpoints, self.rows.shape, fill, self.state, self.position, began, meter.sync())
+        meter.write_line(checkpoint_seconds=(took := meter.seconds - began))
+        return took
 
     def snapshot(self) -> None:
         epoch, series = self.position.epoch, self.run.snapshots

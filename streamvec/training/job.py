@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 
 from streamvec import manifest, system
 from streamvec.corpus.corpus import Corpus
-from streamvec.errors import SettingError, StreamvecError, require, require_number, require_whole
+from streamvec.errors import SettingError, StreamvecError, explained, require, require_number, require_whole
 from streamvec.models.base import Model, Recipe
 from streamvec.models.frequencies import Frequencies
 from streamvec.models.registry import DEFAULT_MODEL, model_named, read_recipe
@@ -37,7 +38,7 @@ class Request:
         """Sort keyword arguments into their groups. Those that are None were left out."""
         require(not (resume and force), "--resume continues a run and --force replaces it. Give only one of them.")
         if isinstance(model, Model):
-            model, given = model.NAME, asdict(model) | given
+            given, model = asdict(model) | given, model.NAME
         require(model is None or isinstance(model, str), f"The model must be such as SparseCBOW(), not {model!r}.")
         given = {name: _plain(value) for name, value in given.items() if value is not None}
         schedule = {name: given.pop(name) for name in Schedule.__struct_fields__ if name in given}
@@ -48,6 +49,10 @@ class Request:
         require_number("--lr", schedule.get("lr", 1))
         for name in ("workers", "keep_snapshots"):
             require_whole(_flag(name), resources.get(name, 1))
+        if "scratch" in resources:
+            with explained(f"use --scratch {resources['scratch']}"):
+                os.makedirs(resources["scratch"], exist_ok=True)
+                tempfile.TemporaryFile(dir=resources["scratch"]).close()
         readers: dict[str, Any] = {
             "memory": memory_budget,
             "checkpoint_every": lambda value: parse_duration("--checkpoint-every", value),
@@ -123,7 +128,7 @@ def prepare(corpus: Corpus, output: Path, request: Request) -> Job:
         if "workers" in request.resources or workers is None:
             raise
         plan = make_plan(recipe, frequencies, facts.blocks, None, budget)  # the recorded workers no longer fit
-    resources = dict.fromkeys(Resources.__struct_fields__) | wanted | {"workers": plan.workers, "memory": budget}
+    resources: dict[str, Any] = wanted | {"workers": plan.workers, "memory": budget}
     settings = RunManifest(
         corpus=facts,
         words=plan.words,

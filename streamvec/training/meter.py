@@ -5,6 +5,7 @@ import time
 import msgspec
 
 from streamvec import system
+from streamvec.atomic import sync
 from streamvec.events import Listener, Progress
 from streamvec.run.checkpoints import Position
 from streamvec.run.run import Run
@@ -18,9 +19,10 @@ class Meter:
         self._run, self._pids, self._listener = run, pids, listener
         self._began = time.monotonic() - seconds
         self._total = run.manifest.corpus.tokens * run.manifest.schedule.epochs
-        self._line_seconds, self._line_done = seconds, self._words_done(position)
-        self._loss, self._positions, self._memory = 0.0, 0, system.memory_used(pids)
-        listener(Progress("training", self._line_done, self._total, "words"))
+        self._done = self._words_done(position)
+        self._metrics: dict[str, float] = {"memory": system.memory_used(pids)}
+        self._start_line()
+        listener(Progress("training", self._done, self._total, "words"))
 
     @property
     def seconds(self) -> float:
@@ -29,15 +31,35 @@ class Meter:
     def _words_done(self, position: Position) -> int:
         return round(self._run.manifest.share_done(position) * self._total)
 
-    def record(self, position: Position, loss: float, positions: int, sparsity: float) -> None:
-        self._loss, self._positions = self._loss + loss, self._positions + positions
-        done, elapsed = self._words_done(position), self.seconds - self._line_seconds
-        metrics = {"loss": self._loss / max(self._positions, 1), "sparsity": sparsity, "memory": self._memory}
-        if position.block == 0 or (elapsed >= _LINE_SECONDS and done - self._line_done >= self._total / _LINES):
-            metrics["memory"] = self._memory = system.memory_used(self._pids)
-            rate = round((done - self._line_done) / elapsed)
-            line = {"progress": done / self._total, "seconds": round(self.seconds, 3), "words_per_second": rate}
-            with self._run.metrics_path.open("ab") as file:
-                file.write(msgspec.json.encode(line | metrics) + b"\n")
-            self._line_seconds, self._line_done, self._loss, self._positions = self.seconds, done, 0.0, 0
-        self._listener(Progress("training", done, self._total, "words", metrics))
+    def _start_line(self) -> None:
+        self._line_began, self._line_done = self.seconds, self._done
+        self._loss, self._positions, self._cold_rows = 0.0, 0, 0
+
+    def record(self, position: Position, loss: float, positions: int, cold_rows: int, sparsity: float) -> None:
+        self._done = self._words_done(position)
+        self._loss += loss
+        self._positions += positions
+        self._cold_rows += cold_rows
+        self._metrics |= {"loss": self._loss / max(self._positions, 1), "sparsity": sparsity}
+        due = self.seconds - self._line_began >= _LINE_SECONDS and self._done - self._line_done >= self._total / _LINES
+        if due or position.block == 0:
+            self.write_line()
+        self._listener(Progress("training", self._done, self._total, "words", dict(self._metrics)))
+
+    def write_line(self, **extra: float) -> None:
+        self._metrics["memory"] = system.memory_used(self._pids)
+        line = {
+            "progress": self._done / self._total,
+            "seconds": round(self.seconds, 3),
+            "words_per_second": round((self._done - self._line_done) / (self.seconds - self._line_began)),
+            "positions": self._positions,
+            "cold_rows": self._cold_rows,
+        }
+        with self._run.metrics_path.open("ab") as file:
+            file.write(msgspec.json.encode(line | self._metrics | extra) + b"\n")
+        self._start_line()
+
+    def sync(self) -> int:
+        """Make the lines so far durable, and return their size."""
+        sync(self._run.metrics_path)
+        return self._run.metrics_path.stat().st_size

@@ -38,7 +38,7 @@ def plan_round(start: Position, text: Text, plan: Plan, sampled: Array, pool: Po
     total = text.shards.blocks
     places = np.arange(start.block, min(start.block + plan.round_blocks, total))
     blocks = shuffled(places, total, text.seed, start.epoch)
-    cold = occurrences = np.empty(0, np.uint32)
+    cold, occurrences = np.empty(0, np.uint32), np.empty(0, np.int64)
     if plan.spare:
         jobs = ((start.epoch, blocks[first:last], plan.hot) for first, last in spans(len(blocks), 2 * _LONGEST_SLICE))
         always = sampled[sampled >= plan.hot]

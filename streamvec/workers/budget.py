@@ -28,6 +28,6 @@ def fit_workers(workers: int | None, memory: int, need: Callable[[int], int]) ->
     if need(workers) > memory:
         fewer = ", or use fewer --workers" if workers > 1 else ""
         raise SettingError(
-            f"A budget of {format_size(memory)} is too small. Give --memory {format_size(need(workers))} or more{fewer}."
+            f"{format_size(memory)} of memory is too little. Give --memory {format_size(need(workers))} or more{fewer}."
         )
     return workers

@@ -1,0 +1,114 @@
+import json
+import os
+import pty
+import subprocess
+from contextlib import suppress
+
+import pytest
+from support import cli, command, topic_lines
+
+import streamvec
+
+
+def in_terminal(*arguments, **env):
+    ours, theirs = pty.openpty()
+    environment = os.environ | {"TERM": "xterm", "COLUMNS": "80"} | env
+    with subprocess.Popen(command(*arguments), stdout=theirs, stderr=theirs, env=environment):
+        os.close(theirs)
+        screen = b""
+        with suppress(OSError):
+            while chunk := os.read(ours, 4096):
+                screen += chunk
+    os.close(ours)
+    return screen.decode()
+
+
+def test_the_four_commands(tmp_path):
+    (tmp_path / "text.txt").write_text("\n".join(topic_lines()))
+    assert "48,000 tokens" in cli("encode", "text.txt", "-o", "corpus", cwd=tmp_path).stdout
+    assert "90.0% zeros" in cli("train", "corpus", "-o", "run", "--resume", "--sample", 0, cwd=tmp_path).stdout
+    assert "160 words" in cli("export", "run", "-o", "wiki.lmdb", cwd=tmp_path).stdout
+    lines = cli("similar", "wiki.lmdb", "T2W0", cwd=tmp_path).stdout.splitlines()
+    assert [line[:2] for line in lines] == ["t2"] * 10
+
+
+def test_vocab(topics):
+    entries = list(topics.vocab())
+    assert cli("vocab", topics.path, "--top", 2).stdout == "".join(f"{w}\t{n}\n" for w, n in entries[:2])
+    results = json.loads(cli("vocab", topics.path, "--min-count", 300, "--json").stdout)["results"]
+    assert results == [{"word": word, "count": count} for word, count in entries if count >= 300]
+
+
+def test_a_closed_pipe_is_no_error(wide):
+    with subprocess.Popen(command("vocab", wide.path), stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
+def test_lookup_and_similar_as_json(topics_store):
+    store = streamvec.open(topics_store)
+    result = cli("lookup", topics_store, "T1W1", "nothing", "--json", status=1)
+    vector = store["t1w1"]
+    assert json.loads(result.stdout)["results"] == [
+        {"word": "T1W1", "matched": "t1w1", "indices": vector.indices.tolist(), "values": vector.values.tolist()},
+        {"word": "nothing", "matched": None, "indices": None, "values": None},
+    ]
+    assert "'nothing'" in result.stderr
+    results = json.loads(cli("similar", topics_store, "t1w1", "--negative", "t2w1", "-k", 3, "--json").stdout)[
+        "results"
+    ]
+    assert [(each["word"], each["score"]) for each in results] == store.similar("t1w1", 3, negative="t2w1")
+
+
+def test_info_and_verify(topics, topics_run, topics_store):
+    expected = {
+        topics.path: {"kind": "corpus", "tokens": 48_000},
+        topics_run.path: {"kind": "run", "progress": 1},
+        topics_store: {"kind": "store", "dim": 32, "sparsity": pytest.approx(0.75, abs=0.01)},
+    }
+    for path, facts in expected.items():
+        found = json.loads(cli("info", path, "--json").stdout)
+        assert found == found | facts | {"format_version": 1, "words": 160}
+        assert f"kind\t{facts['kind']}" in cli("info", path).stdout
+        assert "intact" in cli("verify", path).stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ("similar vectors.lmdb nothing", 1, "'nothing' is not in the vocabulary"),
+        ("similar vectors.lmdb t1w1 -k -1", 2, "-k must be"),
+        ("similar run t1w1", 1, "streamvec export"),
+        ("similar text.txt t1w1", 1, "not a streamvec store"),
+        ("info missing", 1, "No such file"),
+        ("encode missing -o out", 1, "Cannot read missing"),
+        ("train run -o out", 1, "is a run, but a corpus is needed"),
+        ("train text.txt -o out", 1, "not a streamvec corpus"),
+        ("train corpus -o out --sparsity 1", 2, "--sparsity must be"),
+        ("train corpus -o out --model glove", 2, "--model must be one of"),
+        ("build text.txt -o out --dim 0", 2, "--dim must be"),
+    ],
+)
+def test_an_expected_error_is_one_line(topics_store, arguments, status, message):
+    result = cli(*arguments.split(), cwd=topics_store.parent, status=status)
+    assert result.stdout == ""
+    [line] = result.stderr.splitlines()
+    assert message in line
+    assert not (topics_store.parent / "out").exists()
+
+
+def test_a_terminal_gets_a_live_bar_and_words_stay_text(tmp_path):
+    (tmp_path / "text.txt").write_text("plain [red] \x1b[31mloud :smile: <script>\n" * 9)
+    build = ("build", tmp_path / "text.txt", "-o", tmp_path, "--tokenizer", "whitespace", "--sample", 0)
+    screen = in_terminal(*build)
+    assert all(part in screen for part in ("training", "━", "exporting"))
+    for arguments in (("similar", tmp_path / "vectors.lmdb", "plain"), ("vocab", tmp_path / "corpus")):
+        screen = in_terminal(*arguments, NO_COLOR="1")
+        assert all(word in screen for word in ("[red]", "\\x1b[31mloud", ":smile:", "<script>"))
+        assert "\x1b[3" not in screen
+    assert in_terminal(*build, "--quiet") == ""
+
+
+def test_version():
+    assert cli("--version").stdout == f"streamvec {streamvec.__version__}\n"

@@ -1,0 +1,65 @@
+import itertools
+import os
+import random
+import time
+
+import pytest
+from support import cli, decoded_lines, encode_lines, files_of, start, topic_lines, wait_until, zipf_text
+
+import streamvec
+from streamvec.encoding import cutting, encode, sources
+
+
+@pytest.fixture
+def texts(tmp_path, monkeypatch):
+    """Three files of a few pieces each."""
+    monkeypatch.setattr(cutting, "PIECE_BYTES", 3000)
+    monkeypatch.setattr(sources, "_CHUNK", 500)
+    monkeypatch.setattr(encode, "SHARD", 4096)
+    (folder := tmp_path / "texts").mkdir()
+    for number in range(3):
+        (folder / str(number)).write_text("\n".join(topic_lines(450)[number::3]))
+    return folder
+
+
+def test_stopping_after_every_step_gives_the_same_corpus_and_skips_finished_files(tmp_path, texts, monkeypatch):
+    expected, read = files_of(streamvec.encode(texts, tmp_path / "whole", workers=1)), []
+    monkeypatch.setattr(cutting, "read_text", lambda source: read.append(source) or sources.read_text(source))
+    for attempts in itertools.count(1):
+        assert attempts < 30
+        read.clear()
+        try:
+            corpus = streamvec.encode(texts, tmp_path / "corpus", workers=1, time_limit=1e-9)
+            break
+        except streamvec.TimeLimitReached:
+            assert not (tmp_path / "corpus").exists()
+    assert attempts > 12
+    assert read == []
+    assert files_of(corpus) == expected
+    assert sorted(os.listdir(tmp_path)) == ["corpus", "texts", "whole"]
+
+
+def test_work_on_text_that_has_changed_is_not_reused(tmp_path, texts):
+    for _ in range(6):
+        with pytest.raises(streamvec.TimeLimitReached):
+            streamvec.encode(texts, tmp_path / "corpus", workers=1, time_limit=1e-9)
+    (texts / "0").write_text("changed words")
+    assert decoded_lines(streamvec.encode(texts, tmp_path / "corpus", workers=1))[0] == ["changed", "words"]
+
+
+def test_kills_leave_the_old_corpus_or_the_whole_new_one(tmp_path):
+    text = zipf_text(tmp_path / "big.txt", 2_500_000, 100_000)
+    old, new = (
+        files_of(encode_lines(["a b"], tmp_path)),
+        files_of(streamvec.encode(text, tmp_path / "whole", workers=1)),
+    )
+    arguments, work = ("encode", text, "-o", tmp_path / "corpus", "--force", "--workers", 2), tmp_path / ".corpus.work"
+    chance = random.Random(1)
+    for sign in ("0*", ".merge-*", ".ranks-*", "corpus-*/shards/.*", "corpus-*/manifest.json"):
+        with start(*arguments) as process:
+            wait_until(lambda: any(work.glob(sign)) or process.poll() is not None)  # noqa: B023
+            time.sleep(chance.uniform(0, 0.01))
+            process.kill()
+        assert files_of(tmp_path / "corpus") in (old, new)
+    cli(*arguments)
+    assert files_of(tmp_path / "corpus") == new

@@ -1,0 +1,45 @@
+import numpy as np
+
+from streamvec.kernels.sampling import Noise, draw_negatives, fill_alias_table, subsample
+
+END = 2**32 - 1
+ALL = np.ones(1, np.float32)
+
+
+def test_windows_stay_inside_lines_and_blocks():
+    blocks = np.array([[1, 2, 99, 3, END, 4, END, 99, 5, END, 6, 7], [8, 9, *[END] * 10]], np.uint32)
+    stream = subsample(blocks, np.array([1, 2]), ALL, 50, 10**6, END)
+    assert stream.words.tolist() == [1, 2, 3, 6, 7, 8, 9]  # not the unknown word, nor words left alone
+    assert stream.before.tolist() == [0, 1, 2, 0, 1, 0, 1]
+    assert stream.after.tolist() == [2, 1, 0, 1, 0, 1, 0]
+
+
+def test_tokens_and_radii_have_their_chances():
+    blocks = np.tile(np.arange(4, dtype=np.uint32), (1, 50_000))
+    stream = subsample(blocks, np.array([7]), np.array([0.1, 0.6, 1], np.float32), 4, 5, END)
+    np.testing.assert_allclose(np.bincount(stream.words) / 50_000, [0.1, 0.6, 1, 1], atol=0.01)
+    np.testing.assert_allclose(np.bincount(stream.after) / len(stream.after), [0, *[0.2] * 5], atol=0.01)
+    assert (stream.before == stream.after)[5:-5].all()
+
+
+def test_a_block_depends_on_its_key_alone():
+    blocks, keep = np.zeros((2, 100), np.uint32) + np.arange(100, dtype=np.uint32), np.full(100, 0.5, np.float32)
+    both = subsample(blocks, np.array([1, 2]), keep, 100, 5, END)
+    first, second = (subsample(blocks[:1], np.array([key]), keep, 100, 5, END) for key in (1, 2))
+    assert both.words.tolist() == first.words.tolist() + second.words.tolist()
+    assert first.words.tolist() != second.words.tolist()
+
+
+def shares(weights, cold):
+    noise = Noise(np.empty(len(weights), np.float32), np.empty(len(weights), np.uint32), np.cumsum(cold, dtype=float))
+    fill_alias_table(np.array(weights, float), noise.chance, noise.alias)
+    drawn = draw_negatives(noise, 3, 10, 40_000)
+    return np.bincount(drawn.ravel(), minlength=len(weights) - 1 + len(cold)) / drawn.size
+
+
+def test_the_cold_bucket_is_shared_among_the_rounds_cold_words():
+    np.testing.assert_allclose(shares([50, 20, 9, 1, 20], [3, 0, 1]), [0.5, 0.2, 0.09, 0.01, 0.15, 0, 0.05], atol=0.003)
+
+
+def test_a_round_without_cold_tokens_draws_hot_words():
+    np.testing.assert_allclose(shares([3, 1, 4], [0, 0]), [0.75, 0.25, 0, 0], atol=0.003)

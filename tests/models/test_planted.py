@@ -1,0 +1,48 @@
+"""One suite of planted patterns for every model."""
+
+import itertools
+
+import numpy as np
+import pytest
+from support import FORMS, THINGS, TOPIC_WORDS, analogy_lines, encode_lines, snapshot_matrix
+
+import streamvec
+
+SPARSE = [streamvec.SparseCBOW(dim=40, window=4, sparsity=0.8)]
+MODELS = SPARSE
+
+
+def trained(corpus, folder, model, workers=1):
+    run = streamvec.train(corpus, folder / "run", model, epochs=8, sample=0, workers=workers)
+    return streamvec.open(streamvec.export(run, folder / "store"))
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_neighbours_share_a_topic(topics, tmp_path, model, workers):
+    store = trained(topics, tmp_path, model, workers)
+    agree = [near[:2] == word[:2] for word in store for near, _ in store.similar(word, TOPIC_WORDS - 1)]
+    assert np.mean(agree) > 0.98
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_analogies(tmp_path, model):
+    store, right = trained(encode_lines(analogy_lines(), tmp_path), tmp_path, model), []
+    for (a, b), (p, q) in itertools.product(itertools.pairwise(range(THINGS)), itertools.permutations(range(FORMS), 2)):
+        [(answer, _)] = store.similar([f"x{a}y{q}", f"x{b}y{p}"], 1, negative=f"x{a}y{p}")
+        right.append(answer == f"x{b}y{q}")
+    assert np.mean(right) > 0.9
+
+
+@pytest.mark.parametrize("model", SPARSE, ids=repr)
+def test_the_target_sparsity_is_met_with_no_empty_vector(wide, tmp_path, model):
+    matrix = snapshot_matrix(streamvec.train(wide, tmp_path / "run", model, epochs=1, min_count=2, workers=1))
+    assert (matrix == 0).mean() == pytest.approx(model.sparsity, abs=0.002)
+    assert matrix.any(axis=1).all()
+
+
+def test_a_dimension_stands_for_one_topic(topics_store):
+    store = streamvec.open(topics_store)
+    tops = [store.top_words(dim, 5) for dim in range(store.dim)]
+    assert np.mean([len({word[:2] for word, _ in top}) == 1 for top in tops]) > 0.7
+    assert all((vector.values > 0).all() for vector in store.values())

@@ -1,0 +1,130 @@
+"""Texts with planted structure, and ways to run streamvec as a user does."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+import zarr
+from scipy.sparse import csr_array
+
+import streamvec
+
+ROOT = Path(__file__).resolve().parent.parent
+SHARED = ROOT.parent / "shared"
+TOPICS, TOPIC_WORDS = 8, 20
+THINGS, FORMS = 12, 4
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="measures or limits processes as only Linux can")
+
+
+def topic_lines(lines=4000):
+    """Each line keeps to one topic. The word t3w7 belongs to topic 3."""
+    random = np.random.default_rng(0)
+    return [
+        " ".join(f"t{t}w{w}" for w in random.integers(TOPIC_WORDS, size=12))
+        for t in random.integers(TOPICS, size=lines)
+    ]
+
+
+def analogy_lines(lines=24_000):
+    """The word x3y1 stands among signs of thing 3 and signs of form 1, so x3y1 - x3y2 + x5y2 should be x5y1."""
+    random = np.random.default_rng(0)
+    result = []
+    for thing, form in zip(random.integers(THINGS, size=lines), random.integers(FORMS, size=lines), strict=True):
+        signs = [f"thing{thing}s{s}" for s in random.integers(5, size=2)]
+        signs += [f"form{form}s{s}" for s in random.integers(5, size=2)]
+        result.append(" ".join(random.permutation([*signs, f"x{thing}y{form}"])))
+    return result
+
+
+def encode_lines(lines, folder, **options):
+    folder.mkdir(exist_ok=True)
+    (folder / "text.txt").write_text("\n".join(lines), encoding="utf-8")
+    return streamvec.encode(folder / "text.txt", folder / "corpus", **{"workers": 1} | options)
+
+
+def zipf_text(path, tokens, words):
+    with path.open("wb") as file:
+        command = [sys.executable, ROOT / "tools" / "zipf", f"--tokens={tokens}", f"--words={words}"]
+        subprocess.run(command, stdout=file, check=True)
+    return path
+
+
+def decoded_lines(corpus):
+    """Read with NumPy alone, as docs/formats.md describes."""
+    words = [word for word, _ in corpus.vocab()] + ["\n"]
+    ids = np.concatenate([np.load(path, mmap_mode="r") for path in sorted((corpus.path / "shards").iterdir())])
+    lines = " ".join(words[min(i, len(words) - 1)] for i in ids.tolist()).split("\n")
+    assert lines.pop() == ""
+    return [line.strip(" ").split(" ") for line in lines]
+
+
+def snapshot_matrix(run, epoch=None):
+    """Read with plain zarr."""
+    group = zarr.open_group(streamvec.Run(run).snapshot(epoch).folder, mode="r")
+    return csr_array(tuple(group[name][:] for name in ("data", "indices", "indptr")), group.attrs["shape"]).toarray()
+
+
+def last_checkpoint(run):
+    return max((Path(run) / "checkpoints").glob("[0-9]*"), key=lambda path: int(path.name))
+
+
+def final_bits(run):
+    rows = zarr.open_array(last_checkpoint(run) / "rows", mode="r")[:]
+    return hash(rows.tobytes()), hash(snapshot_matrix(run).tobytes())
+
+
+def files_of(folder, ignoring=("origin.json",)):
+    files = (path for path in Path(folder).rglob("*") if path.is_file() and path.name not in ignoring)
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def flip_byte(path, at=None):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2 if at is None else at] ^= 1
+    path.write_bytes(content)
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "streamvec", *map(str, arguments)]
+
+
+def cli(*arguments, status=0, env=None, **options):
+    result = subprocess.run(
+        command(*arguments), capture_output=True, text=True, env=os.environ | (env or {}), timeout=300, **options
+    )
+    assert result.returncode == status, result.stderr
+    assert "Traceback" not in result.stderr
+    return result
+
+
+def start(*arguments, **options):
+    return psutil.Popen(command(*arguments), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, **options)
+
+
+def python(code, *arguments, env=None):
+    result = subprocess.run(
+        [sys.executable, "-c", code, *map(str, arguments)], capture_output=True, text=True, env=os.environ | (env or {})
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def wait_until(condition, seconds=120):
+    end = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < end, "waited in vain"
+        time.sleep(0.001)
+
+
+def least_memory(corpus, model, **options):
+    """The budget that the refusal names, which leaves a large vocabulary out of core."""
+    with pytest.raises(streamvec.SettingError) as refusal:
+        streamvec.train(corpus, corpus.path.with_name("unused"), model, memory="1M", **options)
+    return re.search(r"--memory (\w+)", str(refusal.value))[1]

@@ -1,0 +1,104 @@
+import json
+import time
+from contextlib import suppress
+
+import numpy as np
+import psutil
+import pytest
+from support import (
+    cli,
+    encode_lines,
+    files_of,
+    final_bits,
+    least_memory,
+    linux_only,
+    snapshot_matrix,
+    start,
+    zipf_text,
+)
+
+import streamvec
+from streamvec import SparseCBOW
+
+MODEL = SparseCBOW(dim=32, sparsity=0.75, window=5)
+
+
+def peak_memory(*arguments):
+    peak = 0
+    with start(*arguments) as process:
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(peak, sum(p.memory_full_info().pss for p in (process, *process.children(recursive=True))))
+            time.sleep(0.03)
+        assert process.returncode == 0, process.stderr.read()
+    return peak / 2**20
+
+
+@linux_only
+def test_parameters_far_larger_than_the_budget(tmp_path, topics_run):
+    text, corpus, run = zipf_text(tmp_path / "text.txt", 1_500_000, 300_000), tmp_path / "corpus", tmp_path / "run"
+    assert 50 < peak_memory("encode", text, "-o", corpus, "--memory", "340M") < 340
+    train = ("train", corpus, "-o", run, "--min-count", 1, "--epochs", 1, "--workers", 2, "--memory", "340M")
+    plan = json.loads(cli(*train, "--dry-run", "--json").stdout)
+    assert plan["parameter_bytes"] > 2 * plan["budget"] >= 2 * plan["memory"]
+    assert not run.exists()
+    assert 50 < peak_memory(*train) < 340
+    assert 50 < peak_memory("export", run, "-o", tmp_path / "store", "--memory", "256M") < 256
+    assert len(streamvec.open(tmp_path / "store")) == 300_000
+
+
+@pytest.mark.parametrize("arguments", [("encode", "text.txt"), ("train", "corpus"), ("export", "run")])
+def test_too_small_a_budget_is_refused_with_one_that_works(topics_run, tmp_path, arguments):
+    job = (arguments[0], topics_run.path.with_name(arguments[1]), "-o", tmp_path / "out")
+    refusal = cli(*job, "--memory", "20M", status=2).stderr
+    assert not list(tmp_path.iterdir())
+    cli(*job, "--memory", refusal.split("--memory ")[1].split()[0])
+
+
+def test_cold_words_learn_as_hot_ones_do(tmp_path):
+    """Each line has a topic's common words and its rare ones, and most rare ones are cold."""
+    random = np.random.default_rng(0)
+    lines = [
+        " ".join(
+            [*(f"t{t}c{w}" for w in random.integers(10, size=6)), *(f"t{t}r{w}" for w in random.integers(4000, size=6))]
+        )
+        for t in random.integers(8, size=50_000)
+    ]
+    corpus, job = encode_lines(lines, tmp_path), {"min_count": 1, "sample": 0, "epochs": 2, "workers": 2}
+    (scratch := tmp_path / "scratch").mkdir()
+    used = []
+    run = streamvec.train(
+        corpus,
+        tmp_path / "run",
+        MODEL,
+        memory=least_memory(corpus, MODEL, **job),
+        scratch=scratch,
+        progress=lambda event: used.extend(scratch.iterdir()),
+        **job,
+    )
+    assert used
+    assert not list(scratch.iterdir())
+    topic, vectors = np.array([int(word[1]) for word, _ in corpus.vocab()]), snapshot_matrix(run)
+    centres = np.array([vectors[:10_000][topic[:10_000] == t].mean(axis=0) for t in range(8)])
+    right = (vectors @ (centres / np.linalg.norm(centres, axis=1, keepdims=True)).T).argmax(axis=1) == topic
+    assert right[-15_000:].mean() > 0.97
+
+
+def test_the_budget_may_change_on_resuming(wide, tmp_path):
+    job = {"min_count": 1, "epochs": 1, "workers": 1, "resume": True}
+    for memory in ("1G", least_memory(wide, MODEL, **job), "1G"):
+        with pytest.raises(streamvec.TimeLimitReached):
+            streamvec.train(wide, tmp_path, MODEL, memory=memory, time_limit=1e-9, **job)
+    assert snapshot_matrix(streamvec.train(wide, tmp_path, workers=2, resume=True)).any(axis=1).all()
+
+
+def test_the_portable_paths_give_the_same_results(wide, tmp_path):
+    memory = least_memory(wide, MODEL, min_count=1, workers=1)
+    for portable in "01":
+        env, folder = {"STREAMVEC_PORTABLE": portable}, tmp_path / portable
+        build = ("build", wide.path.with_name("text.txt"), "-o", folder, "--dim", 32, "--epochs", 1, "--min-count", 1)
+        cli(*build, "--workers", 2, env=env)
+        train = ("train", folder / "corpus", "-o", folder / "run", *build[4:], "--window", 5, "--force")
+        cli(*train, "--workers", 1, "--memory", memory, env=env)
+    assert files_of(tmp_path / "1" / "corpus") == files_of(wide)
+    assert final_bits(tmp_path / "0" / "run") == final_bits(tmp_path / "1" / "run")

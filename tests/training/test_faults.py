@@ -1,0 +1,168 @@
+import os
+import random
+import resource
+import shutil
+import signal
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+from support import cli, final_bits, flip_byte, last_checkpoint, least_memory, linux_only, python, start, wait_until
+
+import streamvec
+from streamvec import Notice, SparseCBOW, TimeLimitReached
+
+MODEL = SparseCBOW(dim=32)
+JOB = {"min_count": 1, "epochs": 2, "sample": 1e-3, "workers": 1}
+FLAGS = ("--dim", 32, "--min-count", 1, "--epochs", 2, "--sample", 1e-3, "--resume")
+
+
+@pytest.fixture(scope="module", params=["in memory", "out of core"])
+def unbroken(request, wide, tmp_path_factory):
+    """A budget, and what one worker gives in it when nothing goes wrong."""
+    memory = "1G" if request.param == "in memory" else least_memory(wide, MODEL, **JOB)
+    return memory, final_bits(streamvec.train(wide, tmp_path_factory.mktemp("run"), MODEL, memory=memory, **JOB))
+
+
+def advance(corpus, run, rounds, **options):
+    for _ in range(rounds):
+        with pytest.raises(TimeLimitReached):
+            streamvec.train(corpus, run, MODEL, resume=True, time_limit=1e-9, **JOB | options)
+
+
+def test_resuming_after_every_round_gives_the_same_bits(wide, tmp_path, unbroken):
+    attempts = 0
+    while attempts == 0 or streamvec.Run(tmp_path).progress < 1:
+        attempts += 1
+        with suppress(TimeLimitReached):
+            streamvec.train(wide, tmp_path, MODEL, resume=True, memory=unbroken[0], time_limit=1e-9, **JOB)
+    assert attempts >= 60
+    assert final_bits(tmp_path) == unbroken[1]
+
+
+def test_kills_at_any_moment_give_the_same_bits(wide, tmp_path, unbroken):
+    run, chance = tmp_path / "run", random.Random(1)
+    arguments = ("train", wide.path, "-o", run, *FLAGS, "--workers", 1, "--memory", unbroken[0])
+    for sign, count in (("", 0), ("checkpoints/.*.draft", 3), ("checkpoints/*", 9), ("snapshots/.*.draft", 1)) * 2:
+        before, seen = set(run.glob(sign)) if sign else set(), set()
+        with start(*arguments, "--checkpoint-every", 0.001) as process:
+            wait_until(lambda: run.exists() or process.poll() is not None)
+            while len(seen - before) < count and process.poll() is None:
+                seen |= set(run.glob(sign))
+            time.sleep(chance.uniform(0, 0.01))
+            process.kill()
+        streamvec.verify(run)
+    cli(*arguments)
+    assert final_bits(run) == unbroken[1]
+    assert not list(run.glob("*/.*"))
+
+
+@pytest.mark.parametrize("name", ["rows/c/0/0", "rows/zarr.json", "threshold/c/0", "manifest.json"])
+@pytest.mark.parametrize(
+    "damage", [flip_byte, os.remove, lambda path: os.truncate(path, 3)], ids=["alter", "lose", "cut"]
+)
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(topics, tmp_path, name, damage):
+    advance(topics, tmp_path / "run", 2)
+    damage(last_checkpoint(tmp_path / "run") / name)
+    with pytest.raises(streamvec.DamagedError):
+        streamvec.verify(tmp_path / "run")
+    events = []
+    run = streamvec.train(topics, tmp_path / "run", resume=True, progress=events.append)
+    [warning] = [event.message for event in events if isinstance(event, Notice) and event.warning]
+    assert "checkpoints/2" in warning
+    assert "Using the checkpoint before" in warning
+    assert final_bits(run) == final_bits(streamvec.train(topics, tmp_path / "whole", MODEL, **JOB))
+
+
+def test_a_lost_last_snapshot_is_made_again(topics, topics_run, tmp_path):
+    shutil.rmtree(shutil.copytree(topics_run.path, tmp_path / "run") / "snapshots" / "3")
+    with pytest.raises(streamvec.DamagedError):
+        streamvec.verify(tmp_path / "run")
+    assert final_bits(streamvec.train(topics, tmp_path / "run", resume=True)) == final_bits(topics_run)
+
+
+@pytest.fixture
+def trainer(wide, tmp_path):
+    """Two workers, well into a run that would take long."""
+    arguments = ("train", wide.path, "-o", tmp_path / "run", "--dim", 16, "--epochs", 10_000, "--keep-snapshots", 1)
+    with start(*arguments, "--workers", 2, start_new_session=True) as process:
+        try:
+            wait_until((tmp_path / "run" / "snapshots").exists)
+            yield process
+        finally:
+            if process.poll() is None:
+                process.kill()
+
+
+def assert_resumes(wide, run):
+    before = streamvec.Run(run).progress
+    cli("train", wide.path, "-o", run, "--resume", "--time-limit", 0.001, status=75)
+    assert streamvec.Run(run).progress > before
+
+
+def running(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+@pytest.mark.parametrize("which", [0, 1])
+def test_a_dead_worker_is_an_error_and_the_run_resumes(wide, tmp_path, trainer, which):
+    trainer.children(recursive=True)[which].kill()
+    assert "A worker process died" in trainer.communicate(timeout=30)[1]
+    assert trainer.returncode == 1
+    assert_resumes(wide, tmp_path / "run")
+
+
+@linux_only
+def test_a_killed_trainer_leaves_no_worker_shared_memory_or_lock(wide, tmp_path, trainer):
+    workers = trainer.children(recursive=True)
+    assert len(workers) == 2
+    shared = {each.path for each in trainer.memory_maps() if "streamvec" in each.path and "memfd" in each.path}
+    assert shared == {"/memfd:streamvec"}  # it has no name in any file system, so it goes with its last user
+    trainer.kill()
+    wait_until(lambda: not any(map(running, workers)), 30)
+    assert_resumes(wide, tmp_path / "run")
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+@pytest.mark.parametrize("everyone", [False, True])
+def test_a_signal_gives_a_checkpoint(tmp_path, trainer, number, status, everyone):
+    for worker in trainer.children(recursive=True) * everyone:
+        worker.send_signal(number)
+    os.killpg(trainer.pid, number)
+    assert "Saved a checkpoint" in trainer.communicate(timeout=60)[1]
+    assert trainer.returncode == status
+    assert streamvec.Run(tmp_path / "run").progress > 0
+    streamvec.verify(tmp_path / "run")
+
+
+def test_a_second_trainer_is_refused(wide, tmp_path, trainer):
+    for option in ("--resume", "--force"):
+        assert "Another process" in cli("train", wide.path, "-o", tmp_path / "run", option, status=1).stderr
+    assert trainer.poll() is None
+
+
+@linux_only
+def test_a_full_disk_leaves_the_last_checkpoint(wide, tmp_path, unbroken):
+    run = tmp_path / "run"
+    arguments = ("train", wide.path, "-o", run, *FLAGS, "--workers", 1, "--memory", unbroken[0])
+    with start(*arguments, "--checkpoint-every", 0.001) as process:
+        wait_until((run / "checkpoints" / "2").exists)
+        process.rlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))  # from now on, large writes fail
+        assert "Free some disk space" in process.communicate()[1]
+    assert process.returncode == 1
+    assert 0 < streamvec.Run(run).progress < 1
+    streamvec.verify(run)
+    cli(*arguments)
+    assert final_bits(run) == unbroken[1]
+
+
+def test_a_run_finishes_on_another_cpu_and_a_smaller_machine(wide, tmp_path):
+    advance(wide, tmp_path, 1, workers=min(os.cpu_count() + 1, 9), memory="9T")
+    code = "import sys, streamvec; print(streamvec.train(*sys.argv[1:], resume=True).progress)"
+    assert python(code, wide.path, tmp_path, env={"NUMBA_CPU_NAME": "generic"}) == "1.0\n"
+    resources = streamvec.Run(tmp_path).manifest.resources
+    assert resources.workers <= os.cpu_count()
+    assert resources.memory < psutil.virtual_memory().total

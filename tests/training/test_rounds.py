@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+
+from streamvec.events import ignore
+from streamvec.run.checkpoints import Position
+from streamvec.training.order import shuffled
+from streamvec.training.plan import Plan
+from streamvec.training.rounds import plan_round
+from streamvec.training.text import Text
+from streamvec.workers.pool import open_pool
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 4, 5, 17, 1000, 4097])
+def test_an_epoch_takes_each_block_once(size):
+    assert sorted(shuffled(np.arange(size), size, 1, 0)) == list(range(size))
+
+
+def test_the_order_is_well_mixed_and_changes_with_seed_and_epoch():
+    orders = [np.arange(5000), *(shuffled(np.arange(5000), 5000, *key) for key in ((1, 0), (1, 1), (2, 0)))]
+    assert np.abs(np.corrcoef([*orders, np.roll(orders[1], 1)]) - np.eye(5)).max() < 0.06
+
+
+def test_rounds_fill_their_slots_and_train_each_token_once(wide):
+    text = Text(wide.shards, np.ones(1, np.float32), wide.words, 5, 1)
+    plan = Plan(1, 0, wide.words, 4, hot=500, spare=4200, round_blocks=40, hot_tokens=0)
+    sampled, position, seen = np.arange(0, wide.words, 400, dtype=np.uint32), Position(), []
+    with open_pool(1, [], ignore) as pool:
+        while position.epoch == 0:
+            round = plan_round(position, text, plan, sampled, pool)
+            words = np.concatenate([text.sample(0, round.blocks[a:b]).words for a, b in round.slices(3)])
+            counts = np.bincount(words, minlength=wide.words)
+            needed = np.union1d(words, sampled)
+            assert round.cold.tolist() == needed[needed >= plan.hot].tolist()
+            assert round.occurrences.tolist() == counts[round.cold].tolist()
+            assert len(round.cold) <= plan.spare
+            assert len(round.cold) > 0.8 * plan.spare or round.end.epoch == 1
+            position = round.end
+            seen.append(counts)
+    missed = np.array([count for _, count in wide.vocab()]) - sum(seen)
+    assert missed.min() == 0
+    assert missed.sum() < 20  # a word that the edge of a block leaves with no context

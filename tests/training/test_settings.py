@@ -1,0 +1,170 @@
+import itertools
+import json
+import shutil
+
+import numpy as np
+import pytest
+from support import cli, encode_lines, files_of, final_bits, flip_byte, python, snapshot_matrix, topic_lines
+
+import streamvec
+from streamvec import SettingError, SparseCBOW, StreamvecError
+
+SMALL = SparseCBOW(dim=16, sparsity=0.7)
+NAN = float("nan")
+
+
+def train(corpus, folder, model=SMALL, **options):
+    return streamvec.train(corpus, folder / "run", model, **{"epochs": 1, "sample": 0, "workers": 1} | options)
+
+
+def metrics(run):
+    return [json.loads(line) for line in run.metrics_path.read_text().splitlines()]
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("dim", [0, -1, 1.5, 70_000]),
+        ("window", [0, True]),
+        ("negatives", [0]),
+        ("sparsity", [1, -0.1, NAN, "0.9"]),
+        ("context_lr", [0, NAN, float("inf")]),
+    ],
+)
+def test_bad_model_options_are_refused(name, values):
+    for value in values:
+        with pytest.raises(SettingError, match=f"--{name.replace('_', '-')} must"):
+            SparseCBOW(**{name: value})
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["epochs", "lr", "min_count", "max_vocab", "workers", "memory", "checkpoint_every", "keep_snapshots", "time_limit"],
+)
+def test_bad_options_are_refused_before_any_work(topics, tmp_path, name):
+    for value in (0, -1, NAN):
+        with pytest.raises(SettingError, match=f"--{name.replace('_', '-')} must"):
+            train(topics, tmp_path, **{name: value})
+    assert not list(tmp_path.iterdir())
+
+
+def test_numpy_numbers_are_numbers(topics, tmp_path):
+    run = train(topics, tmp_path, SparseCBOW(dim=np.int64(8), sparsity=np.float32(0.5)), seed=np.int32(3))
+    assert run.manifest.options["dim"] == 8
+
+
+def test_too_little_disk_is_refused_with_the_amount(wide, tmp_path):
+    with pytest.raises(StreamvecError, match=r"needs [\d.]+T of disk, and .* is free"):
+        train(wide, tmp_path, SparseCBOW(dim=4000), min_count=1, epochs=10**8)
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_unwritable_output_or_scratch_is_refused(topics, tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(StreamvecError, match="Cannot write"):
+        train(topics, tmp_path / "file")
+    with pytest.raises(StreamvecError, match="--scratch"):
+        train(topics, tmp_path, scratch=tmp_path / "file")
+
+
+def test_max_vocab_takes_exactly_the_most_frequent_words(wide, tmp_path):
+    store = streamvec.open(streamvec.export(train(wide, tmp_path, max_vocab=1234), tmp_path / "store"))
+    assert [(word, store.count(word)) for word in store] == list(wide.vocab(top=1234))
+
+
+def test_ten_words_train_on_more_workers_than_blocks(tmp_path):
+    corpus = encode_lines(["one two three four five", "six seven eight nine ten"], tmp_path)
+    run = train(corpus, tmp_path, epochs=3, min_count=1, workers=4)
+    assert snapshot_matrix(run).any(axis=1).tolist() == [True] * 10
+    assert [line["positions"] for line in metrics(run) if line["positions"]] == [10, 10, 10]
+
+
+@pytest.mark.parametrize(
+    ("lines", "options", "message"),
+    [
+        (["a a a a a b c"], {}, "1 of the corpus's 3 reach --min-count 5. Lower --min-count"),
+        (["a", "b"] * 10, {}, "20 tokens on 20 lines.*longer lines"),
+        (["a b"] * 10, {"sample": 1e-9}, "subsampling keeps about 0. Give --sample 0"),
+    ],
+)
+def test_nothing_to_train_on_gives_the_counts_and_the_option(tmp_path, lines, options, message):
+    with pytest.raises(StreamvecError, match=message):
+        train(encode_lines(lines, tmp_path), tmp_path, **options)
+    assert not (tmp_path / "run").exists()
+
+
+def test_one_worker_and_one_seed_repeat_across_interpreters(topics, tmp_path):
+    for name, seed, hash_seed in (("a", 5, "1"), ("b", 5, "2"), ("c", 6, "1")):
+        options = ("--dim", 16, "--epochs", 1, "--workers", 1, "--seed", seed)
+        cli("train", topics.path, "-o", tmp_path / name, *options, env={"PYTHONHASHSEED": hash_seed})
+    assert final_bits(tmp_path / "a") == final_bits(tmp_path / "b") != final_bits(tmp_path / "c")
+    assert "repeatable only with 1" in cli("train", "--help", env={"COLUMNS": "200"}).stdout
+
+
+@pytest.mark.parametrize("lr", [3000, 1e30])
+def test_a_diverging_step_stops_with_advice_and_saves_nothing_bad(topics, tmp_path, lr):
+    with pytest.raises(StreamvecError, match=r"diverged.*--lr"):
+        train(topics, tmp_path, lr=lr, checkpoint_every=1e-9)
+    for chunk in (tmp_path / "run").glob("checkpoints/*/rows/c/*/0"):
+        assert np.isfinite(np.fromfile(chunk, np.float32)).all()
+    assert not list((tmp_path / "run").glob("snapshots/*"))
+
+
+def test_the_loss_is_a_float64_that_keeps_moving(topics, tmp_path):
+    losses = [line["loss"] for line in metrics(train(topics, tmp_path, epochs=30)) if line["positions"]]
+    assert len(losses) >= 30
+    assert all(a != b for a, b in itertools.pairwise(losses))
+    assert losses[-1] < 0.9 * losses[0]
+    assert any(float(np.float32(loss)) != loss for loss in losses)
+
+
+def test_keep_snapshots(topics, tmp_path):
+    run = train(topics, tmp_path, epochs=4, keep_snapshots=2, checkpoint_every=1e-9)
+    assert run.snapshots.numbers() == [3, 4]
+    assert len(run.checkpoints.numbers()) == 2
+    assert not (run.path / "working").exists()
+
+
+def test_resuming_takes_what_is_left_out_from_the_run_and_checks_the_rest(topics, tmp_path):
+    with pytest.raises(streamvec.TimeLimitReached):
+        train(topics, tmp_path, epochs=2, seed=9, time_limit=1e-9, memory="1G")
+    moved = shutil.copytree(topics.path, tmp_path / "moved")
+    for options, message in (
+        ({"epochs": 3, "resume": True}, "begun with --epochs 2, not 3"),
+        ({"model": SparseCBOW(dim=17), "resume": True}, "begun with --dim 16, not 17"),
+        ({}, "--resume to continue it, or --force"),
+    ):
+        with pytest.raises(StreamvecError, match=message):
+            streamvec.train(moved, tmp_path / "run", **options)
+    run = streamvec.train(moved, tmp_path / "run", seed=9, resume=True)
+    assert (run.progress, run.manifest.resources.workers, run.manifest.resources.memory) == (1, 1, 2**30)
+
+    finished = files_of(run)
+    assert "already finished" in cli("train", moved, "-o", run.path, "--resume").stderr
+    assert files_of(run) == finished
+    assert train(topics, tmp_path, force=True).manifest.schedule.seed == 1
+
+
+def test_a_changed_corpus_is_refused(tmp_path):
+    corpus = encode_lines(topic_lines(800), tmp_path)
+    with pytest.raises(streamvec.TimeLimitReached):
+        train(corpus, tmp_path, time_limit=1e-9)
+    flip_byte(corpus.path / "shards" / "000000.npy")
+    with pytest.raises(streamvec.DamagedError, match=r"000000\.npy"):
+        train(corpus, tmp_path, resume=True)
+    with pytest.raises(StreamvecError, match="another corpus"):
+        train(encode_lines(topic_lines(801), tmp_path, force=True), tmp_path, resume=True)
+
+
+def test_a_newer_format_is_refused_by_name(topics_run, tmp_path):
+    manifest = shutil.copytree(topics_run.path, tmp_path / "run") / "manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 99}))
+    with pytest.raises(StreamvecError, match=r"run format 99.*Upgrade"):
+        streamvec.Run(tmp_path / "run")
+
+
+def test_a_script_needs_no_main_guard_and_the_library_prints_nothing(topics, tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text("import sys, streamvec\nprint('once')\nstreamvec.train(*sys.argv[1:], epochs=1, workers=2)")
+    code = "import subprocess, sys; subprocess.run([sys.executable, *sys.argv[1:]], stderr=1, check=True)"
+    assert python(code, script, topics.path, tmp_path / "run") == "once\n"

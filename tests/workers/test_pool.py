@@ -1,0 +1,20 @@
+import operator
+import os
+
+import numpy as np
+import pytest
+
+from streamvec.events import ignore
+from streamvec.workers.pool import open_pool
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_results_come_in_order_and_arrays_are_shared(workers):
+    with open_pool(workers, [], ignore, 4096) as pool:
+        assert pool.run(operator.neg, [(n,) for n in range(50)]) == [-n for n in range(50)]
+        assert set(pool.run(os.getpid, [()] * 50)) == set(pool.pids[-workers:])
+        shared = pool.shared.allocate((4, 3), np.float32)
+        pool.run(np.copyto, [(shared[:, column], column) for column in range(3)])
+        assert shared.tolist() == [[0, 1, 2]] * 4
+        with pytest.raises(ZeroDivisionError):
+            pool.run(operator.truediv, [(1, 0)])
