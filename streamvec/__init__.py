@@ -14,9 +14,12 @@ if TYPE_CHECKING:
     from streamvec.errors import StreamvecError as StreamvecError
     from streamvec.errors import TimeLimitReached as TimeLimitReached
     from streamvec.errors import UnknownWordError as UnknownWordError
+    from streamvec.evaluation.evaluate import evaluate as evaluate
     from streamvec.events import Notice as Notice
     from streamvec.events import Progress as Progress
     from streamvec.interchange.export import export as export
+    from streamvec.models.dense import CBOW as CBOW
+    from streamvec.models.dense import SkipGram as SkipGram
     from streamvec.models.sparse_cbow import SparseCBOW as SparseCBOW
     from streamvec.run.run import Run as Run
     from streamvec.store.records import SparseVector as SparseVector
@@ -35,6 +38,8 @@ _EXPORTS = {
     "errors": ["DamagedError", "SettingError", "StreamvecError", "TimeLimitReached", "UnknownWordError"],
     "events": ["Notice", "Progress"],
     "interchange.export": ["export"],
+    "evaluation.evaluate": ["evaluate"],
+    "models.dense": ["CBOW", "SkipGram"],
     "models.sparse_cbow": ["SparseCBOW"],
     "run.run": ["Run"],
     "store.records": ["SparseVector"],

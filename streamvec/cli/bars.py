@@ -40,7 +40,7 @@ class Bars:
 
     def update(self, progress: Progress) -> None:
         self._updated = time.monotonic()
-        if progress.stage != self._last.stage:
+        if progress.stage != self._last.stage or progress.done < self._last.done:
             self._first, self._began = progress, self._updated
         self._last = progress
         if sys.stderr.isatty():

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import streamvec
-from streamvec.cli import making, querying
+from streamvec.cli import making, querying, scoring
 from streamvec.cli.command import command
 from streamvec.cli.options import FORCE, MEMORY, MODEL, SAVING, SCHEDULE, TEXT, WORKERS
 
@@ -26,7 +26,7 @@ for each in (
     command(making.export, MEMORY, FORCE),
 ):
     app.command(rich_help_panel="Make vectors")(each)
-for function in (querying.similar, querying.lookup, querying.vocab, querying.info, querying.verify):
+for function in (querying.similar, querying.lookup, scoring.evaluate, querying.vocab, querying.info, querying.verify):
     app.command(rich_help_panel="Look inside")(command(function))
 
 

@@ -32,9 +32,12 @@ TEXT = _group(
 )
 MODEL = _group(
     "Model",
-    model=(str | None, "NAME", "sparse-cbow (default).", "--model"),
+    model=(str | None, "NAME", "sparse-cbow (default), or a dense baseline: cbow, skipgram.", "--model"),
     dim=(int | None, "N", "Dimensions of the exported vectors. Default: 300."),
     sparsity=(float | None, "SHARE", "Share of zeros in the exported vectors. Default: 0.9."),
+    l1=(float | None, "LAMBDA", "The weight of the ℓ1 penalty, instead of --sparsity."),
+    signed=(bool | None, None, "Default: non-negative, but signed with --rule paper.", "--signed/--non-negative"),
+    rule=(Literal["default", "paper"] | None, "NAME", "default, or paper: as published, slower and weaker."),
     context_lr=(float | None, "STEP", "First step size of the context vectors."),
 )
 SCHEDULE = _group(

@@ -38,19 +38,21 @@ class Output:
         elif not self._quiet:
             print(visible(sentence))
 
-    def table(self, headers: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
+    def table(
+        self, headers: Sequence[str], rows: Iterable[Sequence[object]], title: str = "", always_headers: bool = False
+    ) -> None:
         """Aligned in a terminal, and otherwise bare tab-separated lines."""
         self.close()
-        cells = ([visible(str(cell)) for cell in row] for row in rows)
+        headers, cells = list(map(visible, headers)), ([visible(str(cell)) for cell in row] for row in rows)
         if not sys.stdout.isatty():
-            print(*([title] if title else []), *map("\t".join, cells), sep="\n")
+            print(*filter(None, [title, "\t".join(headers) * always_headers]), *map("\t".join, cells), sep="\n")
             return
         from rich import box
         from rich.console import Console
         from rich.table import Column, Table
         from rich.text import Text
 
-        columns = (Column(header, overflow="fold", style="" if i else "cyan") for i, header in enumerate(headers))
+        columns = (Column(Text(header), overflow="fold", style="" if i else "cyan") for i, header in enumerate(headers))
         table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, show_header=any(headers))
         for row in cells:
             table.add_row(*map(Text, row))

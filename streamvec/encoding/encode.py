@@ -25,6 +25,7 @@ from streamvec.encoding.sources import find_sources, signature
 from streamvec.errors import DamagedError, StreamvecError, TimeLimitReached, explained
 from streamvec.events import Listener, Notice, Progress, ignore
 from streamvec.stopping import Deadline
+from streamvec.streams import source_name
 from streamvec.tokenizer import MAX_WORD_BYTES, Tokenizer, TokenizerName
 from streamvec.units import MIB
 from streamvec.workers.budget import fit_workers, interpreter_bytes, memory_budget
@@ -129,7 +130,7 @@ class _Encoder:
         if not tokens:
             discard(self.work)
             others = f" and {len(sources) - 1:,} other files" if len(sources) > 1 else ""
-            raise StreamvecError(f"There are no words in {sources[0]}{others}.")
+            raise StreamvecError(f"There are no words in {source_name(sources[0])}{others}.")
 
         self.origin.pieces = [piece.name for piece in pieces]
         levels = merge_tree(self.origin.pieces)

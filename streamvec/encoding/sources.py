@@ -1,36 +1,17 @@
 """Finding the input files, and reading their text."""
 
-import bz2
 import codecs
-import gzip
-import io
-import lzma
 import os
-import re
-import sys
-import zlib
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from streamvec.atomic import StrPath
 from streamvec.errors import StreamvecError, explained, require
 from streamvec.manifest import digest, kind_of
+from streamvec.streams import STANDARD_INPUT, open_stream, source_name
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
-STANDARD_INPUT = "-"
 _CHUNK = 1 << 18
-_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": bz2.open,
-    rb"\xfd7zXZ\x00": lzma.open,
-    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": zstd.open,
-}
 
 
 def find_sources(inputs: Iterable[StrPath]) -> list[str]:
@@ -68,35 +49,10 @@ def signature(sources: list[str]) -> str | None:
     return value
 
 
-class _Replayed(io.RawIOBase):
-    """A stream with its first bytes put back, since a pipe cannot rewind."""
-
-    def __init__(self, head: bytes, rest: IO[bytes]) -> None:
-        self._head, self._rest = io.BytesIO(head), rest
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        return self._head.readinto(buffer) or self._rest.readinto(buffer)  # type: ignore[attr-defined]
-
-
 def read_text(source: str) -> Iterator[bytes]:
     """The text of a plain or compressed file, as chunks of valid UTF-8."""
-    name = "standard input" if source == STANDARD_INPUT else source
-    with (
-        explained(f"read {name}"),
-        nullcontext(sys.stdin.buffer) if source == STANDARD_INPUT else open(source, "rb") as file,
-    ):
-        head = file.read(10)
-        stream: Any = io.BufferedReader(_Replayed(head, file))
-        for magic, decompress in _DECOMPRESSORS.items():
-            if re.match(magic, head):
-                stream = decompress(stream)
-        try:
-            yield from _decode(stream, name)
-        except (EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
-            raise StreamvecError(f"Cannot decompress {name}, which is cut short or damaged: {error}.") from error
+    with open_stream(source) as stream:
+        yield from _decode(stream, source_name(source))
 
 
 def _decode(stream: IO[bytes], name: str) -> Iterator[bytes]:

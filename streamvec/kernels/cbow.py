@@ -7,13 +7,14 @@ A lane takes SPAN positions at a time. Their means come from prefix sums over th
 through a difference array, so the cost hardly depends on the window.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from streamvec.kernels import ALIGNMENT, LANES
 from streamvec.kernels.compiler import Floats, Ids, IdTable, Matrix, bare_kernel, inline
-from streamvec.kernels.prediction import CONTEXT_RATE, Parameters, Scores, aligned, predict
+from streamvec.kernels.prediction import RATE, Parameters, Scores, aligned, predict
 from streamvec.kernels.sampling import Stream, deal
 from streamvec.kernels.simd import load_line, prefetch, store, zero_line
 
@@ -73,7 +74,7 @@ def _spread(p: Parameters, stream: Stream, start: int, stop: int, span: _Span, e
     for i in range(len(words)):
         store(edges[i], 0, zero_line())
         store(edges[i], ALIGNMENT, zero_line())
-        span.rate[i] = p.context_step * p.constants[words[i], CONTEXT_RATE]
+        span.rate[i] = p.context_step * p.constants[words[i], RATE]
     for j in range(0, width, ALIGNMENT):
         for i in range(stop - start):
             part = load_line(errors[i], j * LANES + lane * ALIGNMENT) * span.share[i]
@@ -110,12 +111,13 @@ def _train(
     return loss
 
 
-def train(p: Parameters, stream: Stream, negatives: IdTable) -> float:
-    """Train on every position and return the summed loss. `negatives` has a row for each LANES positions."""
+def train(p: Parameters, stream: Stream, draw_negatives: Callable[[int], IdTable]) -> tuple[float, int]:
+    """Train on every position. Return the summed loss, and the number of positions."""
     width = p.rows.shape[1] // 2
     reach = SPAN + 1 + int(stream.before.max(initial=0)) + int(stream.after.max(initial=0))
     left, right = np.zeros((2, SPAN), np.uint32)
     span = _Span(left, right, aligned(SPAN), aligned(reach), aligned(reach, 2 * ALIGNMENT))
     targets, live = deal(stream.words)
+    negatives = draw_negatives(len(targets))
     steps, scores = np.hstack([targets, negatives]), Scores.for_negatives(negatives.shape[1], width)
-    return _train(p, stream, steps, live, span, aligned(SPAN + 1, LANES * width), scores)
+    return _train(p, stream, steps, live, span, aligned(SPAN + 1, LANES * width), scores), len(stream.words)

@@ -4,7 +4,7 @@ A row is a word's accumulator G and then its context vector c. For each hidden v
 either its target (label 1) or a negative (label 0):
 
     w = G - clip(G, low, high)                     the sparse vector
-    g = label - σ(w·h + b)                         b is the word's fixed bias
+    g = label - σ(gain · w·h + b)                  b is the word's fixed bias
     G += η · r · g · h                             r is the word's rate
     e += g · w                                     the error that goes back to the context
 
@@ -20,15 +20,13 @@ from streamvec.kernels import ALIGNMENT, LANES, padded
 from streamvec.kernels.compiler import Floats, Ids, Matrix, inline
 from streamvec.kernels.simd import (
     WIDTH,
-    Vector,
     add_lanes,
     load,
     load_lanes,
     load_line,
     logistic,
-    maximum,
-    minimum,
     prefetch,
+    shrink,
     splat,
     splat_lanes,
     store,
@@ -38,14 +36,15 @@ from streamvec.kernels.simd import (
     zero_line,
 )
 
-RATE, CONTEXT_RATE, BIAS, SCALE = range(4)
+RATE, BIAS = range(2)
 
 
 class Parameters(NamedTuple):
     rows: Matrix
-    constants: Matrix  # for each row: its RATE, CONTEXT_RATE and BIAS, and the SCALE of its threshold
+    constants: Matrix  # for each row: its RATE and BIAS
     low: float
     high: float
+    gain: float
     step: float  # η
     context_step: float  # α
 
@@ -71,25 +70,13 @@ def aligned(*shape: int) -> np.ndarray:
 
 
 @inline
-def _shrink(accumulator: Vector, low: Vector, high: Vector) -> Vector:
-    return accumulator - minimum(high, maximum(low, accumulator))
-
-
-@inline
-def _bounds(p: Parameters, word: int) -> tuple[Vector, Vector]:
-    scale = p.constants[word, SCALE]
-    return splat(np.float32(p.low) * scale), splat(np.float32(p.high) * scale)
-
-
-@inline
 def _score_targets(p: Parameters, targets: Ids, live: int, hidden: Floats, scores: Scores) -> None:
     """Their logits are negated, so that one formula serves both labels."""
     for lane in range(len(targets)):
         row, dot = p.rows[targets[lane]], zero_line()
-        low, high = _bounds(p, targets[lane])
         for j in range(0, len(hidden) // LANES, ALIGNMENT):
-            dot += _shrink(load_line(row, j), low, high) * load_line(hidden, j * LANES + lane * ALIGNMENT)
-        scores.values[lane] = -total(dot) - p.constants[targets[lane], BIAS]
+            dot += shrink(load_line(row, j), p.low, p.high) * load_line(hidden, j * LANES + lane * ALIGNMENT)
+        scores.values[lane] = -total(dot) * p.gain - p.constants[targets[lane], BIAS]
         scores.weights[lane] = lane < live
 
 
@@ -99,16 +86,15 @@ def _score_negatives(
 ) -> None:
     for n in range(len(negatives)):
         row, ahead, dots = p.rows[negatives[n]], p.rows[upcoming[n]], zero_lanes()
-        low, high = _bounds(p, negatives[n])
         prefetch(p.constants[upcoming[n]], 0)
         for j in range(0, len(hidden) // LANES, ALIGNMENT):
             for part in range(0, ALIGNMENT, WIDTH):
-                w = _shrink(load(row, j + part), low, high)
+                w = shrink(load(row, j + part), p.low, p.high)
                 store(scores.vectors, j * len(negatives) + n * ALIGNMENT + part, w)
                 dots += w * load_lanes(hidden, j * LANES + part)
             prefetch(ahead, j)
         at, bias = np.uint32((n + 1) * LANES), p.constants[negatives[n], BIAS]
-        store_totals(scores.values, at, dots)
+        store_totals(scores.values, at, dots * p.gain)
         for lane in range(LANES):
             scores.values[at + lane] += bias
             scores.weights[at + lane] = scores.weights[lane] if targets[lane] != negatives[n] else np.float32(0)
@@ -131,11 +117,10 @@ def _turn_into_gradients(scores: Scores) -> float:
 def _update_targets(p: Parameters, targets: Ids, hidden: Floats, errors: Floats, scores: Scores) -> None:
     for lane in range(len(targets)):
         row, g = p.rows[targets[lane]], splat(scores.values[lane])
-        low, high = _bounds(p, targets[lane])
         step = g * (p.step * p.constants[targets[lane], RATE])
         for j in range(0, len(hidden) // LANES, ALIGNMENT):
             accumulator, at = load_line(row, j), j * LANES + lane * ALIGNMENT
-            store(errors, at, g * _shrink(accumulator, low, high))
+            store(errors, at, g * shrink(accumulator, p.low, p.high))
             store(row, j, accumulator + step * load_line(hidden, at))
 
 

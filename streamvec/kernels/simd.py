@@ -203,6 +203,12 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 
 
 @inline
+def shrink(x: Vector, low: Vector, high: Vector) -> Vector:
+    """x - clip(x, low, high): a soft threshold, which is one-sided where `low` is -inf."""
+    return x - minimum(high, maximum(low, x))
+
+
+@inline
 def _exp_negative(x: Vector) -> Vector:
     """exp(-x) for x ≥ 0, as a short series for exp(-x / 64) squared six times."""
     y = minimum(20.0, x) * (-1 / 64)

@@ -39,8 +39,8 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     window: int
     negatives: int
     lr: float
-    rounds_per_epoch: int  # at least
-    sampled_rows: int  # that `finish` sees
+    rounds_per_epoch: int = 30  # at least
+    sampled_rows: int = 0  # that `finish` sees
 
     @property
     def width(self) -> int:
@@ -48,28 +48,28 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
         raise NotImplementedError
 
     @property
-    def expected_nonzeros(self) -> int:
-        """In an exported vector, for the estimate of disk space."""
-        raise NotImplementedError
+    def scratch_per_token(self) -> int:
+        """The most bytes that `train` takes for each token of its slice."""
+        return 32 + self.negatives
 
     def initial_rows(self, count: int, random: np.random.Generator) -> Array:
         raise NotImplementedError
 
     def initial_state(self) -> State:
         """The little that is not kept by word."""
-        raise NotImplementedError
+        return {}
 
     def constants(self, counts: Array, frequencies: Frequencies) -> Array:
         """Values that follow from each word's count, and so are never stored."""
         raise NotImplementedError
 
-    def train(self, work: Slice, state: State) -> float:
-        """Update the rows in place, alongside other workers, and return the summed loss."""
+    def train(self, work: Slice, state: State) -> tuple[float, int]:
+        """Update the rows in place, alongside other workers. Return the summed loss and the number of predictions."""
         raise NotImplementedError
 
     def finish(self, sample: Array, state: State, progress: float) -> tuple[State, float]:
         """End a round, given rows from all over the vocabulary. Return the next state, and the sparsity now."""
-        raise NotImplementedError
+        return state, 0.0
 
     def exporter(self, state: State, scan: Scan) -> Callable[[Array], Array]:
         """The function from rows to their exported vectors."""

@@ -7,11 +7,12 @@ import msgspec
 
 from streamvec.errors import StreamvecError, require
 from streamvec.models.base import Model, Recipe
-from streamvec.models.sparse_cbow import SparseCBOW, Thresholded
+from streamvec.models.dense import CBOW, DenseCBOW, DenseSkipGram, SkipGram
+from streamvec.models.sparse_cbow import Published, SparseCBOW, Thresholded
 
-MODELS: dict[str, type[Model]] = {model.NAME: model for model in (SparseCBOW,)}
+MODELS: dict[str, type[Model]] = {model.NAME: model for model in (SparseCBOW, CBOW, SkipGram)}
 DEFAULT_MODEL = SparseCBOW.NAME
-_Recipes = Thresholded
+_Recipes = Thresholded | Published | DenseCBOW | DenseSkipGram
 
 
 def model_named(name: str, options: dict[str, Any]) -> Model:

@@ -2,106 +2,168 @@
 
 The mean h of the context vectors predicts a word through that word's sparse vector w. Maximise
 
-    Σ_positions [ log σ(w·h + b) + Σ_negatives log σ(-w'·h - b') ] - λ Σ_words ‖w‖₁
+    Σ_positions [ log σ(w·h) + Σ_negatives log σ(-w'·h) ] - λ Σ_words ‖w‖₁
 
 Plain SGD never lands on exact zeros. So, as in regularised dual averaging, w is not stored: it is a threshold
 applied to the word's summed gradients G. docs/models.md gives the reasons for each departure from the paper.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 
 from streamvec import kernels
 from streamvec.arrays import Array
-from streamvec.errors import require_number
+from streamvec.errors import require, require_number
 from streamvec.models.base import Model, Recipe, Scan, Slice, State
 from streamvec.models.frequencies import Frequencies
-from streamvec.models.thresholds import Sparsifier, quantile
+from streamvec.models.prediction import Tuned, TwoVectors, default_decay, default_step
+from streamvec.models.thresholds import Sparsifier, quantile, strengths
 
 
 @dataclass(frozen=True, kw_only=True)
 class SparseCBOW(Model):
-    """`sparsity` is the share of zeros in the exported vectors, and `context_lr` the context vectors' step α."""
+    """Give `sparsity`, the share of zeros in the exported vectors (0.9 by default), or `l1`, the penalty λ.
+
+    Vectors are non-negative unless `signed`, which is the default of `rule="paper"`. `context_lr` is the step α.
+    """
 
     NAME = "sparse-cbow"
 
-    sparsity: float = 0.9
+    sparsity: float | None = None
+    l1: float | None = None
+    signed: bool | None = None
+    rule: Literal["default", "paper"] = "default"
     context_lr: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_number("--sparsity", self.sparsity, zero=True, below=1)
+        require(self.rule in ("default", "paper"), f"--rule must be default or paper, not {self.rule!r}.")
+        require(self.sparsity is None or self.l1 is None, "Give --sparsity or --l1, not both.")
+        require(self.signed in (None, True, False), f"--signed must be True or False, not {self.signed!r}.")
+        object.__setattr__(self, "signed", self.rule == "paper" if self.signed is None else bool(self.signed))
+        if self.l1 is None:
+            object.__setattr__(self, "sparsity", 0.9 if self.sparsity is None else self.sparsity)
+            require_number("--sparsity", self.sparsity, zero=True, below=1)
+        else:
+            require_number("--l1", self.l1, zero=True)
         if self.context_lr is not None:
             require_number("--context-lr", self.context_lr)
 
     def _recipe(self, lr: float | None, epochs: int, frequencies: Frequencies) -> Recipe:
+        names = ("dim", "window", "negatives", "sparsity", "l1", "signed")
+        chosen: dict[str, Any] = {name: getattr(self, name) for name in names} | {"sampled_rows": 2000}
+        if self.rule == "paper":
+            return Published(**chosen, lr=lr or 0.05, context_lr=self.context_lr or 0.05)
+        lr = lr or default_step(0.6, epochs, frequencies)
         return Thresholded(
-            dim=self.dim,
-            window=self.window,
-            negatives=self.negatives,
-            sparsity=self.sparsity,
-            lr=lr or 0.25,
-            context_lr=self.context_lr or 0.25,
-            rounds_per_epoch=30,
-            sampled_rows=2000,
+            **chosen,
+            lr=lr,
+            context_lr=self.context_lr or lr,
+            epochs=epochs,
             rate_power=-0.3,
+            decay=default_decay(1.4, epochs, frequencies),
             ramp_from=0.5,
             ramp_until=0.05,
-            export_shrink=0.7,
+            export_shrink=0.85,
             export_floor=0.4,
         )
 
 
-class Thresholded(Recipe, frozen=True, kw_only=True, tag="thresholded-cbow"):
-    """w = max(G - τ, 0), where τ follows a target share of zeros. A row is G and then the context vector c."""
+class Thresholded(Tuned, frozen=True, kw_only=True, tag="thresholded-cbow"):
+    """The default rule: w = soft(G, τ), with one τ for all words, set after each round."""
 
     KERNELS = ("cbow",)
-    CONSTANTS = 4
 
-    sparsity: float
-    context_lr: float
-    rate_power: float
+    sparsity: float | None
+    l1: float | None
+    signed: bool
+    epochs: int
     ramp_from: float
     ramp_until: float
     export_shrink: float
     export_floor: float
 
-    @property
-    def width(self) -> int:
-        return 2 * kernels.padded(self.dim)
-
-    @property
-    def expected_nonzeros(self) -> int:
-        return round((1 - self.sparsity) * self.dim)
-
-    def initial_rows(self, count: int, random: np.random.Generator) -> Array:
-        rows = np.zeros((count, 2, self.width // 2), np.float32)
-        rows[:, 1, : self.dim] = (random.random((count, self.dim), np.float32) - 0.5) / self.dim
-        return rows.reshape(count, self.width)
-
     def initial_state(self) -> State:
         return {"threshold": np.zeros(1)}
 
-    def constants(self, counts: Array, frequencies: Frequencies) -> Array:
-        rate = frequencies.commonness(counts) ** self.rate_power
-        return np.column_stack([rate, rate, frequencies.bias(counts, self.negatives), np.ones(len(counts))])
-
-    def train(self, work: Slice, state: State) -> float:
-        decay = 1 - work.progress
-        parameters = kernels.prediction.Parameters(
-            work.rows, work.constants, -np.inf, float(state["threshold"][0]), self.lr * decay, self.context_lr * decay
-        )
-        negatives = work.draw_negatives(-(-len(work.stream.words) // kernels.LANES))
-        return kernels.cbow.train(parameters, work.stream, negatives)
+    def train(self, work: Slice, state: State) -> tuple[float, int]:
+        threshold = state["threshold"].item()
+        parameters = self.parameters(work, -threshold if self.signed else -np.inf, threshold)
+        return kernels.cbow.train(parameters, work.stream, work.draw_negatives)
 
     def finish(self, sample: Array, state: State, progress: float) -> tuple[State, float]:
-        share = np.interp(progress, [0, self.ramp_until], [min(self.ramp_from, self.sparsity), self.sparsity])
-        accumulators = sample[:, : self.dim]
-        threshold = quantile(accumulators, float(share))
-        return {"threshold": np.array([threshold])}, float(np.mean(accumulators <= threshold))
+        strength, target = (
+            strengths(self.accumulators(sample), self.signed),
+            1 if self.sparsity is None else self.sparsity,
+        )
+        threshold = quantile(
+            strength, float(np.interp(progress, [0, self.ramp_until], [min(self.ramp_from, target), target]))
+        )
+        if self.l1 is not None:
+            # Each epoch pays λ once, at the step of its time. Decay shrinks what has been paid, as it does G.
+            paid = self.l1 * self.lr * self.epochs * (1 / self.scale(progress) - 1) / (2 * self.decay)
+            threshold = min(paid, threshold) if progress < self.ramp_until else paid
+        return {"threshold": np.array([threshold])}, float(np.mean(strength <= threshold))
 
     def exporter(self, state: State, scan: Scan) -> Callable[[Array], Array]:
-        floor = max(round(self.export_floor * self.expected_nonzeros), 1)
-        return Sparsifier(self.dim, floor, self.export_shrink).fitted(self.sparsity, scan)
+        plain = Sparsifier(self.accumulators, self.signed, self.export_shrink, threshold=state["threshold"].item())
+        mean = plain.mean_passing(scan) if self.sparsity is None else (1 - self.sparsity) * self.dim
+        floored = replace(plain, floor=max(round(self.export_floor * mean), 1))
+        return floored if self.sparsity is None else floored.fitted(self.sparsity, scan)
+
+
+class Published(TwoVectors, frozen=True, kw_only=True, tag="published-cbow"):
+    """The paper's rule: w = η · soft(G, λ · t / count), after t updates. A target sparsity sets λ each round."""
+
+    KERNELS = ("rda",)
+    CONSTANTS = 1
+
+    sparsity: float | None
+    l1: float | None
+    signed: bool
+
+    @property
+    def width(self) -> int:
+        return super().width + kernels.ALIGNMENT
+
+    @property
+    def scratch_per_token(self) -> int:
+        return 32 + 4 * self.negatives
+
+    def initial_state(self) -> State:
+        return {"l1": np.array([self.l1 or 0.0], np.float64)}
+
+    def constants(self, counts: Array, frequencies: Frequencies) -> Array:
+        return 1 / counts[:, None]
+
+    def train(self, work: Slice, state: State) -> tuple[float, int]:
+        steps = self.lr, self.context_lr * (1 - work.progress)
+        parameters = kernels.rda.Parameters(work.rows, work.constants, state["l1"].item(), self.signed, *steps)
+        return kernels.rda.train(parameters, work.stream, work.draw_negatives)
+
+    def finish(self, sample: Array, state: State, progress: float) -> tuple[State, float]:
+        strength = strengths(self._averages(sample), self.signed)
+        l1 = state["l1"].item() if self.sparsity is None else quantile(strength, self.sparsity)
+        return {"l1": np.array([l1])}, float(np.mean(strength <= l1))
+
+    def exporter(self, state: State, scan: Scan) -> Callable[[Array], Array]:
+        sparsifier = Sparsifier(self._averages, self.signed, threshold=state["l1"].item())
+        sparsifier = sparsifier if self.sparsity is None else sparsifier.fitted(self.sparsity, scan)
+        sparsifier.mean_passing(scan)
+        return partial(self._vectors, sparsifier)
+
+    def _passes(self, rows: Array) -> Array:
+        """t / count."""
+        low, high, inverse_count = np.hsplit(rows[:, -kernels.ALIGNMENT :][:, :3], 3)
+        return (low + high * kernels.CARRY) * inverse_count
+
+    def _averages(self, rows: Array) -> Array:
+        """G / (t / count), which is what λ is compared with."""
+        return self.accumulators(rows) / np.maximum(self._passes(rows), np.finfo(np.float32).tiny)
+
+    def _vectors(self, sparsifier: Sparsifier, rows: Array) -> Array:
+        return self.lr * self._passes(rows) * sparsifier(rows)

@@ -1,14 +1,21 @@
-"""From accumulators to sparse vectors, for a wanted share of zeros."""
+"""From accumulators to sparse vectors."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from streamvec.arrays import Array
+from streamvec.errors import StreamvecError
 from streamvec.models.base import Scan
 
 _DROPPED_BITS = 14  # of a float's 23-bit fraction, so that neighbouring bins of the histogram are 0.2% apart
 _BINS = 1 << (31 - _DROPPED_BITS)
+
+
+def strengths(values: Array, signed: bool) -> Array:
+    """What a threshold is compared with."""
+    return np.abs(values) if signed else values
 
 
 def quantile(values: Array, share: float) -> float:
@@ -19,36 +26,48 @@ def quantile(values: Array, share: float) -> float:
 
 @dataclass(frozen=True)
 class Sparsifier:
-    """G - shrink·τ where G > τ. A word left with fewer than `floor` values gets a lower τ of its own."""
+    """Keeps the values that pass τ, less `shrink`·τ. A word left with under `floor` gets a lower τ of its own."""
 
-    dim: int
-    floor: int
-    shrink: float
+    values_of: Callable[[Array], Array]  # from rows
+    signed: bool
+    shrink: float = 1.0
+    floor: int = 0
     threshold: float = 0.0
 
     def fitted(self, sparsity: float, scan: Scan) -> "Sparsifier":
         """With the τ that gives the whole matrix this share of zeros, floors included."""
-        words, floors, histogram = 0, 0, np.zeros(_BINS, np.int64)
-        for band_words, band_floors, first, bins in scan(self._tally):
-            words, floors = words + band_words, floors + band_floors
+        allowed, histogram = 0.0, np.zeros(_BINS, np.int64)
+        for size, floors, first, bins in scan(self._tally):
+            allowed += (1 - sparsity) * size - floors
             histogram[first : first + len(bins)] += bins
         passing = np.cumsum(histogram[::-1])[::-1]
-        lowest = np.count_nonzero(passing > max((1 - sparsity) * words * self.dim - floors, 0))
-        threshold = np.uint32(lowest << _DROPPED_BITS).view(np.float32)
-        return Sparsifier(self.dim, self.floor, self.shrink, float(threshold))
+        lowest = np.count_nonzero(passing > max(allowed, 0))
+        return replace(self, threshold=float(np.uint32(lowest << _DROPPED_BITS).view(np.float32)))
 
-    def _split(self, rows: Array) -> tuple[Array, Array]:
-        """Each word's `floor` largest values, and the rest."""
-        ordered = np.partition(rows[:, : self.dim], -self.floor, axis=1)
-        return ordered[:, -self.floor :], ordered[:, : -self.floor]
-
-    def _tally(self, rows: Array) -> tuple[int, int, int, Array]:
-        largest, rest = self._split(rows)
-        bins = rest[rest > 0].view(np.int32) >> _DROPPED_BITS  # positive floats are in the order of their bits
-        first = int(bins.min()) if len(bins) else 0
-        return len(rows), int(np.count_nonzero(largest > 0)), first, np.bincount(bins - first)
+    def mean_passing(self, scan: Scan) -> float:
+        """The number of a word's values that pass τ. It is an error if none at all does."""
+        words, passing = map(sum, zip(*scan(self._count), strict=True))
+        if not passing:
+            raise StreamvecError("The penalty has made every value zero. Start again with --force and a smaller --l1.")
+        return passing / words
 
     def __call__(self, rows: Array) -> Array:
-        values = rows[:, : self.dim]
-        thresholds = np.minimum(self._split(rows)[1].max(axis=1, initial=0, keepdims=True), self.threshold)
-        return (values - self.shrink * thresholds) * (values > thresholds)
+        values = self.values_of(rows)
+        strength, thresholds = strengths(values, self.signed), np.float32(self.threshold)
+        if self.floor:
+            thresholds = np.minimum(self._split(strength)[1].max(axis=1, initial=0, keepdims=True), thresholds)
+        return np.copysign(strength - self.shrink * thresholds, values) * (strength > thresholds)
+
+    def _split(self, strength: Array) -> list[Array]:
+        """Each word's `floor` strongest values, and the rest."""
+        cut = strength.shape[1] - self.floor
+        return np.hsplit(np.partition(strength, cut, axis=1) if self.floor else strength, [cut])[::-1]
+
+    def _tally(self, rows: Array) -> tuple[int, int, int, Array]:
+        strongest, rest = self._split(strengths(self.values_of(rows), self.signed))
+        bins = rest[rest > 0].view(np.int32) >> _DROPPED_BITS  # positive floats are in the order of their bits
+        first = int(bins.min()) if len(bins) else 0
+        return strongest.size + rest.size, int(np.count_nonzero(strongest > 0)), first, np.bincount(bins - first)
+
+    def _count(self, rows: Array) -> tuple[int, int]:
+        return len(rows), int(np.count_nonzero(strengths(self.values_of(rows), self.signed) > self.threshold))

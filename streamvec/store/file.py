@@ -20,6 +20,7 @@ BAND_KEY = struct.Struct(">IB")  # band, and one of:
 TEXT, OFFSETS, SCALES, LENGTHS = range(4)
 INDEX_KEY = struct.Struct(">IH")  # band, dimension
 _TRAILER = struct.Struct("16s16s")
+_LMDB_MARK = b"\xde\xc0\xef\xbe"
 _TRAILER_MARK = b"streamvec xxh128"
 
 
@@ -94,6 +95,14 @@ def _found_trailer(path: Path) -> bytes:
     with path.open("rb") as file:
         file.seek(max(path.stat().st_size - _TRAILER.size, 0))
         return file.read()
+
+
+def is_lmdb(path: Path) -> bool:
+    """Whether a file begins as LMDB's do."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(20)[16:] == _LMDB_MARK
 
 
 def is_store(path: Path) -> bool:

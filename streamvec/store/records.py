@@ -52,6 +52,11 @@ class SparseRows(NamedTuple):
         indices = np.broadcast_to(np.arange(dense.shape[1], dtype=np.uint16), dense.shape)[present]
         return cls(offsets_of(np.count_nonzero(present, axis=1)), indices, dense[present])
 
+    def to_dense(self, dim: int) -> Array:
+        dense = np.zeros((len(self.indptr) - 1, dim), np.float32)
+        dense[self.row_numbers(), self.indices] = self.values
+        return dense
+
     def row_numbers(self) -> Array:
         """The row of each value."""
         return np.repeat(np.arange(len(self.indptr) - 1), np.diff(self.indptr))

@@ -37,6 +37,9 @@ class Store(Mapping[str, SparseVector]):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def __fspath__(self) -> str:
+        return str(self.path)
+
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r}, words={len(self)}, dim={self.dim})"
 

@@ -66,13 +66,13 @@ class Engine:
                 upcoming = self._plan(round.end)
                 working = self._gather(round)
                 request = background.submit(self._request, upcoming)
-                loss, positions = self._train(round, working)
+                loss, predictions = self._train(round, working)
                 sparsity = self._finish(round, working)
                 self._scatter(working)
                 request.result()
 
                 self.position = round.end
-                meter.record(self.position, loss, positions, len(round.cold), sparsity)
+                meter.record(self.position, loss, predictions, len(round.cold), sparsity)
                 if self.position.block == 0:
                     self.snapshot()
                 if not upcoming or signals or deadline.left <= 0 or time.monotonic() >= due:
@@ -102,16 +102,16 @@ class Engine:
         return self.working.gather(round, self.rows.cold, self.recipe, self.job.frequencies, self.pool)
 
     def _train(self, round: Round, working: WorkingSet) -> tuple[float, int]:
-        """Return the summed loss and the number of positions."""
+        """Return the summed loss and the number of predictions."""
         epoch, jobs = round.start.epoch, []
         for first, last in round.slices(self.pool.size):
             progress = self.run.manifest.share_done(Position(epoch, round.start.block + (first + last) // 2))
             jobs.append((self.recipe, self.state, self.text, epoch, round.blocks[first:last], progress))
-        loss, positions = map(sum, zip(*self.pool.map(working.train, jobs), strict=True))
-        coin_tossing = (1 + self.recipe.negatives) * math.log(2) * positions
+        loss, predictions = map(sum, zip(*self.pool.map(working.train, jobs), strict=True))
+        coin_tossing = (1 + self.recipe.negatives) * math.log(2) * predictions
         if not loss <= 2 * coin_tossing:
             raise DivergedError
-        return loss, positions
+        return loss, predictions
 
     def _finish(self, round: Round, working: WorkingSet) -> float:
         sample = working.rows[working.slots_of(self.sampled)]

@@ -1,5 +1,6 @@
 """From what the user asked for to a checked job, before any work is done."""
 
+import math
 import os
 import shutil
 import tempfile
@@ -84,10 +85,11 @@ class Job:
     @property
     def disk_bytes(self) -> dict[str, int]:
         epochs = self.settings.schedule.epochs
+        density = 1 - (self.settings.options.get("sparsity") or 0)
         snapshots = min(epochs, (self.settings.resources.keep_snapshots or epochs) + 1)
         return {
             "checkpoints": 2 * self.plan.table_bytes,
-            "snapshots": snapshots * self.plan.words * 8 * (1 + self.recipe.expected_nonzeros),
+            "snapshots": snapshots * self.plan.words * 8 * (1 + math.ceil(density * self.recipe.dim)),
             "working": self.plan.working_bytes,
         }
 

@@ -33,14 +33,14 @@ class Meter:
 
     def _start_line(self) -> None:
         self._line_began, self._line_done = self.seconds, self._done
-        self._loss, self._positions, self._cold_rows = 0.0, 0, 0
+        self._loss, self._predictions, self._cold_rows = 0.0, 0, 0
 
-    def record(self, position: Position, loss: float, positions: int, cold_rows: int, sparsity: float) -> None:
+    def record(self, position: Position, loss: float, predictions: int, cold_rows: int, sparsity: float) -> None:
         self._done = self._words_done(position)
         self._loss += loss
-        self._positions += positions
+        self._predictions += predictions
         self._cold_rows += cold_rows
-        self._metrics |= {"loss": self._loss / max(self._positions, 1), "sparsity": sparsity}
+        self._metrics |= {"loss": self._loss / max(self._predictions, 1), "sparsity": sparsity}
         due = self.seconds - self._line_began >= _LINE_SECONDS and self._done - self._line_done >= self._total / _LINES
         if due or position.block == 0:
             self.write_line()
@@ -52,7 +52,7 @@ class Meter:
             "progress": self._done / self._total,
             "seconds": round(self.seconds, 3),
             "words_per_second": round((self._done - self._line_done) / (self.seconds - self._line_began)),
-            "positions": self._positions,
+            "predictions": self._predictions,
             "cold_rows": self._cold_rows,
         }
         with self._run.metrics_path.open("ab") as file:

@@ -9,10 +9,10 @@ from streamvec.models.frequencies import Frequencies
 from streamvec.units import MIB
 from streamvec.workers.budget import fit_workers, interpreter_bytes
 
-_LONGEST_ROUND = 1024  # blocks
+LONGEST_SLICE, _LONGEST_ROUND = 16, 1024  # blocks
 _FEWEST_HOT = 10_000  # with fewer, too many negatives would come from the round's own words
 _SLOT_BYTES = 64  # beside a slot's row and constants: its noise, and the lists that plan a round
-_TASK_BYTES = 20 * MIB  # a band of rows on its way to a snapshot, or a slice of text
+_TASK_BYTES = 20 * MIB  # a band of rows on its way to a snapshot
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def make_plan(recipe: Recipe, frequencies: Frequencies, blocks: int, workers: in
 
     def fixed(workers: int) -> int:
         sample = 2 * min(recipe.sampled_rows, words) * row_bytes
-        scratch = (2 * recipe.window + 100) * row_bytes + 16 * BLOCK * recipe.negatives
+        scratch = (2 * recipe.window + 100) * row_bytes + LONGEST_SLICE * BLOCK * recipe.scratch_per_token
         tables = 4 * frequencies.subsampled_words
         return interpreter_bytes(workers) + workers * (_TASK_BYTES + scratch) + sample + tables
 

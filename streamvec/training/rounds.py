@@ -9,11 +9,11 @@ import numpy as np
 from streamvec.arrays import Array, offsets_of, spans
 from streamvec.run.checkpoints import Position
 from streamvec.training.order import shuffled
-from streamvec.training.plan import Plan
+from streamvec.training.plan import LONGEST_SLICE, Plan
 from streamvec.training.text import Text
 from streamvec.workers.pool import Pool
 
-_LONGEST_SLICE, _SHORTEST_SLICE = 16, 2  # blocks
+_SHORTEST_SLICE = 2  # blocks
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Round:
         """Places in `blocks`. Slices shrink towards the end, so that the workers finish together."""
         done, total = 0, len(self.blocks)
         while done < total:
-            size = min(max((total - done) // (2 * workers - 1), _SHORTEST_SLICE), _LONGEST_SLICE)
+            size = min(max((total - done) // (2 * workers - 1), _SHORTEST_SLICE), LONGEST_SLICE)
             yield done, min(done + size, total)
             done += size
 
@@ -40,7 +40,7 @@ def plan_round(start: Position, text: Text, plan: Plan, sampled: Array, pool: Po
     blocks = shuffled(places, total, text.seed, start.epoch)
     cold, occurrences = np.empty(0, np.uint32), np.empty(0, np.int64)
     if plan.spare:
-        jobs = ((start.epoch, blocks[first:last], plan.hot) for first, last in spans(len(blocks), 2 * _LONGEST_SLICE))
+        jobs = ((start.epoch, blocks[first:last], plan.hot) for first, last in spans(len(blocks), 2 * LONGEST_SLICE))
         always = sampled[sampled >= plan.hot]
         needs = [always, *chain.from_iterable(pool.map(text.cold_tokens, jobs))]
         tokens, ends = np.concatenate(needs), offsets_of(np.array([len(need) for need in needs]))[2:]

@@ -16,6 +16,7 @@ from streamvec.run.run import Run
 from streamvec.stopping import Deadline
 from streamvec.training.engine import Engine
 from streamvec.training.job import Job, Request, prepare
+from streamvec.training.plan import LONGEST_SLICE
 from streamvec.training.text import Text
 from streamvec.training.working_set import WorkingSet
 from streamvec.units import MIB
@@ -96,7 +97,15 @@ def carry_out(request: Request, corpus: Corpus, output: Path, deadline: Deadline
                 engine.train(deadline)
             finally:
                 _clear_working_rows(job)
+    _check_sparsity(run, progress)
     return run
+
+
+def _check_sparsity(run: Run, progress: Listener) -> None:
+    wanted = run.manifest.options.get("sparsity")
+    if run.progress == 1 and wanted is not None and abs((found := run.snapshot().manifest.sparsity) - wanted) > 0.01:
+        advice = "Give --signed: negative values become zeros too." if found > wanted else "No vector is left empty."
+        progress(Notice(f"The vectors have {found:.1%} zeros, not {wanted:.1%}. {advice}", warning=True))
 
 
 def _clear_working_rows(job: Job) -> None:
@@ -143,7 +152,7 @@ def _text(job: Job, pool: Pool) -> Text:
 
 
 def _create_run(job: Job, text: Text, pool: Pool) -> Run:
-    slices = (np.arange(*span) for span in spans(text.shards.blocks, 16))
+    slices = (np.arange(*span) for span in spans(text.shards.blocks, LONGEST_SLICE))
     if not any(pool.run(text.count_positions, [(0, blocks)])[0] for blocks in slices):
         corpus, frequencies = job.corpus.manifest, job.frequencies
         advice = "Give --sample 0, or a lower --min-count." if corpus.tokens > corpus.lines else "Give longer lines."

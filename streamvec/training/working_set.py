@@ -78,10 +78,10 @@ class WorkingSet:
     def train(
         self, recipe: Recipe, state: State, text: Text, epoch: int, blocks: Array, progress: float
     ) -> tuple[float, int]:
-        """Train on a slice of the round. Return the summed loss and the number of positions."""
+        """Train on a slice of the round. Return the summed loss and the number of predictions."""
         stream = text.sample(epoch, blocks)
         stream = stream._replace(words=self.slots_of(stream.words))
         noise = kernels.sampling.Noise(self.chance, self.alias, self.cold_noise)
         noise_key = key(text.seed, epoch, int(blocks[0]), "noise")
         draw = partial(kernels.sampling.draw_negatives, noise, noise_key, recipe.negatives)
-        return recipe.train(Slice(self.rows, self.constants, stream, draw, progress), state), len(stream.words)
+        return recipe.train(Slice(self.rows, self.constants, stream, draw, progress), state)

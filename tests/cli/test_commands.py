@@ -65,7 +65,7 @@ def test_info_and_verify(topics, topics_run, topics_store):
     expected = {
         topics.path: {"kind": "corpus", "tokens": 48_000},
         topics_run.path: {"kind": "run", "progress": 1},
-        topics_store: {"kind": "store", "dim": 32, "sparsity": pytest.approx(0.75, abs=0.01)},
+        topics_store: {"kind": "store", "dim": 32, "sparsity": pytest.approx(0.875, abs=0.01)},
     }
     for path, facts in expected.items():
         found = json.loads(cli("info", path, "--json").stdout)
@@ -87,6 +87,10 @@ def test_info_and_verify(topics, topics_run, topics_store):
         ("train text.txt -o out", 1, "not a streamvec corpus"),
         ("train corpus -o out --sparsity 1", 2, "--sparsity must be"),
         ("train corpus -o out --model glove", 2, "--model must be one of"),
+        ("train corpus -o out --model cbow --sparsity 0.5", 2, "--sparsity does not apply to --model cbow"),
+        ("train corpus -o out --l1 1 --sparsity 0.5", 2, "not both"),
+        ("evaluate run --among some", 2, "--among must be"),
+        ("evaluate text.txt", 1, "not a store, nor vectors"),
         ("build text.txt -o out --dim 0", 2, "--dim must be"),
     ],
 )

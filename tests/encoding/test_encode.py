@@ -18,7 +18,7 @@ from support import SHARED, cli, decoded_lines, encode_lines, files_of, flip_byt
 import streamvec
 from streamvec import StreamvecError
 from streamvec.encoding import cutting, encode, merging, sources
-from streamvec.encoding.sources import zstd
+from streamvec.streams import zstd
 from streamvec.tokenizer import Tokenizer
 
 TEXT = "The naïve cat.\nÉtudes, the café’s CAT!\nМосква the\n"

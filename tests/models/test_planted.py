@@ -4,12 +4,21 @@ import itertools
 
 import numpy as np
 import pytest
-from support import FORMS, THINGS, TOPIC_WORDS, analogy_lines, encode_lines, snapshot_matrix
+from support import FORMS, THINGS, TOPIC_WORDS, analogy_lines, encode_lines, final_bits, least_memory, snapshot_matrix
 
 import streamvec
 
-SPARSE = [streamvec.SparseCBOW(dim=40, window=4, sparsity=0.8)]
-MODELS = SPARSE
+SPARSE = [
+    streamvec.SparseCBOW(dim=40, window=4, sparsity=0.8),
+    streamvec.SparseCBOW(dim=40, window=4, sparsity=0.8, signed=True),
+]
+MODELS = [
+    *SPARSE,
+    streamvec.SparseCBOW(dim=40, window=4, l1=0.1),
+    streamvec.SparseCBOW(dim=40, window=4, sparsity=0.3, rule="paper"),
+    streamvec.CBOW(dim=40, window=4),
+    streamvec.SkipGram(dim=40, window=4),
+]
 
 
 def trained(corpus, folder, model, workers=1):
@@ -39,6 +48,17 @@ def test_the_target_sparsity_is_met_with_no_empty_vector(wide, tmp_path, model):
     matrix = snapshot_matrix(streamvec.train(wide, tmp_path / "run", model, epochs=1, min_count=2, workers=1))
     assert (matrix == 0).mean() == pytest.approx(model.sparsity, abs=0.002)
     assert matrix.any(axis=1).all()
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_resuming_out_of_core_gives_the_same_bits(wide, tmp_path, model):
+    job = {"min_count": 1, "epochs": 1, "workers": 1, "resume": True}
+    job["memory"] = least_memory(wide, model, **job)
+    for _ in range(2):
+        with pytest.raises(streamvec.TimeLimitReached):
+            streamvec.train(wide, tmp_path / "broken", model, time_limit=1e-9, **job)
+    broken, whole = (streamvec.train(wide, tmp_path / name, model, **job) for name in ("broken", "whole"))
+    assert final_bits(broken) == final_bits(whole)
 
 
 def test_a_dimension_stands_for_one_topic(topics_store):

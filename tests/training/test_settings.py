@@ -28,6 +28,8 @@ def metrics(run):
         ("window", [0, True]),
         ("negatives", [0]),
         ("sparsity", [1, -0.1, NAN, "0.9"]),
+        ("l1", [-1, NAN]),
+        ("rule", ["best"]),
         ("context_lr", [0, NAN, float("inf")]),
     ],
 )
@@ -76,7 +78,7 @@ def test_ten_words_train_on_more_workers_than_blocks(tmp_path):
     corpus = encode_lines(["one two three four five", "six seven eight nine ten"], tmp_path)
     run = train(corpus, tmp_path, epochs=3, min_count=1, workers=4)
     assert snapshot_matrix(run).any(axis=1).tolist() == [True] * 10
-    assert [line["positions"] for line in metrics(run) if line["positions"]] == [10, 10, 10]
+    assert [line["predictions"] for line in metrics(run) if line["predictions"]] == [10, 10, 10]
 
 
 @pytest.mark.parametrize(
@@ -111,7 +113,7 @@ def test_a_diverging_step_stops_with_advice_and_saves_nothing_bad(topics, tmp_pa
 
 
 def test_the_loss_is_a_float64_that_keeps_moving(topics, tmp_path):
-    losses = [line["loss"] for line in metrics(train(topics, tmp_path, epochs=30)) if line["positions"]]
+    losses = [line["loss"] for line in metrics(train(topics, tmp_path, epochs=30)) if line["predictions"]]
     assert len(losses) >= 30
     assert all(a != b for a, b in itertools.pairwise(losses))
     assert losses[-1] < 0.9 * losses[0]

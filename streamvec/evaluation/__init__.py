@@ -1,0 +1,1 @@
+"""Scores for any word vectors, read as a stream."""

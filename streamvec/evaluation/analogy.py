@@ -1,0 +1,68 @@
+"""a is to b as c is to the word d that scores highest:
+
+3CosAdd = cos(d, b) + cos(d, c) - cos(d, a)
+3CosMul = cos(d, b) · cos(d, c) / (cos(d, a) + 0.001), with cosines shifted to [0, 1]
+"""
+
+from collections.abc import Iterable
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from streamvec.arrays import Array, spans
+from streamvec.evaluation.sets import Question, folded
+from streamvec.evaluation.sources import Batch, unit
+from streamvec.evaluation.survey import Survey
+
+_METHODS = ("mul", "add")
+_AT_ONCE = 48  # questions, so that their scores stay in the CPU's cache
+
+
+def score_analogies(
+    questions: list[Question], found: Survey, among: int, candidates: Iterable[Batch]
+) -> dict[str, Any]:
+    """`candidates` are the `among` most frequent words, and only questions within those are asked."""
+    covered = np.array([all(found.ranks.get(word, among) < among for word in each.words) for each in questions])
+    right = np.zeros((len(_METHODS), len(questions)), bool)
+    if covered.any():
+        right[:, covered] = _answer([each.words for each in compress(questions, covered)], found, candidates)
+
+    def summary(chosen: Array) -> dict[str, Any]:
+        asked = int((chosen & covered).sum())
+        scores = (100 * int(row[chosen].sum()) / asked if asked else None for row in right)
+        return dict(zip(_METHODS, scores, strict=True), items=int(chosen.sum()), coverage=asked / int(chosen.sum()))
+
+    sections = np.array([each.section for each in questions])
+    syntactic = np.char.startswith(sections, "gram")
+    halves = {"semantic": ~syntactic, "syntactic": syntactic} if 0 < syntactic.sum() < len(questions) else {}
+    return (
+        summary(np.ones(len(questions), bool))
+        | {name: summary(chosen) for name, chosen in halves.items()}
+        | {"sections": {name: summary(sections == name) for name in dict.fromkeys(sections.tolist()) if name}}
+    )
+
+
+def _answer(questions: list[tuple[str, ...]], found: Survey, candidates: Iterable[Batch]) -> Array:
+    """Whether each method gets each question right."""
+    numbers = {word: number for number, word in enumerate(dict.fromkeys(word for each in questions for word in each))}
+    asked = unit(np.array([found.vectors[word] for word in numbers]))
+    ids = np.array([[numbers[word] for word in each] for each in questions])
+    best, answers = np.full((2, len(ids)), -np.inf, np.float32), np.full((2, len(ids)), -1)
+    for batch in candidates:
+        names = np.array([numbers.get(folded(word), -1) for word in batch.words])
+        cosines = asked @ unit(batch.vectors).T
+        shifted, inverse, negated = 1 + cosines, 1 / (1.002 + cosines), -cosines
+        own = names[names >= 0], np.flatnonzero(names >= 0)  # no form of a question's word is an answer to it
+        shifted[own] = inverse[own] = 0
+        cosines[own] = negated[own] = -np.inf
+        for start, stop in spans(len(ids), _AT_ONCE):
+            a, b, c, _ = ids[start:stop].T
+            for method, scores in enumerate(
+                (shifted[b] * shifted[c] * inverse[a], cosines[b] + cosines[c] + negated[a])
+            ):
+                leaders = scores.argmax(axis=1)
+                values = scores[np.arange(len(leaders)), leaders]
+                better = np.flatnonzero(values > best[method, start:stop])
+                best[method, start + better], answers[method, start + better] = values[better], names[leaders[better]]
+    return answers == ids[:, 3]

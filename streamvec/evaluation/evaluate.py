@@ -1,0 +1,94 @@
+"""`evaluate`. docs/evaluation.md defines the scores and lists the keys."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from streamvec.atomic import StrPath
+from streamvec.corpus.corpus import Corpus
+from streamvec.errors import require, require_whole
+from streamvec.evaluation.analogy import score_analogies
+from streamvec.evaluation.coherence import score_coherence
+from streamvec.evaluation.intrusion import score_intrusion
+from streamvec.evaluation.sets import read_analogies, read_pairs
+from streamvec.evaluation.similarity import score_pairs
+from streamvec.evaluation.sources import Batch, read_batches
+from streamvec.evaluation.survey import TOP, survey
+from streamvec.events import Listener, Progress, ignore
+from streamvec.streams import STANDARD_INPUT
+
+T = TypeVar("T")
+Paths = StrPath | Iterable[StrPath]
+
+
+def evaluate(
+    vectors: Paths,
+    *,
+    analogy: Paths = (),
+    similarity: Paths = (),
+    coherence: StrPath | None = None,
+    among: int | Literal["all"] = TOP,
+    progress: Listener | None = None,
+) -> Any:
+    """Score a run, a store or a file of vectors, and return a dict. For a list of them, return a list of dicts.
+
+    `analogy` and `similarity` name test sets, and `coherence` an encoded corpus. Analogies are asked and answered
+    `among` that many most frequent words. The vectors are streamed, so they need not fit in memory.
+    """
+    progress, limit = progress or ignore, None if among == "all" else among
+    if limit is not None:
+        require_whole("--among", limit)
+    analogies, similarities = _read_sets(analogy, read_analogies), _read_sets(similarity, read_pairs)
+    reference = None if coherence is None else Corpus(coherence)
+    if reference:
+        reference.verify()
+    wanted = {word for questions in analogies.values() for question in questions for word in question.words}
+    wanted |= {word for pairs in similarities.values() for pair in pairs for word in (pair.first, pair.second)}
+
+    results = []
+    for path in _paths(vectors):
+        once = str(path) == STANDARD_INPUT or path.is_fifo()
+        require(not (once and analogies), f"Analogies need to read the vectors twice, so {path} must be a file.")
+        found = survey(_reported(read_batches(path), "reading", None, progress), wanted)
+        top, within = found.top.vectors, min(limit or found.words, found.words)
+        result = {
+            "vectors": str(path),
+            "words": found.words,
+            "dim": top.shape[1],
+            "sparsity": 1 - found.nonzeros / (found.words * top.shape[1]),
+            "sparsity_top": 1 - int(np.count_nonzero(top)) / top.size,
+            "empty_vectors": found.empty,
+            **score_intrusion(top),
+            "coherence": score_coherence(found.top, reference) if reference else None,
+            "among": within,
+            "analogy": {
+                name: score_analogies(
+                    each, found, within, _reported(read_batches(path, within), "analogies", within, progress)
+                )
+                for name, each in analogies.items()
+            },
+            "similarity": {name: score_pairs(pairs, found) for name, pairs in similarities.items()},
+        }
+        results.append(result)
+    return results[0] if isinstance(vectors, str | os.PathLike) else results
+
+
+def _paths(given: Paths) -> list[Path]:
+    return [Path(given)] if isinstance(given, str | os.PathLike) else list(map(Path, given))
+
+
+def _read_sets(given: Paths, read: Callable[[Path], T]) -> dict[str, T]:
+    """By the file's stem, or by its whole path where two share one."""
+    paths = _paths(given)
+    stems = [path.stem for path in paths]
+    return {path.stem if stems.count(path.stem) == 1 else str(path): read(path) for path in paths}
+
+
+def _reported(batches: Iterable[Batch], stage: str, total: int | None, progress: Listener) -> Iterator[Batch]:
+    progress(Progress(stage, done := 0, total, "words"))
+    for batch in batches:
+        yield batch
+        progress(Progress(stage, done := done + len(batch.words), total, "words"))

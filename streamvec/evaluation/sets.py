@@ -1,0 +1,95 @@
+"""Analogy and similarity sets, as their authors publish them. Words are compared in lower case."""
+
+import csv
+import math
+import unicodedata
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from streamvec.errors import StreamvecError
+from streamvec.streams import open_stream
+from streamvec.units import MIB
+
+_LARGEST_MIB = 256
+
+
+class Question(NamedTuple):
+    """a is to b as c is to d."""
+
+    section: str
+    words: tuple[str, ...]
+
+
+class Pair(NamedTuple):
+    first: str
+    second: str
+    rating: float
+
+
+def folded(word: str) -> str:
+    return unicodedata.normalize("NFC", word.lower())
+
+
+def _rows(path: Path) -> Iterator[tuple[str, list[str]]]:
+    """The place and the fields of each line that is neither blank nor a comment."""
+    with open_stream(str(path)) as stream:
+        content = b"".join(islice(iter(lambda: stream.read(MIB), b""), _LARGEST_MIB + 1))
+    if len(content) > _LARGEST_MIB * MIB:
+        raise StreamvecError(f"{path} is over {_LARGEST_MIB} MiB, which is too large for a test set.")
+    for number, raw in enumerate(content.splitlines(), 1):
+        place = f"{path}, line {number:,}"
+        try:
+            line = raw.decode("utf-8-sig").strip(" ")
+            delimiter = next((mark for mark in "\t;," if line.count(mark) >= 2), None)
+            fields = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) if delimiter else line.split()
+        except UnicodeDecodeError:
+            raise StreamvecError(f"{place}: this is not UTF-8. Save the file as UTF-8.") from None
+        except csv.Error as error:
+            raise StreamvecError(f"{place}: {error}.") from None
+        fields = [folded(field.strip()) for field in fields]
+        while fields and not fields[-1]:  # spreadsheets pad their rows
+            fields.pop()
+        if fields and not fields[0].startswith("#"):
+            yield place, fields
+
+
+def read_analogies(path: Path) -> list[Question]:
+    """Four words a line. A line such as ": capitals" starts a section."""
+    questions, section = [], ""
+    for place, fields in _rows(path):
+        if fields[0].startswith(":"):
+            section = " ".join(fields)[1:].strip()
+        elif len(fields) == 4:
+            questions.append(Question(section, tuple(fields)))
+        else:
+            raise StreamvecError(f"{place}: an analogy is four words, not {' '.join(fields)!r:.80}.")
+    if not questions:
+        raise StreamvecError(f"{path} holds no analogies.")
+    return questions
+
+
+def _is_number(field: str) -> bool:
+    try:
+        return math.isfinite(float(field))
+    except ValueError:
+        return False
+
+
+def read_pairs(path: Path) -> list[Pair]:
+    """Two words a line. Their rating is in the first later column that holds a number; headers have none."""
+    pairs: list[Pair] = []
+    column = 0
+    for place, fields in _rows(path):
+        fields[2:] = (field.replace(",", ".") for field in fields[2:])  # a decimal comma
+        column = column or next((i for i in range(2, len(fields)) if _is_number(fields[i])), 0)
+        if column and not (column < len(fields) and _is_number(fields[column])):
+            raise StreamvecError(f"{place}: expected two words and a rating, not {' '.join(fields)!r:.80}.")
+        if column:
+            pairs.append(Pair(fields[0], fields[1], float(fields[column])))
+    if not pairs:
+        raise StreamvecError(f"{path} holds no line with two words and a rating.")
+    if all(_is_number(pair.first) for pair in pairs):
+        raise StreamvecError(f"{path} has numbers in its first column. Give the two words first, then their rating.")
+    return pairs

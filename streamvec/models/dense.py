@@ -1,0 +1,62 @@
+"""The dense baselines of Mikolov et al., 2013, on the same engine and kernels as the sparse models."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+
+from streamvec import kernels
+from streamvec.arrays import Array
+from streamvec.models.base import Model, Recipe, Scan, Slice, State
+from streamvec.models.frequencies import Frequencies
+from streamvec.models.prediction import Tuned, default_decay, default_step
+
+
+@dataclass(frozen=True, kw_only=True)
+class CBOW(Model):
+    """Sparse CBOW with no threshold."""
+
+    NAME = "cbow"
+
+    def _recipe(self, lr: float | None, epochs: int, frequencies: Frequencies) -> Recipe:
+        lr = lr or default_step(0.3, epochs, frequencies)
+        decay = default_decay(0.5, epochs, frequencies)
+        return DenseCBOW(**asdict(self), lr=lr, context_lr=lr, rate_power=-0.3, decay=decay)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SkipGram(Model):
+    """Each word predicts each of its neighbours."""
+
+    NAME = "skipgram"
+
+    dim: int = 200
+    window: int = 8
+    negatives: int = 8
+
+    def _recipe(self, lr: float | None, epochs: int, frequencies: Frequencies) -> Recipe:
+        lr = lr or default_step(0.06, epochs, frequencies)
+        decay = default_decay(0.5, epochs, frequencies)
+        return DenseSkipGram(**asdict(self), lr=lr, context_lr=lr, rate_power=-0.3, decay=decay)
+
+
+class DenseCBOW(Tuned, frozen=True, kw_only=True, tag="dense-cbow"):
+    KERNELS = ("cbow",)
+
+    def train(self, work: Slice, state: State) -> tuple[float, int]:
+        return kernels.cbow.train(self.parameters(work, 0.0, 0.0), work.stream, work.draw_negatives)
+
+    def exporter(self, state: State, scan: Scan) -> Callable[[Array], Array]:
+        return self.accumulators
+
+
+class DenseSkipGram(Tuned, frozen=True, kw_only=True, tag="dense-skipgram"):
+    KERNELS = ("skipgram",)
+
+    @property
+    def scratch_per_token(self) -> int:
+        return (self.window + 1) * super().scratch_per_token
+
+    def train(self, work: Slice, state: State) -> tuple[float, int]:
+        return kernels.skipgram.train(self.parameters(work, 0.0, 0.0), work.stream, work.draw_negatives)
+
+    def exporter(self, state: State, scan: Scan) -> Callable[[Array], Array]:
+        return self.contexts

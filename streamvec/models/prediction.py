@@ -1,0 +1,78 @@
+"""What the models that predict a word from its context by negative sampling have in common."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from streamvec import kernels
+from streamvec.arrays import Array
+from streamvec.models.base import Recipe, Slice
+from streamvec.models.frequencies import Frequencies
+
+if TYPE_CHECKING:
+    from streamvec.kernels.prediction import Parameters
+
+
+def _length(epochs: int, frequencies: Frequencies) -> float:
+    """The run's positions, in units of five epochs over 17 million words."""
+    return epochs * frequencies.kept_tokens / 50e6
+
+
+def default_step(largest: float, epochs: int, frequencies: Frequencies) -> float:
+    """Stability bounds the step of a short run. That of a long one falls with the square root of its length."""
+    return round(largest / math.sqrt(1 + _length(epochs, frequencies) / 1.2), 4)
+
+
+def default_decay(typical: float, epochs: int, frequencies: Frequencies) -> float:
+    """A longer run can afford to forget more of its noisy beginning."""
+    return round(typical * min(max(_length(epochs, frequencies) ** 0.3, 0.4), 2), 4)
+
+
+class TwoVectors(Recipe, frozen=True, kw_only=True):
+    """A row is a word's accumulator G, which starts at zero, and then its context vector c."""
+
+    context_lr: float
+
+    @property
+    def width(self) -> int:
+        return 2 * kernels.padded(self.dim)
+
+    def initial_rows(self, count: int, random: np.random.Generator) -> Array:
+        rows = np.zeros((count, self.width), np.float32)
+        self.contexts(rows)[:] = (random.random((count, self.dim), np.float32) - 0.5) / self.dim
+        return rows
+
+    def accumulators(self, rows: Array) -> Array:
+        return rows[:, : self.dim]
+
+    def contexts(self, rows: Array) -> Array:
+        return rows[:, kernels.padded(self.dim) :][:, : self.dim]
+
+
+class Tuned(TwoVectors, frozen=True, kw_only=True):
+    """With a fixed bias and a rate for each word, and weight decay.
+
+    Decay shrinks all rows alike, so it is never applied to them: they stand for `scale` times their values.
+    A step in those units is the same as without decay, and only the logit needs the factor.
+    """
+
+    CONSTANTS = 2
+
+    rate_power: float
+    decay: float  # the whole run shrinks a row by exp(-decay)
+
+    def scale(self, progress: float) -> float:
+        """Decay follows the step size, which falls linearly."""
+        return math.exp(-self.decay * progress * (2 - progress))
+
+    def constants(self, counts: Array, frequencies: Frequencies) -> Array:
+        rates = frequencies.commonness(counts) ** self.rate_power
+        return np.column_stack([rates, frequencies.bias(counts, self.negatives)])
+
+    def parameters(self, work: Slice, low: float, high: float) -> "Parameters":
+        """For w = G - clip(G, low, high)."""
+        left, gain = 1 - work.progress, self.scale(work.progress) ** 2
+        return kernels.prediction.Parameters(
+            work.rows, work.constants, low, high, gain, self.lr * left, self.context_lr * left
+        )

@@ -1,0 +1,155 @@
+"""Each training kernel against its equations in plain NumPy and float64, with the kernel's order of updates."""
+
+import os
+import platform
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from streamvec import kernels
+from streamvec.kernels import CARRY, LANES, cbow, rda, skipgram
+from streamvec.kernels.prediction import Parameters
+from streamvec.kernels.sampling import Stream, subsample
+
+WORDS = 50
+CASES = pytest.mark.parametrize(
+    ("dim", "tokens", "window", "k", "low", "high"),
+    [
+        (300, 700, 10, 10, -np.inf, 0.1),
+        (20, 900, 40, 3, -0.1, 0.1),
+        (64, 333, 1, 17, 0.0, 0.0),
+        (2, 5, 5, 1, -0.01, 0.01),
+    ],
+)
+
+
+def context(stream, i):
+    before, after = int(stream.before[i]), int(stream.after[i])
+    return np.concatenate([stream.words[i - before : i], stream.words[i + 1 : i + 1 + after]])
+
+
+def gradient_and_loss(logit, label):
+    return label - 1 / (1 + np.exp(-logit)), np.logaddexp(0, -logit if label else logit)
+
+
+def shared_negatives(p, examples, negatives, span):
+    """An example is a target word and the context words whose mean predicts it."""
+    accumulators, contexts = np.hsplit(p.rows, 2)
+    (rate, bias), steps, total = p.constants.T, len(negatives), 0.0
+
+    def w(word):
+        return accumulators[word] - np.clip(accumulators[word], p.low, p.high)
+
+    for first in range(0, steps, span):
+        together = {step: range(step, len(examples), steps) for step in range(first, min(first + span, steps))}
+        h = {i: contexts[examples[i][1]].mean(axis=0) for lanes in together.values() for i in lanes}
+        errors = dict.fromkeys(h, 0.0)
+        for step, lanes in together.items():
+            pairs = [(i, examples[i][0], 1) for i in lanes]
+            pairs += [(i, word, 0) for i in lanes for word in negatives[step] if word != examples[i][0]]
+            before = {word: w(word) for _, word, _ in pairs}
+            for i, word, label in pairs:
+                g, loss = gradient_and_loss(p.gain * before[word] @ h[i] + bias[word], label)
+                errors[i], total = errors[i] + g * (w(word) if label else before[word]), total + loss
+                accumulators[word] += p.step * rate[word] * g * h[i]
+        for i, error in errors.items():
+            words = examples[i][1]
+            np.add.at(contexts, words, p.context_step * rate[words, None] * error / len(words))
+    return total, len(examples)
+
+
+def cbow_reference(p, stream, draw):
+    examples = [(word, context(stream, i)) for i, word in enumerate(stream.words)]
+    return shared_negatives(p, examples, draw(-(-len(examples) // LANES)), cbow.SPAN)
+
+
+def skipgram_reference(p, stream, draw):
+    examples = [(other, [word]) for i, word in enumerate(stream.words) for other in context(stream, i)]
+    return shared_negatives(p, examples, draw(-(-len(examples) // LANES)), 1)
+
+
+def rda_reference(p, stream, draw, t):
+    (accumulators, contexts), total = np.hsplit(p.rows, 2), 0.0
+    for i, negatives in enumerate(draw(len(stream.words))):
+        h, error = contexts[context(stream, i)].mean(axis=0), 0
+        for word, label in [(stream.words[i], 1), *((word, 0) for word in negatives)]:
+            threshold, summed = p.l1 * t[word] * p.inverse_counts[word, 0], accumulators[word]
+            w = p.step * np.sign(summed) * np.maximum((abs(summed) if p.signed else summed) - threshold, 0)
+            g, loss = gradient_and_loss(w @ h, label)
+            error, total = error + g * w, total + loss
+            accumulators[word] += g * h
+            t[word] += 1
+        np.add.at(contexts, context(stream, i), p.context_step * error / len(context(stream, i)))
+    return total, len(stream.words)
+
+
+def problem(dim, tokens, window, k):
+    random = np.random.default_rng(dim)
+    ids = np.where(random.random(tokens) < 0.04, 2**32 - 1, random.integers(WORDS, size=tokens)).astype(np.uint32)
+    stream = subsample(ids[None], np.array([1]), np.ones(1, np.float32), WORDS, window, 2**32 - 1)
+    rows = np.zeros((WORDS, 2, kernels.padded(dim)), np.float32)
+    rows[..., :dim] = random.normal(0, 0.4, (WORDS, 2, dim))
+    constants = random.uniform([0.5, -3], [2, 0], (WORDS, 2)).astype(np.float32)
+
+    def draw(steps):
+        return np.random.default_rng(0).integers(WORDS, size=(steps, k), dtype=np.uint32)
+
+    return rows.reshape(WORDS, -1), constants, stream, draw
+
+
+def assert_same_change(initial, rows, expected):
+    assert all(np.abs(change).max() > 2e-3 for change in np.hsplit(expected - initial, 2))
+    np.testing.assert_allclose(rows, expected, atol=5e-5)
+    assert not rows[initial == 0].any()  # the padding
+
+
+@CASES
+@pytest.mark.parametrize(("kernel", "reference"), [(cbow, cbow_reference), (skipgram, skipgram_reference)])
+def test_agrees_with_numpy(kernel, reference, dim, tokens, window, k, low, high):
+    initial, constants, stream, draw = problem(dim, tokens, window, k)
+    ours = Parameters(initial.copy(), constants, low, high, 0.7, 0.02, 0.03)
+    plain = ours._replace(rows=initial.astype(np.float64))
+    assert kernel.train(ours, stream, draw) == pytest.approx(reference(plain, stream, draw), rel=1e-4)
+    assert_same_change(initial, ours.rows, plain.rows)
+
+
+@CASES
+def test_the_published_rule_agrees_with_numpy(dim, tokens, window, k, low, high):
+    initial, constants, stream, draw = problem(dim, tokens, window, k)
+    t = np.full(WORDS, 2**25 - 3)  # beyond what one float32 counts, and about to carry
+    tallies = np.zeros((WORDS, kernels.ALIGNMENT), np.float32)
+    tallies[:, 1], tallies[:, 0] = np.divmod(t, CARRY)
+    ours = rda.Parameters(np.hstack([initial, tallies]), constants[:, :1] / 2**25, high, low > -1, 0.2, 0.1)
+    plain = ours._replace(rows=initial.astype(np.float64))
+    assert rda.train(ours, stream, draw) == pytest.approx(rda_reference(plain, stream, draw, t), rel=1e-4)
+    rows, tallies = np.hsplit(ours.rows, [initial.shape[1]])
+    assert_same_change(initial, rows, plain.rows)
+    assert (tallies[:, :2].astype(int) @ [1, CARRY]).tolist() == t.tolist()
+
+
+@pytest.mark.parametrize("kernel", [cbow, skipgram])
+def test_no_positions(kernel):
+    initial, constants, _, draw = problem(8, 10, 2, 2)
+    parameters = Parameters(initial.copy(), constants, 0.0, 0.0, 1.0, 1.0, 1.0)
+    assert kernel.train(parameters, Stream(*np.empty((3, 0), np.uint32)), draw) == (0, 0)
+    assert (parameters.rows == initial).all()
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        {"NUMBA_CPU_NAME": "generic"},
+        # The widest registers, split by LLVM for any x86 CPU: a later feature overrides an earlier one.
+        pytest.param(
+            {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": "+avx512f,-avx512f,-avx2,-avx,-fma,-f16c"},
+            marks=pytest.mark.skipif(platform.machine() != "x86_64", reason="an x86 target"),
+        ),
+    ],
+    ids=["generic", "sixteen-wide"],
+)
+def test_agrees_with_numpy_on_other_targets(target):
+    command = [sys.executable, "-m", "pytest", __file__, "-k", "agrees_with_numpy and not other_targets"]
+    result = subprocess.run(command, env=os.environ | target, capture_output=True, text=True)
+    assert " 12 passed" in result.stdout, result.stdout

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+import zarr
+from support import last_checkpoint, snapshot_matrix
+
+import streamvec
+from streamvec import SparseCBOW
+from streamvec.models.thresholds import Sparsifier
+
+
+def train(corpus, folder, **options):
+    return streamvec.train(corpus, folder, SparseCBOW(dim=32, **options), epochs=3, sample=0, workers=1)
+
+
+@pytest.mark.parametrize(("rule", "penalties"), [("default", [0.1, 2, 10]), ("paper", [0.001, 0.05, 0.2])])
+def test_a_larger_penalty_gives_more_zeros(topics, tmp_path, rule, penalties):
+    zeros = [(snapshot_matrix(train(topics, tmp_path / str(l1), rule=rule, l1=l1)) == 0).mean() for l1 in penalties]
+    assert 0 < zeros[0] < zeros[1] < zeros[2] < 1
+
+
+@pytest.mark.parametrize("rule", ["default", "paper"])
+def test_a_penalty_that_zeroes_everything_is_an_error(topics, tmp_path, rule):
+    with pytest.raises(streamvec.StreamvecError, match="smaller --l1"):
+        train(topics, tmp_path, rule=rule, l1=1e9)
+    assert not list(tmp_path.glob("snapshots/*"))
+
+
+@pytest.mark.parametrize(
+    ("options", "negative"),
+    [({}, False), ({"signed": True}, True), ({"rule": "paper"}, True), ({"rule": "paper", "signed": False}, False)],
+)
+def test_signs(topics, tmp_path, options, negative):
+    matrix = snapshot_matrix(train(topics, tmp_path, sparsity=0.75, **options))
+    assert (matrix < 0).any() == negative
+    assert (matrix == 0).mean() == pytest.approx(0.75, abs=0.005)
+
+
+def test_the_paper_rule_exports_the_published_formula(topics, tmp_path):
+    run = train(topics, tmp_path, rule="paper", l1=0.05)
+    rows = zarr.open_array(last_checkpoint(run) / "rows", mode="r")[:]
+    summed, t, counts = rows[:, :32], rows[:, 64:65], np.array([[count] for _, count in topics.vocab()])
+    assert t.sum() == pytest.approx(3 * 11 * topics.tokens, rel=1e-3)  # negatives count too
+    expected = run.manifest.recipe["lr"] * np.sign(summed) * np.maximum(abs(summed) - 0.05 * t / counts, 0)
+    np.testing.assert_allclose(snapshot_matrix(run), expected, atol=1e-5)
+
+
+def test_a_target_out_of_reach_is_reported(topics, tmp_path):
+    events = []
+    streamvec.train(topics, tmp_path, SparseCBOW(dim=32, sparsity=0.1), epochs=1, workers=1, progress=events.append)
+    assert events[-1].warning
+    assert "--signed" in events[-1].message
+
+
+def test_a_weak_word_gets_a_threshold_of_its_own():
+    rows = np.array([[9, 7, 5, 1], [3, 2, 1, -1], [1, -1, -2, -3]], np.float32)
+    vectors = Sparsifier(np.asarray, signed=False, shrink=0.5, floor=2, threshold=4)(rows)
+    assert vectors.tolist() == [[7, 5, 3, 0], [2.5, 1.5, 0, 0], [1, 0, 0, 0]]
