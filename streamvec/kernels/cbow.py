@@ -14,7 +14,7 @@ import numpy as np
 
 from streamvec.kernels import ALIGNMENT, LANES
 from streamvec.kernels.compiler import Floats, Ids, IdTable, Matrix, bare_kernel, inline
-from streamvec.kernels.prediction import RATE, Parameters, Scores, aligned, predict
+from streamvec.kernels.prediction import CONTEXT_RATE, Parameters, Scores, aligned, predict
 from streamvec.kernels.sampling import Stream, deal
 from streamvec.kernels.simd import load_line, prefetch, store, zero_line
 
@@ -74,7 +74,7 @@ def _spread(p: Parameters, stream: Stream, start: int, stop: int, span: _Span, e
     for i in range(len(words)):
         store(edges[i], 0, zero_line())
         store(edges[i], ALIGNMENT, zero_line())
-        span.rate[i] = p.context_step * p.constants[words[i], RATE]
+        span.rate[i] = p.context_step * p.constants[words[i], CONTEXT_RATE]
     for j in range(0, width, ALIGNMENT):
         for i in range(stop - start):
             part = load_line(errors[i], j * LANES + lane * ALIGNMENT) * span.share[i]

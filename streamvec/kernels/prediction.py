@@ -36,14 +36,14 @@ from streamvec.kernels.simd import (
     zero_line,
 )
 
-RATE, BIAS = range(2)
+RATE, CONTEXT_RATE, BIAS = range(3)
 
 
 class Parameters(NamedTuple):
     rows: Matrix
-    constants: Matrix  # for each row: its RATE and BIAS
-    low: float
-    high: float
+    constants: Matrix  # for each row: its RATE, CONTEXT_RATE and BIAS
+    low: Floats  # for each dimension
+    high: Floats
     gain: float
     step: float  # η
     context_step: float  # α
@@ -75,7 +75,9 @@ def _score_targets(p: Parameters, targets: Ids, live: int, hidden: Floats, score
     for lane in range(len(targets)):
         row, dot = p.rows[targets[lane]], zero_line()
         for j in range(0, len(hidden) // LANES, ALIGNMENT):
-            dot += shrink(load_line(row, j), p.low, p.high) * load_line(hidden, j * LANES + lane * ALIGNMENT)
+            dot += shrink(load_line(row, j), load_line(p.low, j), load_line(p.high, j)) * load_line(
+                hidden, j * LANES + lane * ALIGNMENT
+            )
         scores.values[lane] = -total(dot) * p.gain - p.constants[targets[lane], BIAS]
         scores.weights[lane] = lane < live
 
@@ -89,7 +91,7 @@ def _score_negatives(
         prefetch(p.constants[upcoming[n]], 0)
         for j in range(0, len(hidden) // LANES, ALIGNMENT):
             for part in range(0, ALIGNMENT, WIDTH):
-                w = shrink(load(row, j + part), p.low, p.high)
+                w = shrink(load(row, j + part), load(p.low, j + part), load(p.high, j + part))
                 store(scores.vectors, j * len(negatives) + n * ALIGNMENT + part, w)
                 dots += w * load_lanes(hidden, j * LANES + part)
             prefetch(ahead, j)
@@ -120,7 +122,7 @@ def _update_targets(p: Parameters, targets: Ids, hidden: Floats, errors: Floats,
         step = g * (p.step * p.constants[targets[lane], RATE])
         for j in range(0, len(hidden) // LANES, ALIGNMENT):
             accumulator, at = load_line(row, j), j * LANES + lane * ALIGNMENT
-            store(errors, at, g * shrink(accumulator, p.low, p.high))
+            store(errors, at, g * shrink(accumulator, load_line(p.low, j), load_line(p.high, j)))
             store(row, j, accumulator + step * load_line(hidden, at))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from streamvec.kernels import ALIGNMENT, LANES
 from streamvec.kernels.compiler import Ids, IdTable, Matrix, bare_kernel, kernel
-from streamvec.kernels.prediction import RATE, Parameters, Scores, aligned, predict
+from streamvec.kernels.prediction import CONTEXT_RATE, Parameters, Scores, aligned, predict
 from streamvec.kernels.sampling import Stream, deal
 from streamvec.kernels.simd import load_line, splat, store
 
@@ -39,7 +39,7 @@ def _train(p: Parameters, centres: IdTable, steps: IdTable, live: Ids, vectors: 
                 store(hidden, j * LANES + lane * ALIGNMENT, load_line(row, width + j))
         loss += predict(p, steps[i], steps[min(i + 1, len(steps) - 1)], live[i], hidden, errors, scores)
         for lane in range(live[i]):
-            row, step = p.rows[centres[i, lane]], splat(p.context_step * p.constants[centres[i, lane], RATE])
+            row, step = p.rows[centres[i, lane]], splat(p.context_step * p.constants[centres[i, lane], CONTEXT_RATE])
             for j in range(0, width, ALIGNMENT):
                 store(
                     row, width + j, load_line(row, width + j) + step * load_line(errors, j * LANES + lane * ALIGNMENT)

@@ -19,7 +19,7 @@ class CBOW(Model):
     def _recipe(self, lr: float | None, epochs: int, frequencies: Frequencies) -> Recipe:
         lr = lr or default_step(0.3, epochs, frequencies)
         decay = default_decay(0.5, epochs, frequencies)
-        return DenseCBOW(**asdict(self), lr=lr, context_lr=lr, rate_power=-0.3, decay=decay)
+        return DenseCBOW(**asdict(self), lr=lr, context_lr=lr, rate_power=-0.3, context_rate_power=-0.3, decay=decay)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +35,9 @@ class SkipGram(Model):
     def _recipe(self, lr: float | None, epochs: int, frequencies: Frequencies) -> Recipe:
         lr = lr or default_step(0.06, epochs, frequencies)
         decay = default_decay(0.5, epochs, frequencies)
-        return DenseSkipGram(**asdict(self), lr=lr, context_lr=lr, rate_power=-0.3, decay=decay)
+        return DenseSkipGram(
+            **asdict(self), lr=lr, context_lr=lr, rate_power=-0.3, context_rate_power=-0.3, decay=decay
+        )
 
 
 class DenseCBOW(Tuned, frozen=True, kw_only=True, tag="dense-cbow"):

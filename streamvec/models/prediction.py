@@ -57,9 +57,10 @@ class Tuned(TwoVectors, frozen=True, kw_only=True):
     A step in those units is the same as without decay, and only the logit needs the factor.
     """
 
-    CONSTANTS = 2
+    CONSTANTS = 3
 
     rate_power: float
+    context_rate_power: float
     decay: float  # the whole run shrinks a row by exp(-decay)
 
     def scale(self, progress: float) -> float:
@@ -67,12 +68,14 @@ class Tuned(TwoVectors, frozen=True, kw_only=True):
         return math.exp(-self.decay * progress * (2 - progress))
 
     def constants(self, counts: Array, frequencies: Frequencies) -> Array:
-        rates = frequencies.commonness(counts) ** self.rate_power
+        rates = frequencies.commonness(counts)[:, None] ** [self.rate_power, self.context_rate_power]
         return np.column_stack([rates, frequencies.bias(counts, self.negatives)])
 
-    def parameters(self, work: Slice, low: float, high: float) -> "Parameters":
+    def parameters(self, work: Slice, low: Array | float, high: Array | float) -> "Parameters":
         """For w = G - clip(G, low, high)."""
+        bounds = kernels.prediction.aligned(2, kernels.padded(self.dim))
+        bounds[0, : self.dim], bounds[1, : self.dim] = low, high
         left, gain = 1 - work.progress, self.scale(work.progress) ** 2
         return kernels.prediction.Parameters(
-            work.rows, work.constants, low, high, gain, self.lr * left, self.context_lr * left
+            work.rows, work.constants, bounds[0], bounds[1], gain, self.lr * left, self.context_lr * left
         )

@@ -21,7 +21,7 @@ from streamvec.errors import require, require_number
 from streamvec.models.base import Model, Recipe, Scan, Slice, State
 from streamvec.models.frequencies import Frequencies
 from streamvec.models.prediction import Tuned, TwoVectors, default_decay, default_step
-from streamvec.models.thresholds import Sparsifier, quantile, strengths
+from streamvec.models.thresholds import Sparsifier, by_dimension, quantile, strengths
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,16 +65,19 @@ class SparseCBOW(Model):
             context_lr=self.context_lr or lr,
             epochs=epochs,
             rate_power=-0.3,
+            context_rate_power=-0.35,
+            least_use=0.3,
             decay=default_decay(1.4, epochs, frequencies),
             ramp_from=0.5,
             ramp_until=0.05,
-            export_shrink=0.85,
+            export_give_back=0.37,
+            export_most_back=0.6,
             export_floor=0.4,
         )
 
 
 class Thresholded(Tuned, frozen=True, kw_only=True, tag="thresholded-cbow"):
-    """The default rule: w = soft(G, τ), with one τ for all words, set after each round."""
+    """The default rule: w = soft(G, τ), with τ set after each round. Only a dimension that is dying has its own."""
 
     KERNELS = ("cbow",)
 
@@ -82,38 +85,46 @@ class Thresholded(Tuned, frozen=True, kw_only=True, tag="thresholded-cbow"):
     l1: float | None
     signed: bool
     epochs: int
+    least_use: float
     ramp_from: float
     ramp_until: float
-    export_shrink: float
+    export_give_back: float
+    export_most_back: float
     export_floor: float
 
     def initial_state(self) -> State:
-        return {"threshold": np.zeros(1)}
+        return {"thresholds": np.zeros(self.dim, np.float32)}
 
     def train(self, work: Slice, state: State) -> tuple[float, int]:
-        threshold = state["threshold"].item()
-        parameters = self.parameters(work, -threshold if self.signed else -np.inf, threshold)
+        thresholds = state["thresholds"]
+        parameters = self.parameters(work, -thresholds if self.signed else -np.inf, thresholds)
         return kernels.cbow.train(parameters, work.stream, work.draw_negatives)
 
     def finish(self, sample: Array, state: State, progress: float) -> tuple[State, float]:
-        strength, target = (
-            strengths(self.accumulators(sample), self.signed),
-            1 if self.sparsity is None else self.sparsity,
-        )
-        threshold = quantile(
+        strength = strengths(self.accumulators(sample), self.signed)
+        thresholds = by_dimension(strength, self._threshold(strength, progress), self.least_use)
+        return {"thresholds": thresholds}, float(np.mean(strength <= thresholds))
+
+    def _threshold(self, strength: Array, progress: float) -> float:
+        """Vectors must start dense: while w is zero, no gradient reaches the context vectors."""
+        target = 1 if self.sparsity is None else self.sparsity
+        ramped = quantile(
             strength, float(np.interp(progress, [0, self.ramp_until], [min(self.ramp_from, target), target]))
         )
-        if self.l1 is not None:
-            # Each epoch pays λ once, at the step of its time. Decay shrinks what has been paid, as it does G.
-            paid = self.l1 * self.lr * self.epochs * (1 / self.scale(progress) - 1) / (2 * self.decay)
-            threshold = min(paid, threshold) if progress < self.ramp_until else paid
-        return {"threshold": np.array([threshold])}, float(np.mean(strength <= threshold))
+        if self.l1 is None:
+            return ramped
+        # Each epoch pays λ once, at the step of its time. Decay shrinks what has been paid, as it does G.
+        paid = self.l1 * self.lr * self.epochs * (1 / self.scale(progress) - 1) / (2 * self.decay)
+        return min(paid, ramped) if progress < self.ramp_until else paid
 
     def exporter(self, state: State, scan: Scan) -> Callable[[Array], Array]:
-        plain = Sparsifier(self.accumulators, self.signed, self.export_shrink, threshold=state["threshold"].item())
+        threshold = float(state["thresholds"].max())
+        relative = np.maximum(state["thresholds"] / threshold, 1e-6) if threshold else 1.0
+        plain = Sparsifier(self.accumulators, self.signed, threshold, relative)
         mean = plain.mean_passing(scan) if self.sparsity is None else (1 - self.sparsity) * self.dim
-        floored = replace(plain, floor=max(round(self.export_floor * mean), 1))
-        return floored if self.sparsity is None else floored.fitted(self.sparsity, scan)
+        floor = max(round(self.export_floor * mean), 1)
+        tuned = replace(plain, floor=floor, give_back=self.export_give_back * mean, most_back=self.export_most_back)
+        return tuned if self.sparsity is None else tuned.fitted(self.sparsity, scan)
 
 
 class Published(TwoVectors, frozen=True, kw_only=True, tag="published-cbow"):
@@ -151,7 +162,7 @@ class Published(TwoVectors, frozen=True, kw_only=True, tag="published-cbow"):
         return {"l1": np.array([l1])}, float(np.mean(strength <= l1))
 
     def exporter(self, state: State, scan: Scan) -> Callable[[Array], Array]:
-        sparsifier = Sparsifier(self._averages, self.signed, threshold=state["l1"].item())
+        sparsifier = Sparsifier(self._averages, self.signed, state["l1"].item())
         sparsifier = sparsifier if self.sparsity is None else sparsifier.fitted(self.sparsity, scan)
         sparsifier.mean_passing(scan)
         return partial(self._vectors, sparsifier)

@@ -24,15 +24,31 @@ def quantile(values: Array, share: float) -> float:
     return max(float(np.partition(values, zeros - 1, axis=None)[zeros - 1]), 0.0) if zeros else 0.0
 
 
+def by_dimension(strength: Array, threshold: float, least_use: float) -> Array:
+    """`threshold`, lowered for each dimension that would otherwise get under `least_use` of the mean one's words."""
+    thresholds = np.full(strength.shape[1], threshold, np.float32)
+    use = (strength > thresholds).sum(axis=0)
+    least = int(least_use * use.mean())
+    dying = use < least
+    thresholds[dying] = np.maximum(np.partition(strength[:, dying], -least - 1, axis=0)[-least - 1], 0)
+    return thresholds
+
+
 @dataclass(frozen=True)
 class Sparsifier:
-    """Keeps the values that pass τ, less `shrink`·τ. A word left with under `floor` gets a lower τ of its own."""
+    """Soft-thresholds rows for export, with two remedies for rare words, which have few values over τ.
+
+    A word with under `floor` of them gets a lower τ of its own. And each word gets `give_back` times its τ back,
+    shared among its values, so that those of a word with few are shrunk less.
+    """
 
     values_of: Callable[[Array], Array]  # from rows
     signed: bool
-    shrink: float = 1.0
+    threshold: float
+    relative: Array | float = 1.0  # each dimension's own threshold over τ
     floor: int = 0
-    threshold: float = 0.0
+    give_back: float = 0.0
+    most_back: float = 0.0  # for one value, as a share of τ
 
     def fitted(self, sparsity: float, scan: Scan) -> "Sparsifier":
         """With the τ that gives the whole matrix this share of zeros, floors included."""
@@ -53,10 +69,15 @@ class Sparsifier:
 
     def __call__(self, rows: Array) -> Array:
         values = self.values_of(rows)
-        strength, thresholds = strengths(values, self.signed), np.float32(self.threshold)
+        strength, thresholds = self._strengths(values), np.float32(self.threshold)
         if self.floor:
             thresholds = np.minimum(self._split(strength)[1].max(axis=1, initial=0, keepdims=True), thresholds)
-        return np.copysign(strength - self.shrink * thresholds, values) * (strength > thresholds)
+        passes = strength > thresholds
+        back = np.minimum(self.give_back / np.maximum(passes.sum(axis=1, keepdims=True), 1), self.most_back)
+        return np.copysign((strength - (1 - back).astype(np.float32) * thresholds) * self.relative, values) * passes
+
+    def _strengths(self, values: Array) -> Array:
+        return strengths(values, self.signed) / self.relative
 
     def _split(self, strength: Array) -> list[Array]:
         """Each word's `floor` strongest values, and the rest."""
@@ -64,10 +85,10 @@ class Sparsifier:
         return np.hsplit(np.partition(strength, cut, axis=1) if self.floor else strength, [cut])[::-1]
 
     def _tally(self, rows: Array) -> tuple[int, int, int, Array]:
-        strongest, rest = self._split(strengths(self.values_of(rows), self.signed))
+        strongest, rest = self._split(self._strengths(self.values_of(rows)))
         bins = rest[rest > 0].view(np.int32) >> _DROPPED_BITS  # positive floats are in the order of their bits
         first = int(bins.min()) if len(bins) else 0
         return strongest.size + rest.size, int(np.count_nonzero(strongest > 0)), first, np.bincount(bins - first)
 
     def _count(self, rows: Array) -> tuple[int, int]:
-        return len(rows), int(np.count_nonzero(strengths(self.values_of(rows), self.signed) > self.threshold))
+        return len(rows), int(np.count_nonzero(self._strengths(self.values_of(rows)) > self.threshold))

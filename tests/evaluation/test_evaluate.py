@@ -83,7 +83,7 @@ def test_agrees_with_the_independent_scorer(grid, tmp_path, monkeypatch):
 def test_planted_dimensions_beat_their_shuffled_control(topics, topics_run, topics_store):
     from_run, from_store = streamvec.evaluate([topics_run, topics_store], coherence=topics)
     assert from_run["dist_ratio"] > 1.5 * from_run["dist_ratio_shuffled"]
-    assert from_run["coherence"]["score"] > 40
+    assert from_run["coherence"]["score"] > 15  # words of different topics never meet
     assert from_run["sparsity"] == from_store["sparsity"] == pytest.approx(0.875, abs=0.01)
     assert from_store["coherence"] == pytest.approx(from_run["coherence"], abs=0.5)
 

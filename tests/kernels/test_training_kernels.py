@@ -37,7 +37,7 @@ def gradient_and_loss(logit, label):
 def shared_negatives(p, examples, negatives, span):
     """An example is a target word and the context words whose mean predicts it."""
     accumulators, contexts = np.hsplit(p.rows, 2)
-    (rate, bias), steps, total = p.constants.T, len(negatives), 0.0
+    (rate, context_rate, bias), steps, total = p.constants.T, len(negatives), 0.0
 
     def w(word):
         return accumulators[word] - np.clip(accumulators[word], p.low, p.high)
@@ -56,7 +56,7 @@ def shared_negatives(p, examples, negatives, span):
                 accumulators[word] += p.step * rate[word] * g * h[i]
         for i, error in errors.items():
             words = examples[i][1]
-            np.add.at(contexts, words, p.context_step * rate[words, None] * error / len(words))
+            np.add.at(contexts, words, p.context_step * context_rate[words, None] * error / len(words))
     return total, len(examples)
 
 
@@ -91,7 +91,7 @@ def problem(dim, tokens, window, k):
     stream = subsample(ids[None], np.array([1]), np.ones(1, np.float32), WORDS, window, 2**32 - 1)
     rows = np.zeros((WORDS, 2, kernels.padded(dim)), np.float32)
     rows[..., :dim] = random.normal(0, 0.4, (WORDS, 2, dim))
-    constants = random.uniform([0.5, -3], [2, 0], (WORDS, 2)).astype(np.float32)
+    constants = random.uniform([0.5, 0.5, -3], [2, 2, 0], (WORDS, 3)).astype(np.float32)
 
     def draw(steps):
         return np.random.default_rng(0).integers(WORDS, size=(steps, k), dtype=np.uint32)
@@ -109,7 +109,8 @@ def assert_same_change(initial, rows, expected):
 @pytest.mark.parametrize(("kernel", "reference"), [(cbow, cbow_reference), (skipgram, skipgram_reference)])
 def test_agrees_with_numpy(kernel, reference, dim, tokens, window, k, low, high):
     initial, constants, stream, draw = problem(dim, tokens, window, k)
-    ours = Parameters(initial.copy(), constants, low, high, 0.7, 0.02, 0.03)
+    varying = np.linspace(0.5, 1.5, kernels.padded(dim), dtype=np.float32)
+    ours = Parameters(initial.copy(), constants, low * varying, high * varying, 0.7, 0.02, 0.03)
     plain = ours._replace(rows=initial.astype(np.float64))
     assert kernel.train(ours, stream, draw) == pytest.approx(reference(plain, stream, draw), rel=1e-4)
     assert_same_change(initial, ours.rows, plain.rows)
@@ -132,7 +133,7 @@ def test_the_published_rule_agrees_with_numpy(dim, tokens, window, k, low, high)
 @pytest.mark.parametrize("kernel", [cbow, skipgram])
 def test_no_positions(kernel):
     initial, constants, _, draw = problem(8, 10, 2, 2)
-    parameters = Parameters(initial.copy(), constants, 0.0, 0.0, 1.0, 1.0, 1.0)
+    parameters = Parameters(initial.copy(), constants, *np.zeros((2, 16), np.float32), 1.0, 1.0, 1.0)
     assert kernel.train(parameters, Stream(*np.empty((3, 0), np.uint32)), draw) == (0, 0)
     assert (parameters.rows == initial).all()
 

@@ -14,7 +14,7 @@ SPARSE = [
 ]
 MODELS = [
     *SPARSE,
-    streamvec.SparseCBOW(dim=40, window=4, l1=0.1),
+    streamvec.SparseCBOW(dim=40, window=4, l1=0.003),
     streamvec.SparseCBOW(dim=40, window=4, sparsity=0.3, rule="paper"),
     streamvec.CBOW(dim=40, window=4),
     streamvec.SkipGram(dim=40, window=4),

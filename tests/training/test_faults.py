@@ -58,7 +58,7 @@ def test_kills_at_any_moment_give_the_same_bits(wide, tmp_path, unbroken):
     assert not list(run.glob("*/.*"))
 
 
-@pytest.mark.parametrize("name", ["rows/c/0/0", "rows/zarr.json", "threshold/c/0", "manifest.json"])
+@pytest.mark.parametrize("name", ["rows/c/0/0", "rows/zarr.json", "thresholds/c/0", "manifest.json"])
 @pytest.mark.parametrize(
     "damage", [flip_byte, os.remove, lambda path: os.truncate(path, 3)], ids=["alter", "lose", "cut"]
 )
