@@ -26,12 +26,12 @@ def publishing(target: Path) -> Iterator[Path]:
     remove(draft)
     try:
         yield draft
-        publish(draft, target)
+        _publish(draft, target)
     finally:
         remove(draft)
 
 
-def publish(draft: Path, target: Path) -> None:
+def _publish(draft: Path, target: Path) -> None:
     """Move `draft` into place, replacing what is there."""
     target = target.resolve()
     for path in (*draft.rglob("*"), draft):
@@ -46,6 +46,11 @@ def publish(draft: Path, target: Path) -> None:
         os.rename(old, draft)
     sync(target.parent)
     remove(draft)
+
+
+def require_replaceable(target: Path) -> None:
+    if os.path.ismount(target.resolve()):
+        raise StreamvecError(f"{target} is a mount point, which a rename cannot replace. Name a folder inside it.")
 
 
 def discard(path: Path) -> None:

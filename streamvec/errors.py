@@ -29,6 +29,11 @@ class TimeLimitReached(StreamvecError):
     """The work stopped at its time limit. It is saved, and the same call continues it."""
 
 
+def flag(name: str) -> str:
+    """Messages name an option as the command line does."""
+    return "--" + name.replace("_", "-")
+
+
 def require(condition: bool, message: str) -> None:
     if not condition:
         raise SettingError(message)

@@ -1,7 +1,9 @@
 """The JSON that describes a corpus, run, checkpoint, snapshot or store, and the checksums that it lists."""
 
+import errno
 import hashlib
 from collections.abc import Collection, Mapping
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, ClassVar, Self
 
@@ -67,12 +69,15 @@ def is_vacant(path: Path) -> bool:
     return not path.exists() or (path.is_dir() and not any(path.iterdir()))
 
 
-def require_ours(folder: Path, kind: str, entries: Collection[str]) -> None:
-    """Refuse to go on towards replacing `folder` unless streamvec wrote all that it holds."""
+def require_ours(folder: Path, kind: str, patterns: Collection[str]) -> None:
+    """Refuse to go on towards replacing `folder` unless all that it holds matches the `patterns` of our files."""
     if kind_of(folder) != kind:
         raise StreamvecError(f"{folder} exists and is not a streamvec {kind}. Choose another output.")
-    if foreign := sorted(path.name for path in folder.iterdir() if path.name not in entries):
-        raise StreamvecError(f"{folder} holds {foreign[0]}, which streamvec did not write. Move that away first.")
+    for name in sorted(
+        path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_symlink() or not path.is_dir()
+    ):
+        if not any(fnmatchcase(name, pattern) for pattern in patterns):
+            raise StreamvecError(f"{folder} holds {name}, which streamvec did not write. Move that away first.")
 
 
 def digest(value: object) -> str:
@@ -96,6 +101,10 @@ def verify_files(folder: Path, expected: Mapping[str, str]) -> None:
         path = folder / name
         if not path.is_file():
             raise DamagedError(f"{path} is missing.")
-        with explained(f"read {path}"):
-            if checksum(path) != value:
-                raise DamagedError(f"{path} is damaged: its checksum has changed.")
+        try:
+            found = checksum(path)
+        except OSError as error:
+            kind = DamagedError if error.errno == errno.EIO else StreamvecError  # only damage may discard a checkpoint
+            raise kind(f"Cannot read {path}: {error.strerror}.") from error
+        if found != value:
+            raise DamagedError(f"{path} is damaged: its checksum has changed.")

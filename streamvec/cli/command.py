@@ -1,7 +1,9 @@
 """What every command shares: --json, --quiet, and how it ends."""
 
 import inspect
+import os
 import signal
+import sys
 from collections.abc import Callable
 from functools import wraps
 from types import FrameType
@@ -35,6 +37,12 @@ def command(function: Callable[..., None], *groups: dict[str, Any]) -> Callable[
         signal.signal(signal.SIGTERM, _terminate)
         try:
             function(out, **arguments)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            raise  # as into `head`, which typer ends quietly
+        except OSError as error:
+            out.say(f"{error.filename or 'Standard output'}: {error.strerror}.", "Error")
+            os._exit(1)  # or Python would try standard output again
         except StreamvecError as error:
             out.close()
             out.say(str(error), None if isinstance(error, TimeLimitReached) else "Error")

@@ -52,7 +52,10 @@ class Output:
         from rich.table import Column, Table
         from rich.text import Text
 
-        columns = (Column(Text(header), overflow="fold", style="" if i else "cyan") for i, header in enumerate(headers))
+        columns = (
+            Column(Text(header), overflow="fold", no_wrap=always_headers and not i, style="" if i else "cyan")
+            for i, header in enumerate(headers)
+        )
         table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, show_header=any(headers))
         for row in cells:
             table.add_row(*map(Text, row))

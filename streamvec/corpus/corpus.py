@@ -51,12 +51,13 @@ class Corpus:
         require_whole("--min-count", min_count)
         if top is not None:
             require_whole("--top", top, 0)
+        verify_files(self.path, {name: value for name, value in self.manifest.files.items() if "vocabulary" in name})
         with explained(f"read the corpus {self.path}"):
             for batch in self.vocabulary.batches(top):
                 for word, count in zip(batch.spellings(), batch.counts.tolist(), strict=True):
                     if count < min_count:
                         return
-                    yield word.decode(errors="replace"), count
+                    yield word.decode(), count
 
     @property
     def fingerprint(self) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from streamvec.encoding.sources import read_text
-from streamvec.tokenizer import SEPARATOR, Tokenizer, character_classes
+from streamvec.tokenizer import CONNECTOR, LINE_END, SEPARATOR, Tokenizer, character_classes
 
 PIECE_BYTES = 4 << 20
 _OVERLONG = 4096  # characters that make a token too long, however it is normalised
@@ -38,5 +38,9 @@ def _last_gap(text: bytearray, tokenizer: Tokenizer) -> int:
     if (end := max(text.rfind(b" "), text.rfind(b"\n")) + 1) > len(text) // 2:
         return end
     characters, classes = text.decode(), character_classes(tokenizer.name)
-    gaps = (c for c in set(characters) if c in "\r\n" or (classes[ord(c)] == SEPARATOR and tokenizer.clean(c) == c))
+    stable = [c for c in set(characters) if tokenizer.clean(c) == c]
+    connectors = [c for c in stable if classes[ord(c)] == CONNECTOR]
+    gaps = [c for c in stable if classes[ord(c)] in (SEPARATOR, LINE_END)] + [
+        a + b for a in connectors for b in connectors
+    ]
     return len(characters[: max(map(characters.rfind, gaps), default=-1) + 1].encode())

@@ -12,7 +12,7 @@ import msgspec
 import xxhash
 
 from streamvec import manifest
-from streamvec.atomic import StrPath, aside, discard, locked, publish, publishing, remove
+from streamvec.atomic import StrPath, aside, discard, locked, publishing, remove, require_replaceable
 from streamvec.corpus.corpus import Corpus, CorpusManifest
 from streamvec.corpus.shards import END_OF_LINE, SHARD, Shards
 from streamvec.corpus.vocabulary import Vocabulary
@@ -32,8 +32,8 @@ from streamvec.workers.budget import fit_workers, interpreter_bytes, memory_budg
 from streamvec.workers.pool import Pool, open_pool
 
 _ORIGIN = "origin.json"
-_ENTRIES = (manifest.NAME, _ORIGIN, "vocabulary", "shards")
-_READER_BYTES = 60 * MIB  # pieces on their way, and a decompressor
+_FILES = (manifest.NAME, _ORIGIN, "vocabulary/*.npy", "shards/[0-9]*.npy")
+_READER_BYTES = 100 * MIB  # pieces on their way, and a decompressor with a window as large as xz -9's
 _WORKER_BYTES = 90 * MIB  # a piece in which no word repeats
 
 
@@ -82,17 +82,30 @@ def encode(
         if not manifest.is_vacant(output):
             if not force and manifest.kind_of(output) == CorpusManifest.KIND:
                 _require_current(output, origin, sources)
+                _clear_away(output)
                 progress(Notice(f"{output} is up to date."))
                 return Corpus(output)
-            manifest.require_ours(output, CorpusManifest.KIND, _ENTRIES)
+            manifest.require_ours(output, CorpusManifest.KIND, _FILES)
+        require_replaceable(output)
         with open_pool(workers, ["text"], progress) as pool:
             draft = _Encoder(work, origin, pool, deadline, progress).run(sources)
-        publish(draft, output)
-        discard(work)
+        if not manifest.is_vacant(output):  # again, for the user may have put something there meanwhile
+            manifest.require_ours(output, CorpusManifest.KIND, _FILES)
+        with publishing(output) as outside:  # a swap must not leave the old corpus among the finished work
+            draft.rename(outside)
+        _clear_away(output)
     corpus = Corpus(output)
     if dropped := corpus.manifest.overlong_tokens:
         progress(Notice(f"Tokens dropped for being over {MAX_WORD_BYTES} bytes long: {dropped:,}.", warning=True))
     return corpus
+
+
+def _clear_away(output: Path) -> None:
+    """Whatever this or a killed attempt has left beside a whole output."""
+    if (work := aside(output, "work")).exists():
+        discard(work)
+    for path in (aside(work, "old"), aside(output, "draft")):
+        remove(path)
 
 
 def _name(number: int, cut: Cut) -> str:
@@ -142,6 +155,8 @@ class _Encoder:
         words = len(Vocabulary(self.work / everything))
         if words >= END_OF_LINE:
             raise StreamvecError(f"The text has {words:,} distinct words, and a corpus holds under {END_OF_LINE:,}.")
+        if ranks.exists() and not draft.exists():  # an attempt stopped while it was publishing the draft
+            discard(ranks)
         self._step("ranking", _rank, [(ranks, (self.work, levels, draft, ranks))])
 
         layout, length = lay_out(pieces, SHARD)

@@ -30,12 +30,15 @@ def find_sources(inputs: Iterable[StrPath]) -> list[str]:
 
 
 def _walk(folder: str, ancestors: tuple[str, ...]) -> Iterator[str]:
-    """In sorted order, without hidden files, streamvec's own folders, or links that lead in a circle."""
+    """In sorted order, without hidden files, streamvec's own output, or links that lead in a circle."""
     if (real := os.path.realpath(folder)) in ancestors or kind_of(Path(folder)) in ("corpus", "run"):
         return
     for name in sorted(name for name in os.listdir(folder) if not name.startswith(".")):
         path = os.path.join(folder, name)
-        yield from _walk(path, (*ancestors, real)) if os.path.isdir(path) else [path]
+        if os.path.isdir(path):
+            yield from _walk(path, (*ancestors, real))
+        elif not name.endswith(".lmdb"):
+            yield path
 
 
 def signature(sources: list[str]) -> str | None:

@@ -11,7 +11,7 @@ from streamvec.arrays import Array, spans
 from streamvec.errors import explained
 from streamvec.interchange.vector_files import read_vectors
 from streamvec.run.run import Run
-from streamvec.store.file import is_lmdb
+from streamvec.store.file import is_lmdb, verify_file
 from streamvec.store.store import Store
 
 _BATCH = 2048
@@ -34,6 +34,7 @@ def read_batches(path: Path, limit: int | None = None) -> Iterator[Batch]:
         if path.is_dir():
             yield from _run_batches(Run(path), limit)
         elif is_lmdb(path):
+            verify_file(path)
             with Store(path) as store:
                 yield from _batched(((word, store[word].toarray()) for word in store), limit)
         else:

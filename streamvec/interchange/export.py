@@ -8,7 +8,7 @@ import msgspec
 
 from streamvec.arrays import spans
 from streamvec.atomic import StrPath, locked, publishing
-from streamvec.errors import DamagedError, StreamvecError, explained, require_whole
+from streamvec.errors import SettingError, StreamvecError, explained, require_whole
 from streamvec.events import Listener, Notice, Progress, ignore
 from streamvec.run.run import Run
 from streamvec.run.snapshots import Snapshot
@@ -19,6 +19,7 @@ from streamvec.workers.budget import fit_workers, memory_budget
 
 _MEMORY = 256 * MIB  # the interpreter and one band of the store, whatever the vocabulary
 _BATCH_VALUES = 1 << 19
+_RESERVED_SUFFIXES = (".bin", ".txt", ".vec", ".npz")  # these mean other formats
 
 
 def export(
@@ -39,36 +40,43 @@ def export(
     if epoch is None and snapshot.manifest.epoch < settings.schedule.epochs:
         message = f"{source.path} is unfinished: this is epoch {snapshot.manifest.epoch} of {settings.schedule.epochs}."
         progress(Notice(message, warning=True))
-    provenance = {
-        "model": settings.model,
-        "options": settings.options,
-        "schedule": msgspec.to_builtins(settings.schedule),
-        "epoch": snapshot.manifest.epoch,
-        "corpus": settings.corpus.fingerprint,
-        "snapshot": snapshot.fingerprint,
-    }
+    if output.suffix.lower() in _RESERVED_SUFFIXES:
+        raise SettingError(f"export writes an LMDB store, and {output.suffix} would suggest otherwise. Use .lmdb.")
     with explained(f"write the store {output}"), locked(output):
         if output.exists() and not is_store(output):
-            raise StreamvecError(f"{output} exists and is not a streamvec store. Choose another output.")
+            raise StreamvecError(
+                f"{output} exists and is not a whole streamvec store. Remove it, or choose another output."
+            )
         if output.exists() and not force:
-            _require_current(output, provenance)
+            if not is_current(output, source, epoch):
+                raise StreamvecError(f"{output} holds other vectors, or is damaged. Add --force to replace it.")
             progress(Notice(f"{output} is up to date."))
             return output
         source.verify_vocabulary()
         snapshot.verify()
         with publishing(output) as draft:
             batches = _batches(source, snapshot, progress)
-            write_store(draft, batches, snapshot.manifest.dim, settings.corpus.tokenizer, provenance)
+            write_store(draft, batches, snapshot.manifest.dim, settings.corpus.tokenizer, _provenance(source, snapshot))
     return output
 
 
-def _require_current(output: Path, provenance: dict[str, Any]) -> None:
+def is_current(store: Path, run: Run, epoch: int | None = None) -> bool:
     try:
-        verify_file(output)
-    except DamagedError as error:
-        raise DamagedError(f"{error} Add --force to replace it.") from error
-    if open_file(output).manifest.provenance != provenance:
-        raise StreamvecError(f"{output} holds other vectors. Add --force to replace it.")
+        verify_file(store)
+    except StreamvecError:
+        return False
+    return open_file(store).manifest.provenance == _provenance(run, run.snapshot(epoch))
+
+
+def _provenance(run: Run, snapshot: Snapshot) -> dict[str, Any]:
+    return {
+        "model": run.manifest.model,
+        "options": run.manifest.options,
+        "schedule": msgspec.to_builtins(run.manifest.schedule),
+        "epoch": snapshot.manifest.epoch,
+        "corpus": run.manifest.corpus.fingerprint,
+        "snapshot": snapshot.fingerprint,
+    }
 
 
 def _batches(run: Run, snapshot: Snapshot, progress: Listener) -> Iterator[Batch]:

@@ -33,8 +33,8 @@ class SkipGram(Model):
     negatives: int = 8
 
     def _recipe(self, lr: float | None, epochs: int, frequencies: Frequencies) -> Recipe:
-        lr = lr or default_step(0.06, epochs, frequencies)
-        decay = default_decay(0.5, epochs, frequencies)
+        lr = lr or default_step(0.045, epochs, frequencies)
+        decay = default_decay(0.8, epochs, frequencies)
         return DenseSkipGram(
             **asdict(self), lr=lr, context_lr=lr, rate_power=-0.3, context_rate_power=-0.3, decay=decay
         )

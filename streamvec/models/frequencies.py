@@ -8,6 +8,7 @@ import numpy as np
 from streamvec.arrays import Array
 from streamvec.corpus.spectrum import Spectrum
 
+# Runs do not record these two, so they are part of the run format.
 COMMON_WORDS = 30_000
 NOISE_POWER = 0.75
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from streamvec.errors import StreamvecError, require
+from streamvec.errors import StreamvecError, flag, require
 from streamvec.models.base import Model, Recipe
 from streamvec.models.dense import CBOW, DenseCBOW, DenseSkipGram, SkipGram
 from streamvec.models.sparse_cbow import Published, SparseCBOW, Thresholded
@@ -17,8 +17,11 @@ _Recipes = Thresholded | Published | DenseCBOW | DenseSkipGram
 
 def model_named(name: str, options: dict[str, Any]) -> Model:
     require(name in MODELS, f"--model must be one of {', '.join(MODELS)}, not {name!r}.")
-    for option in options.keys() - {field.name for field in fields(MODELS[name])}:
-        require(False, f"--{option.replace('_', '-')} does not apply to --model {name}.")
+    for option in options:
+        require(
+            option in {field.name for field in fields(MODELS[name])},
+            f"{flag(option)} does not apply to --model {name}.",
+        )
     return MODELS[name](**options)
 
 

@@ -16,14 +16,10 @@ from streamvec.run.series import Series
 from streamvec.run.snapshots import Snapshot
 from streamvec.tokenizer import Tokenizer
 
-ENTRIES = (
-    manifest.NAME,
-    f".{manifest.NAME}.draft",
-    "metrics.jsonl",
-    "vocabulary",
-    "working",
-    "checkpoints",
-    "snapshots",
+_SERIES_FILES = (".[0-9]*", f"[0-9]*/{manifest.NAME}", "[0-9]*/zarr.json", "[0-9]*/c/*")
+FILES = (
+    *(manifest.NAME, f".{manifest.NAME}.draft", "metrics.jsonl", "vocabulary/*.npy", "working/*"),
+    *(f"{series}/{name}" for series in ("checkpoints", "snapshots") for name in _SERIES_FILES),
 )
 
 
@@ -91,6 +87,7 @@ class Run:
                 copy.append(batch)
             msgspec.structs.replace(settings, files=manifest.checksums(draft)).write(draft)
             (draft / "metrics.jsonl").touch()
+            (draft / "checkpoints").mkdir()
         return cls(path)
 
     def record(self, resources: Resources) -> None:
@@ -105,7 +102,8 @@ class Run:
         for number in reversed(self.checkpoints.numbers()):
             with suppress(StreamvecError):  # damaged, or deleted just now by the trainer
                 return self.manifest.share_done(Checkpoint(self.checkpoints.path(number)).manifest.position)
-        return 0.0
+        # The owner of a finished run may delete its checkpoints to save space.
+        return float(not self.checkpoints.folder.exists() and self.manifest.schedule.epochs in self.snapshots.numbers())
 
     def snapshot(self, epoch: int | None = None) -> Snapshot:
         """Of the given epoch, or the last."""

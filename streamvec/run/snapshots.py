@@ -18,6 +18,7 @@ class SnapshotManifest(Manifest, frozen=True, kw_only=True):
     words: Count
     dim: Count
     nonzeros: Count
+    empty: Count  # vectors
     files: dict[str, str]
 
     @property
@@ -53,12 +54,15 @@ def write_snapshot(folder: Path, epoch: int, shape: tuple[int, int], batches: It
         # The number of values is known only at the end.
         chunk = min(4 * words, 1 << 22)
         indices, data = Table(draft / "indices", (0,), "<i4", chunk), Table(draft / "data", (0,), "<f4", chunk)
-        done = 0
+        done = empty = 0
         for batch in batches:
             indptr.write(done, batch.indptr + data.shape[0])
             indices, data = indices.append(batch.indices), data.append(batch.values)
+            empty += int((np.diff(batch.indptr) == 0).sum())
             done += len(batch.indptr) - 1
         indices.describe()
         data.describe()
-        SnapshotManifest(epoch=epoch, words=words, dim=dim, nonzeros=data.shape[0], files=checksums(draft)).write(draft)
+        SnapshotManifest(
+            epoch=epoch, words=words, dim=dim, nonzeros=data.shape[0], empty=empty, files=checksums(draft)
+        ).write(draft)
     return Snapshot(folder)

@@ -44,6 +44,7 @@ class StoreFile:
     """An open file. LMDB lets a process open each only once, so stores share these, and the last user closes it."""
 
     def __init__(self, path: Path) -> None:
+        self.path = path
         try:
             self.environment = lmdb.open(
                 str(path), subdir=False, readonly=True, lock=False, readahead=False, max_dbs=len(TABLES)
@@ -59,8 +60,14 @@ class StoreFile:
             raise DamagedError(f"{path} is not a streamvec store, or is damaged.") from error
 
     def get(self, table: Any, key: bytes) -> bytes | None:
-        with self.environment.begin(table) as transaction:
-            return transaction.get(key)
+        try:
+            with self.environment.begin(table) as transaction:
+                return transaction.get(key)
+        except lmdb.Error as error:
+            raise self.damaged() from error
+
+    def damaged(self) -> DamagedError:
+        return DamagedError(f"{self.path} is damaged. Export it again, and check copies with `streamvec verify`.")
 
 
 _open_files: WeakValueDictionary[tuple[int, int], StoreFile] = WeakValueDictionary()

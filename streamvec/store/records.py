@@ -92,4 +92,7 @@ def unpack(record: bytes, dim: int) -> SparseVector:
     values = np.multiply(np.frombuffer(record, VALUE, size, HEADER.size), scale, dtype=np.float32)
     gaps = np.frombuffer(record, np.uint8, -1, HEADER.size + size * VALUE.itemsize)
     indices = np.add.accumulate(gaps, dtype=np.int32)
-    return SparseVector(indices if len(gaps) == size else indices[gaps != _ESCAPE], values, dim)
+    indices = indices if len(gaps) == size else indices[gaps != _ESCAPE]
+    if len(indices) != size or (size and indices[-1] >= dim):
+        raise ValueError("the gaps do not fit the values")
+    return SparseVector(indices, values, dim)

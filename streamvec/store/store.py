@@ -1,6 +1,8 @@
 """Querying a store."""
 
+import struct
 from collections.abc import Iterator, Mapping, Sequence
+from numbers import Real
 from pathlib import Path
 from typing import Self
 
@@ -61,7 +63,10 @@ class Store(Mapping[str, SparseVector]):
             yield from band.words(range(band.start, band.stop))
 
     def __getitem__(self, word: str) -> SparseVector:
-        return records.unpack(self._find(word)[1], self.dim)
+        try:
+            return records.unpack(self._find(word)[1], self.dim)
+        except (ValueError, struct.error) as error:
+            raise self._file.damaged() from error
 
     def _record(self, word: str) -> bytes | None:
         key = word.encode(errors="surrogatepass")
@@ -123,7 +128,13 @@ class Store(Mapping[str, SparseVector]):
 
 
 def _terms(query: Query) -> list[Term]:
-    return [query] if isinstance(query, str | SparseVector | np.ndarray) else list(query)
+    if isinstance(query, str | SparseVector | np.ndarray):
+        return [query]
+    if (terms := list(query)) and all(isinstance(term, Real) for term in terms):
+        return [np.array(terms)]
+    for term in terms:
+        require(isinstance(term, str | SparseVector | np.ndarray), f"A query holds words and arrays, not {term!r:.60}.")
+    return terms
 
 
 def open(path: StrPath) -> Store:

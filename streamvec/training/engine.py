@@ -108,7 +108,7 @@ class Engine:
             progress = self.run.manifest.share_done(Position(epoch, round.start.block + (first + last) // 2))
             jobs.append((self.recipe, self.state, self.text, epoch, round.blocks[first:last], progress))
         loss, predictions = map(sum, zip(*self.pool.map(working.train, jobs), strict=True))
-        coin_tossing = (1 + self.recipe.negatives) * math.log(2) * predictions
+        coin_tossing = (1 + self.recipe.negatives) * math.log(2) * max(predictions, 100)  # a few may all be hard
         if not loss <= 2 * coin_tossing:
             raise DivergedError
         return loss, predictions

@@ -3,7 +3,6 @@
 import math
 import os
 import shutil
-import tempfile
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,12 +11,13 @@ import msgspec
 import numpy as np
 
 from streamvec import manifest, system
+from streamvec.atomic import require_replaceable
 from streamvec.corpus.corpus import Corpus
-from streamvec.errors import SettingError, StreamvecError, explained, require, require_number, require_whole
+from streamvec.errors import SettingError, StreamvecError, flag, require, require_number, require_whole
 from streamvec.models.base import Model, Recipe
 from streamvec.models.frequencies import Frequencies
 from streamvec.models.registry import DEFAULT_MODEL, model_named, read_recipe
-from streamvec.run.run import ENTRIES, CorpusFacts, Resources, Run, RunManifest, Schedule
+from streamvec.run.run import FILES, CorpusFacts, Resources, Run, RunManifest, Schedule
 from streamvec.training.plan import Plan, make_plan
 from streamvec.units import format_size, parse_duration
 from streamvec.workers.budget import memory_budget
@@ -45,15 +45,11 @@ class Request:
         schedule = {name: given.pop(name) for name in Schedule.__struct_fields__ if name in given}
         resources = {name: given.pop(name) for name in Resources.__struct_fields__ if name in given}
         for name, least in (("epochs", 1), ("seed", 0), ("min_count", 1), ("max_vocab", 2)):
-            require_whole(_flag(name), schedule.get(name, least), least)
+            require_whole(flag(name), schedule.get(name, least), least)
         require_number("--sample", schedule.get("sample", 0), zero=True, below=1)
         require_number("--lr", schedule.get("lr", 1))
         for name in ("workers", "keep_snapshots"):
-            require_whole(_flag(name), resources.get(name, 1))
-        if "scratch" in resources:
-            with explained(f"use --scratch {resources['scratch']}"):
-                os.makedirs(resources["scratch"], exist_ok=True)
-                tempfile.TemporaryFile(dir=resources["scratch"]).close()
+            require_whole(flag(name), resources.get(name, 1))
         readers: dict[str, Any] = {
             "memory": memory_budget,
             "checkpoint_every": lambda value: parse_duration("--checkpoint-every", value),
@@ -95,6 +91,10 @@ class Job:
 
     def require_disk(self) -> None:
         """What the run holds already counts as free, since it is replaced or kept."""
+        if (scratch := self.settings.resources.scratch) and not (
+            (nearest := _existing(Path(scratch))).is_dir() and os.access(nearest, os.W_OK)
+        ):
+            raise StreamvecError(f"--scratch {scratch} is not a folder that can be written.")
         parts = self.disk_bytes
         needs = {self.output: parts["checkpoints"] + parts["snapshots"]}
         shared_disk = _existing(self.working_folder).stat().st_dev == _existing(self.output).stat().st_dev
@@ -145,12 +145,13 @@ def prepare(corpus: Corpus, output: Path, request: Request) -> Job:
 
 def _run_to_resume(output: Path, request: Request) -> Run | None:
     if manifest.is_vacant(output):
+        require_replaceable(output)
         return None
     if request.resume:
         return Run(output)
     if not request.force and manifest.kind_of(output) == RunManifest.KIND:
         raise StreamvecError(f"{output} already holds a run. Add --resume to continue it, or --force to replace it.")
-    manifest.require_ours(output, RunManifest.KIND, ENTRIES)
+    manifest.require_ours(output, RunManifest.KIND, FILES)
     return None
 
 
@@ -160,12 +161,12 @@ def _require_match(run: Run, corpus: CorpusFacts, request: Request) -> None:
     chosen = run.manifest.options | msgspec.structs.asdict(run.manifest.schedule) | {"model": run.manifest.model}
     given = {"model": request.model or run.manifest.model} | request.options | request.schedule
     for name, value in given.items():
-        require(name in chosen, f"{_flag(name)} does not apply to --model {run.manifest.model}.")
+        require(name in chosen, f"{flag(name)} does not apply to --model {run.manifest.model}.")
         recorded = run.manifest.recipe.get(name) if chosen[name] is None else chosen[name]
         if value != recorded:
-            began = f"no {_flag(name)}" if recorded is None else f"{_flag(name)} {recorded}"
+            began = f"no {flag(name)}" if recorded is None else f"{flag(name)} {recorded}"
             raise StreamvecError(
-                f"{run.path} was begun with {began}, not {value}. Leave the option out, or choose another output."
+                f"{run.path} was begun with {began}, not {value}. Leave the option out, or start over with --force."
             )
 
 
@@ -198,7 +199,3 @@ def _existing(path: Path) -> Path:
 def _plain(value: Any) -> Any:
     """A sweep over np.linspace hands us NumPy's numbers, which JSON does not take."""
     return value.item() if isinstance(value, np.generic) else value
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")

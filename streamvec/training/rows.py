@@ -21,7 +21,7 @@ _BAND_VALUES = 1 << 19
 
 class DivergedError(StreamvecError):
     def __str__(self) -> str:
-        return "Training diverged: the steps are too large. Start again with --force and a smaller --lr."
+        return "Training diverged: this run's steps are too large. Start over with --force and a smaller --lr."
 
 
 @dataclass(frozen=True)

@@ -74,12 +74,11 @@ def carry_out(request: Request, corpus: Corpus, output: Path, deadline: Deadline
         corpus.verify()
         job = prepare(corpus, output, request)
         checkpoint = _recover(job.resumed, progress) if job.resumed else None
-        if job.resumed and checkpoint and _is_complete(job.resumed):
-            _clear_working_rows(job)
-            progress(Notice(f"{output} is already finished."))
-            return job.resumed
         if job.resumed:
             _clear_working_rows(job)
+            if _is_complete(job.resumed):
+                progress(Notice(f"{output} is already finished."))
+                return job.resumed
         job.require_disk()
         arrays = WorkingSet.layout(job.plan, job.recipe)
         shared_bytes = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in arrays)
@@ -92,7 +91,7 @@ def carry_out(request: Request, corpus: Corpus, output: Path, deadline: Deadline
                 _clear_working_rows(job)
                 engine = Engine(job, run, text, pool, progress)
                 engine.load(checkpoint)
-                if run.progress == 1:
+                if checkpoint and run.progress == 1:
                     engine.snapshot()
                 engine.train(deadline)
             finally:
@@ -102,9 +101,17 @@ def carry_out(request: Request, corpus: Corpus, output: Path, deadline: Deadline
 
 
 def _check_sparsity(run: Run, progress: Listener) -> None:
+    if run.progress == 1 and (empty := run.snapshot().manifest.empty):
+        progress(
+            Notice(f"Words with an empty vector, such as those that never have a context: {empty:,}.", warning=True)
+        )
     wanted = run.manifest.options.get("sparsity")
     if run.progress == 1 and wanted is not None and abs((found := run.snapshot().manifest.sparsity) - wanted) > 0.01:
-        advice = "Give --signed: negative values become zeros too." if found > wanted else "No vector is left empty."
+        advice = (
+            "Give --signed: negative values become zeros too."
+            if found > wanted
+            else "Each word keeps at least one value."
+        )
         progress(Notice(f"The vectors have {found:.1%} zeros, not {wanted:.1%}. {advice}", warning=True))
 
 
@@ -118,6 +125,8 @@ def _recover(run: Run, progress: Listener) -> Checkpoint | None:
     run.verify_vocabulary()
     run.checkpoints.sweep()
     run.snapshots.sweep()
+    if run.snapshots.numbers() and not run.checkpoints.numbers() and run.progress < 1:
+        progress(Notice(f"{run.path} has no checkpoint. Training from the beginning.", warning=True))
     for number in reversed(numbers := run.checkpoints.numbers()):
         try:
             checkpoint = Checkpoint(run.checkpoints.path(number))

@@ -7,7 +7,7 @@ from typing import Any
 from streamvec.atomic import StrPath
 from streamvec.encoding.encode import encode
 from streamvec.events import Listener, ignore
-from streamvec.interchange.export import export
+from streamvec.interchange.export import export, is_current
 from streamvec.models.base import Model
 from streamvec.stopping import Deadline
 from streamvec.tokenizer import TokenizerName
@@ -49,4 +49,6 @@ def build(
         progress=progress,
     )
     run = carry_out(request, corpus, output / "run", deadline, progress or ignore)
-    return export(run, output / "vectors.lmdb", memory=memory, force=force, progress=progress)
+    store = output / "vectors.lmdb"
+    # The store follows the run. Advice to add --force would here throw the training away.
+    return export(run, store, memory=memory, force=not is_current(store, run), progress=progress)

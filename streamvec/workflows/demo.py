@@ -15,7 +15,7 @@ from streamvec.models.sparse_cbow import SparseCBOW
 from streamvec.store.store import Store
 from streamvec.workflows.build import build
 
-WORDS = ("thread", "socket", "integer", "directory", "exception", "unicode", "matrix", "color")
+WORDS = ("thread", "socket", "integer", "directory", "exception", "matrix", "color", "month")
 _PACKAGES = ("numpy", "scipy", "numba", "llvmlite", "zarr", "numcodecs", "rich", "typer", "psutil", "lmdb")
 _SKIPPED = {"test", "tests", "idle_test", "site-packages", "dist-packages", "encodings"}
 _PROSE = re.compile(r"[A-Za-z][a-z]+[,.]? ")
@@ -28,14 +28,18 @@ def build_demo(output: Path, progress: Listener) -> Path:
             output.mkdir(parents=True, exist_ok=True)
             with publishing(text) as draft, draft.open("w", encoding="utf-8", errors="replace") as file:
                 file.writelines(f"{paragraph}\n" for paragraph in _paragraphs(progress))
-    return build(text, output, SparseCBOW(dim=128, window=6), epochs=25, sample=3e-4, min_count=8, progress=progress)
+    # On so little text, a step below the default gives clearer dimensions.
+    model = SparseCBOW(dim=200, sparsity=0.92)
+    return build(
+        text, output, model, epochs=15, lr=0.15, sample=3e-4, min_count=10, keep_snapshots=1, progress=progress
+    )
 
 
 def strongest_dimensions(store: Store) -> dict[int, list[str]]:
     """The dimension that each of the demo's words uses most, with its top words."""
     vectors = [store[word] for word in WORDS if word in store]
     dims = [int(vector.indices[vector.values.argmax()]) for vector in vectors]
-    return {dim: [word for word, _ in store.top_words(dim, 7, among=3000)] for dim in dims}
+    return {dim: [word for word, _ in store.top_words(dim, 7, among=2000)] for dim in dims}
 
 
 def _paragraphs(progress: Listener) -> Iterator[str]:

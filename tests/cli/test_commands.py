@@ -81,6 +81,7 @@ def test_info_and_verify(topics, topics_run, topics_store):
         ("similar vectors.lmdb t1w1 -k -1", 2, "-k must be"),
         ("similar run t1w1", 1, "streamvec export"),
         ("similar text.txt t1w1", 1, "not a streamvec store"),
+        ("export run -o vectors.txt", 2, "Use .lmdb"),
         ("info missing", 1, "No such file"),
         ("encode missing -o out", 1, "Cannot read missing"),
         ("train run -o out", 1, "is a run, but a corpus is needed"),

@@ -54,12 +54,40 @@ def test_kills_leave_the_old_corpus_or_the_whole_new_one(tmp_path):
         files_of(streamvec.encode(text, tmp_path / "whole", workers=1)),
     )
     arguments, work = ("encode", text, "-o", tmp_path / "corpus", "--force", "--workers", 2), tmp_path / ".corpus.work"
-    chance = random.Random(1)
+    chance, kills = random.Random(1), 0
     for sign in ("0*", ".merge-*", ".ranks-*", "corpus-*/shards/.*", "corpus-*/manifest.json"):
         with start(*arguments) as process:
             wait_until(lambda: any(work.glob(sign)) or process.poll() is not None)  # noqa: B023
             time.sleep(chance.uniform(0, 0.01))
             process.kill()
+        kills += process.returncode < 0
         assert files_of(tmp_path / "corpus") in (old, new)
+    assert kills >= 3
     cli(*arguments)
     assert files_of(tmp_path / "corpus") == new
+
+
+@pytest.mark.parametrize("force", [True, False])
+def test_a_kill_at_each_sync_or_deletion_is_repaired_by_repeating(tmp_path, force):
+    """The child dies at its nth step of publishing or cleaning up, with no chance to undo anything."""
+    text = tmp_path / "new.txt"
+    text.write_text("c d d e")
+    new, output = files_of(streamvec.encode(text, tmp_path / "whole", workers=1)), tmp_path / "corpus"
+    for nth in itertools.count(1):
+        old = files_of(encode_lines(["a b"], tmp_path, force=True))
+        if (child := os.fork()) == 0:
+            steps = itertools.count(1)
+            for name in ("fsync", "rmdir"):
+                real = getattr(os, name)
+                setattr(os, name, lambda *a, real=real, **k: os._exit(9) if next(steps) == nth else real(*a, **k))  # noqa: B023
+            try:
+                streamvec.encode(text, output, workers=1, force=True)
+            finally:
+                os._exit(0)
+        killed = os.waitpid(child, 0)[1] != 0
+        assert files_of(output) in (old, new)
+        assert files_of(streamvec.encode(text, output, workers=1, force=force or files_of(output) == old)) == new
+        assert not list(tmp_path.glob(".*"))
+        if not killed:
+            break
+    assert nth > 20

@@ -172,3 +172,14 @@ def test_force_never_deletes_a_users_file(tmp_path, ours):
     with pytest.raises(StreamvecError, match=r"notes\.txt|not a streamvec corpus"):
         encode_lines(["a c"], tmp_path, force=True)
     assert (tmp_path / "corpus" / "notes.txt").read_text() == "mine"
+
+
+def test_a_file_put_into_the_output_meanwhile_is_kept(tmp_path):
+    (tmp_path / "corpus").mkdir()
+    with pytest.raises(StreamvecError, match="not a streamvec corpus"):
+        encode_lines(["a b"], tmp_path, progress=lambda event: (tmp_path / "corpus" / "notes.txt").touch())
+    assert os.listdir(tmp_path / "corpus") == ["notes.txt"]
+
+
+def test_text_parted_only_by_double_hyphens_loses_nothing(tmp_path):
+    assert dict(encode_lines(["ab--cd--" * 700_000], tmp_path).vocab()) == {"ab": 700_000, "cd": 700_000}

@@ -29,7 +29,7 @@ def test_an_existing_output_is_kept_unless_forced(topics_run, tmp_path):
     assert old.manifest.id != new.manifest.id
 
     (mine := tmp_path / "mine").write_text("notes")
-    with pytest.raises(StreamvecError, match="not a streamvec store"):
+    with pytest.raises(StreamvecError, match="not a whole streamvec store"):
         streamvec.export(topics_run, mine, force=True)
     assert mine.read_text() == "notes"
 

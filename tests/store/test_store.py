@@ -106,3 +106,11 @@ def test_queries_load_nothing_of_the_trainer(topics_store, use):
     modules = set(json.loads(python(code, topics_store).splitlines()[-1]))
     assert "lmdb" in modules
     assert not modules & {"numba", "zarr", "scipy"}
+
+
+def test_a_damaged_record_is_an_error(tmp_path):
+    make_store(path := tmp_path / "store", np.array([[0, 1, 0], [0, 0, 2]], np.float32))[0].close()
+    one = np.float16(1).tobytes()
+    path.write_bytes(path.read_bytes().replace(b"\1\0" + one + b"\2", b"\1\0" + one + b"\x70"))
+    with pytest.raises(streamvec.DamagedError, match="verify"):
+        list(streamvec.open(path).values())

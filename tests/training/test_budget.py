@@ -37,7 +37,7 @@ def peak_memory(*arguments):
 @linux_only
 def test_parameters_far_larger_than_the_budget(tmp_path, topics_run):
     text, corpus, run = zipf_text(tmp_path / "text.txt", 1_500_000, 300_000), tmp_path / "corpus", tmp_path / "run"
-    assert 50 < peak_memory("encode", text, "-o", corpus, "--memory", "340M") < 340
+    assert 50 < peak_memory("encode", text, "-o", corpus, "--memory", "380M") < 380
     train = ("train", corpus, "-o", run, "--min-count", 1, "--epochs", 1, "--workers", 2, "--memory", "340M")
     plan = json.loads(cli(*train, "--dry-run", "--json").stdout)
     assert plan["parameter_bytes"] > 2 * plan["budget"] >= 2 * plan["memory"]

@@ -1,3 +1,4 @@
+import json
 import os
 import random
 import resource
@@ -22,7 +23,10 @@ FLAGS = ("--dim", 32, "--min-count", 1, "--epochs", 2, "--sample", 1e-3, "--resu
 def unbroken(request, wide, tmp_path_factory):
     """A budget, and what one worker gives in it when nothing goes wrong."""
     memory = "1G" if request.param == "in memory" else least_memory(wide, MODEL, **JOB)
-    return memory, final_bits(streamvec.train(wide, tmp_path_factory.mktemp("run"), MODEL, memory=memory, **JOB))
+    run = streamvec.train(wide, tmp_path_factory.mktemp("run"), MODEL, memory=memory, **JOB)
+    cold_rows = sum(json.loads(line)["cold_rows"] for line in run.metrics_path.read_text().splitlines())
+    assert (cold_rows > 0) == (request.param == "out of core")
+    return memory, final_bits(run)
 
 
 def advance(corpus, run, rounds, **options):
@@ -42,7 +46,7 @@ def test_resuming_after_every_round_gives_the_same_bits(wide, tmp_path, unbroken
 
 
 def test_kills_at_any_moment_give_the_same_bits(wide, tmp_path, unbroken):
-    run, chance = tmp_path / "run", random.Random(1)
+    run, chance, kills, half_written = tmp_path / "run", random.Random(1), 0, 0
     arguments = ("train", wide.path, "-o", run, *FLAGS, "--workers", 1, "--memory", unbroken[0])
     for sign, count in (("", 0), ("checkpoints/.*.draft", 3), ("checkpoints/*", 9), ("snapshots/.*.draft", 1)) * 2:
         before, seen = set(run.glob(sign)) if sign else set(), set()
@@ -52,7 +56,10 @@ def test_kills_at_any_moment_give_the_same_bits(wide, tmp_path, unbroken):
                 seen |= set(run.glob(sign))
             time.sleep(chance.uniform(0, 0.01))
             process.kill()
+        kills, half_written = kills + (process.returncode < 0), half_written + any(run.glob("*/.*.draft"))
         streamvec.verify(run)
+    assert kills >= 4
+    assert half_written >= 1
     cli(*arguments)
     assert final_bits(run) == unbroken[1]
     assert not list(run.glob("*/.*"))

@@ -170,3 +170,20 @@ def test_a_script_needs_no_main_guard_and_the_library_prints_nothing(topics, tmp
     script.write_text("import sys, streamvec\nprint('once')\nstreamvec.train(*sys.argv[1:], epochs=1, workers=2)")
     code = "import subprocess, sys; subprocess.run([sys.executable, *sys.argv[1:]], stderr=1, check=True)"
     assert python(code, script, topics.path, tmp_path / "run") == "once\n"
+
+
+def test_a_finished_run_stays_finished_without_its_checkpoints(topics, topics_run, tmp_path):
+    shutil.rmtree(shutil.copytree(topics_run.path, tmp_path / "run") / "checkpoints")
+    before = files_of(tmp_path / "run")
+    assert files_of(streamvec.train(topics, tmp_path / "run", resume=True)) == before
+
+
+def test_force_keeps_a_users_file_deep_in_a_run(topics, tmp_path):
+    (train(topics, tmp_path).path / "snapshots" / "1" / "notes.txt").touch()
+    with pytest.raises(StreamvecError, match=r"snapshots/1/notes\.txt"):
+        train(topics, tmp_path, force=True)
+
+
+def test_a_last_round_of_two_rare_words_is_not_divergence(tmp_path):
+    corpus = encode_lines(["a b " * 100_351 + "a", "rare rarer"], tmp_path)
+    assert train(corpus, tmp_path, SparseCBOW(dim=4, negatives=1), lr=1e-6, min_count=1).progress == 1

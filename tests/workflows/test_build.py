@@ -34,3 +34,11 @@ def test_the_demo_knows_its_subject(tmp_path):
         assert expected & set(shown["neighbours"][word])
     assert len(shown["dimensions"]) >= 5
     assert "thread\t" + shown["neighbours"]["thread"][0] in cli("demo", cwd=tmp_path).stdout
+
+
+def test_build_inside_its_input_repeats_and_renews_a_stale_store(tmp_path, topics_store):
+    (tmp_path / "text.txt").write_text("\n".join(topic_lines(300)))
+    store = streamvec.build(tmp_path, tmp_path / "out", epochs=1, sample=0, workers=1)
+    built = store.read_bytes()
+    store.write_bytes(topics_store.read_bytes())
+    assert streamvec.build(tmp_path, tmp_path / "out").read_bytes() == built
