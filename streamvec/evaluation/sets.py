@@ -43,7 +43,11 @@ def _rows(path: Path) -> Iterator[tuple[str, list[str]]]:
         try:
             line = raw.decode("utf-8-sig").strip(" ")
             delimiter = next((mark for mark in "\t;," if line.count(mark) >= 2), None)
-            fields = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) if delimiter else line.split()
+            fields = (
+                next(csv.reader([line], delimiter=delimiter, skipinitialspace=True, strict=True))
+                if delimiter
+                else line.split()
+            )
         except UnicodeDecodeError:
             raise StreamvecError(f"{place}: this is not UTF-8. Save the file as UTF-8.") from None
         except csv.Error as error:
@@ -77,19 +81,26 @@ def _is_number(field: str) -> bool:
         return False
 
 
+def _is_header(fields: list[str]) -> bool:
+    """A title, or column names such as "Word 1" and "Word 2", which differ only at their end."""
+    return len(fields) < 3 or (fields[0][:-1] == fields[1][:-1] and not any(map(_is_number, fields)))
+
+
 def read_pairs(path: Path) -> list[Pair]:
-    """Two words a line. Their rating is in the first later column that holds a number; headers have none."""
-    pairs: list[Pair] = []
-    column = 0
-    for place, fields in _rows(path):
-        fields[2:] = (field.replace(",", ".") for field in fields[2:])  # a decimal comma
-        column = column or next((i for i in range(2, len(fields)) if _is_number(fields[i])), 0)
-        if column and not (column < len(fields) and _is_number(fields[column])):
-            raise StreamvecError(f"{place}: expected two words and a rating, not {' '.join(fields)!r:.80}.")
-        if column:
-            pairs.append(Pair(fields[0], fields[1], float(fields[column])))
+    """Two words a line, and their rating in the first later column that holds a number."""
+    rows = [(place, [*fields[:2], *(field.replace(",", ".") for field in fields[2:])]) for place, fields in _rows(path)]
+    rated = ((row, i) for row, (_, fields) in enumerate(rows) for i in range(2, len(fields)) if _is_number(fields[i]))
+    first, column = next(rated, (0, 0))
+    if first and not _is_header(rows[first - 1][1]):
+        first -= 1  # a pair whose rating is broken must not pass for a header
+    pairs = []
+    for place, fields in rows[first:] if column else ():
+        if not (column < len(fields) and all(fields[:2]) and _is_number(fields[column])):
+            found = f"{' '.join(fields)!r:.80}"
+            raise StreamvecError(f"{place}: expected two words and a rating, not {found}. Start a header with #.")
+        pairs.append(Pair(fields[0], fields[1], float(fields[column])))
     if not pairs:
-        raise StreamvecError(f"{path} holds no line with two words and a rating.")
+        raise StreamvecError(f"{path} holds no line with two words and a rating, in that order.")
     if all(_is_number(pair.first) for pair in pairs):
         raise StreamvecError(f"{path} has numbers in its first column. Give the two words first, then their rating.")
     return pairs

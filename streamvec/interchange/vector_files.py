@@ -31,6 +31,8 @@ def read_vectors(path: str) -> Iterator[Row]:
             raise StreamvecError(f"{path} is a fastText model. Give the .vec file that fastText writes beside it.")
         if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise StreamvecError(f"{path} is UTF-16. Save it as UTF-8.")
+        if b"\r" in first.strip() and not _CONTROLS.search(first):
+            raise StreamvecError(f"{path} ends its lines with CR alone. Save it with LF or CRLF.")
         header = _HEADER.fullmatch(first)
         promised, dim = (int(header[1]), int(header[2])) if header else (None, _trailing_numbers(first))
         if not 0 < dim <= MAX_DIM:

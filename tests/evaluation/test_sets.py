@@ -35,6 +35,8 @@ def test_analogies_have_sections(tmp_path):
         (read_pairs, "a b 1\nc d\n", "line 2"),
         (read_pairs, "a b 1\nc d nan\n", "line 2"),
         (read_pairs, "a\tb\t1\t5\nc\td\t\t6\n", "line 2"),
+        (read_pairs, "love,sex,n/a\ntiger,cat,7\n", "line 1"),
+        (read_pairs, ",sex,1\n", "line 1"),
         (read_pairs, "a b c d\n", "no line with two words and a rating"),
         (read_pairs, "1 a b 5\n2 c d 6\n", "numbers in its first column"),
         (read_pairs, "café b 1".encode("latin-1"), "line 1: this is not UTF-8"),

@@ -49,9 +49,10 @@ def test_a_word_may_hold_spaces(tmp_path):
         (b"4 3\n" + b"".join(ROWS)[:-1], "row 4.*cut short"),
         (b"\xba\x16\x4f\x2f\x0c\0\0\0", r"fastText model.*\.vec"),
         (GLOVE.encode("utf-16"), "UTF-16"),
+        (GLOVE.replace("\n", "\r"), "CR alone"),
         ("", "nor vectors"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_faults_are_named(tmp_path, content, message):
     with pytest.raises(StreamvecError, match=message):
