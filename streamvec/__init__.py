@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from streamvec.models.dense import CBOW as CBOW
     from streamvec.models.dense import SkipGram as SkipGram
     from streamvec.models.sparse_cbow import SparseCBOW as SparseCBOW
+    from streamvec.models.spvec import SPVEC as SPVEC
     from streamvec.run.run import Run as Run
     from streamvec.store.records import SparseVector as SparseVector
     from streamvec.store.store import Store as Store
@@ -41,6 +42,7 @@ _EXPORTS = {
     "evaluation.evaluate": ["evaluate"],
     "models.dense": ["CBOW", "SkipGram"],
     "models.sparse_cbow": ["SparseCBOW"],
+    "models.spvec": ["SPVEC"],
     "run.run": ["Run"],
     "store.records": ["SparseVector"],
     "store.store": ["Store", "open"],

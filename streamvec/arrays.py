@@ -3,6 +3,7 @@
 Pages of a mapped file count as the process's memory, so whatever streams through a large file copies instead.
 """
 
+import math
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from streamvec.atomic import opened
 from streamvec.errors import DamagedError
 
 Array = NDArray[Any]
+Layout = dict[str, tuple[tuple[int, ...], str]]  # the shape and type of each named array
 HEADER = 128  # NumPy pads every one-dimensional header to this, whatever the length
 
 
@@ -27,6 +29,10 @@ def spans(stop: int, size: int, start: int = 0) -> Iterator[tuple[int, int]]:
 def offsets_of(lengths: Array) -> Array:
     """Where each item starts, and the last ends, when items of these lengths follow one another."""
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def layout_bytes(layout: Layout) -> int:
+    return sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in layout.values())
 
 
 def read_into(descriptor: int, out: Array, offset: int, path: Path) -> None:

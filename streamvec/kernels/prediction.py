@@ -55,11 +55,12 @@ class Scores(NamedTuple):
     values: Floats
     weights: Floats  # 0 for a pair that is skipped
     vectors: Floats  # the negatives' w, interleaved likewise
+    offsets: Floats  # for each lane, added to its logits
 
     @staticmethod
     def for_negatives(negatives: int, width: int) -> "Scores":
         values, weights = aligned(2, padded((1 + negatives) * LANES))
-        return Scores(values, weights, aligned(negatives * width))
+        return Scores(values, weights, aligned(negatives * width), aligned(LANES))
 
 
 def aligned(*shape: int) -> np.ndarray:
@@ -78,7 +79,7 @@ def _score_targets(p: Parameters, targets: Ids, live: int, hidden: Floats, score
             dot += shrink(load_line(row, j), load_line(p.low, j), load_line(p.high, j)) * load_line(
                 hidden, j * LANES + lane * ALIGNMENT
             )
-        scores.values[lane] = -total(dot) * p.gain - p.constants[targets[lane], BIAS]
+        scores.values[lane] = -total(dot) * p.gain - p.constants[targets[lane], BIAS] - scores.offsets[lane]
         scores.weights[lane] = lane < live
 
 
@@ -98,7 +99,7 @@ def _score_negatives(
         at, bias = np.uint32((n + 1) * LANES), p.constants[negatives[n], BIAS]
         store_totals(scores.values, at, dots * p.gain)
         for lane in range(LANES):
-            scores.values[at + lane] += bias
+            scores.values[at + lane] += bias + scores.offsets[lane]
             scores.weights[at + lane] = scores.weights[lane] if targets[lane] != negatives[n] else np.float32(0)
 
 

@@ -19,14 +19,6 @@ class Stream(NamedTuple):
     after: Ids
 
 
-class Noise(NamedTuple):
-    """An alias table over the hot words and one last bucket, which stands for the round's cold words."""
-
-    chance: Floats
-    alias: Ids
-    cold: Doubles  # their cumulative weights
-
-
 @inline
 def _uniforms(key: int, counter: int) -> tuple[float, float]:
     """Two numbers in [0, 1), from the SplitMix64 hash."""
@@ -94,20 +86,20 @@ def fill_alias_table(weights: Doubles, chance: Floats, alias: Ids) -> None:
 
 
 @kernel
-def draw_negatives(noise: Noise, key: int, negatives: int, steps: int) -> IdTable:
-    """Slots of the working set, where cold words follow the hot ones."""
-    hot, counter = len(noise.chance) - 1, 0
+def draw_negatives(chance: Floats, alias: Ids, cold: Doubles, key: int, negatives: int, steps: int) -> IdTable:
+    """Slots, from an alias table whose last bucket stands for the cold words. `cold` is their cumulative weights."""
+    hot, counter = len(chance) - 1, 0
     drawn = np.empty(steps * negatives, np.uint32)
     for i in range(len(drawn)):
         while True:
             bucket, luck = _uniforms(key, counter)
             slot = int(bucket * (hot + 1))
-            slot = slot if luck < noise.chance[slot] else int(noise.alias[slot])
+            slot = slot if luck < chance[slot] else int(alias[slot])
             counter += 1
-            if slot < hot or (len(noise.cold) and noise.cold[-1] > 0):
+            if slot < hot or (len(cold) and cold[-1] > 0):
                 break
         if slot == hot:
-            slot += int(np.searchsorted(noise.cold, _uniforms(key, counter)[0] * noise.cold[-1], "right"))
+            slot += int(np.searchsorted(cold, _uniforms(key, counter)[0] * cold[-1], "right"))
             counter += 1
         drawn[i] = slot
     return drawn.reshape(steps, negatives)

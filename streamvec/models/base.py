@@ -1,32 +1,56 @@
 """What the engine asks of a model. It knows none by name."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import msgspec
 import numpy as np
 
-from streamvec.arrays import Array
+from streamvec import kernels
+from streamvec.arrays import Array, Layout
 from streamvec.errors import require_whole
 from streamvec.models.frequencies import Frequencies
-from streamvec.store.records import MAX_DIM
+from streamvec.store.records import MAX_DIM, SparseRows
 
 if TYPE_CHECKING:
     from streamvec.kernels.sampling import Stream
 
 State = dict[str, Array]
 Scan = Callable[[Callable[[Array], Any]], Iterator[Any]]  # maps a function over all rows, a band at a time
+Exporter = Callable[[Array], SparseRows]  # from rows to their vectors
+Map = Callable[[Callable[..., Any], Iterable[tuple[Any, ...]]], Iterator[Any]]  # runs task(*job) on the workers
 
 
-class Slice(NamedTuple):
-    """One worker's part of a round. Its words are slots of the working set."""
+class Workspace(NamedTuple):
+    """What a round trains on. Every array is shared by all workers, and all but the state have a row for each slot."""
 
     rows: Array
     constants: Array
+    scratch: State  # means nothing between rounds
+    state: State  # goes into checkpoints
+    noise: "Noise"
+
+
+class Slice(NamedTuple):
+    """One worker's part of a round. Its words are slots."""
+
     stream: "Stream"
-    draw_negatives: Callable[[int], Array]  # that many sets of them
+    key: int  # for its random draws
     progress: float  # of the whole run, from 0 to 1
+
+
+class Noise(NamedTuple):
+    """An alias table over the hot words and one last bucket, which stands for the round's cold words."""
+
+    chance: Array
+    alias: Array
+    cold: Array  # their cumulative weights
+
+    def drawer(self, key: int, negatives: int) -> Callable[[int], Array]:
+        """The function from a number to that many sets of negatives."""
+        return partial(kernels.sampling.draw_negatives, *self, key, negatives)
 
 
 class Recipe(msgspec.Struct, frozen=True, kw_only=True):
@@ -40,7 +64,9 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     negatives: int
     lr: float
     rounds_per_epoch: int = 30  # at least
-    sampled_rows: int = 0  # that `finish` sees
+    longest_round: int = 1024  # blocks
+    sampled_rows: int = 0  # that `adjust` sees
+    hot_words: int | None = None  # for a model whose rounds cost more with each slot; otherwise the budget decides
 
     @property
     def width(self) -> int:
@@ -55,25 +81,43 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     def initial_rows(self, count: int, random: np.random.Generator) -> Array:
         raise NotImplementedError
 
-    def initial_state(self) -> State:
+    def state_layout(self, words: int) -> Layout:
         """The little that is not kept by word."""
+        return {}
+
+    def initialize_state(self, state: State, frequencies: Frequencies, random: np.random.Generator) -> None:
+        """It starts as zeros."""
+
+    def scratch_layout(self, slots: int) -> Layout:
         return {}
 
     def constants(self, counts: Array, frequencies: Frequencies) -> Array:
         """Values that follow from each word's count, and so are never stored."""
         raise NotImplementedError
 
-    def train(self, work: Slice, state: State) -> tuple[float, int]:
+    def prepare(self, space: Workspace, frequencies: Frequencies, progress: float, run: Map) -> None:
+        """Begin a round, once its rows are gathered."""
+
+    def train(self, space: Workspace, work: Slice) -> tuple[float, int]:
         """Update the rows in place, alongside other workers. Return the summed loss and the number of predictions."""
         raise NotImplementedError
 
-    def finish(self, sample: Array, state: State, progress: float) -> tuple[State, float]:
-        """End a round, given rows from all over the vocabulary. Return the next state, and the sparsity now."""
-        return state, 0.0
+    def finish(self, space: Workspace, run: Map) -> None:
+        """End a round, before its rows are scattered."""
 
-    def exporter(self, state: State, scan: Scan) -> Callable[[Array], Array]:
-        """The function from rows to their exported vectors."""
+    def adjust(self, space: Workspace, sample: Array, progress: float, run: Map) -> float:
+        """Set thresholds, given slots from all over the vocabulary. Return the sparsity now.
+
+        It follows `finish`, as often as the longest rounds would end: a budget's shorter ones do not pay for more.
+        """
+        return 0.0
+
+    def exporter(self, state: State, scan: Scan) -> Exporter:
         raise NotImplementedError
+
+    def extras(self, state: State) -> State:
+        """Arrays that a snapshot keeps beside the vectors."""
+        return {}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 
 from streamvec import kernels
 from streamvec.arrays import Array
-from streamvec.models.base import Model, Recipe, Scan, Slice, State
+from streamvec.models.base import Exporter, Model, Recipe, Scan, Slice, State, Workspace
 from streamvec.models.frequencies import Frequencies
 from streamvec.models.prediction import Tuned, default_decay, default_step
+from streamvec.store.records import SparseRows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,11 +45,12 @@ class SkipGram(Model):
 class DenseCBOW(Tuned, frozen=True, kw_only=True, tag="dense-cbow"):
     KERNELS = ("cbow",)
 
-    def train(self, work: Slice, state: State) -> tuple[float, int]:
-        return kernels.cbow.train(self.parameters(work, 0.0, 0.0), work.stream, work.draw_negatives)
+    def train(self, space: Workspace, work: Slice) -> tuple[float, int]:
+        parameters = self.parameters(space.rows, space.constants, work.progress)
+        return kernels.cbow.train(parameters, work.stream, space.noise.drawer(work.key, self.negatives))
 
-    def exporter(self, state: State, scan: Scan) -> Callable[[Array], Array]:
-        return self.accumulators
+    def exporter(self, state: State, scan: Scan) -> Exporter:
+        return partial(_whole, self.accumulators)
 
 
 class DenseSkipGram(Tuned, frozen=True, kw_only=True, tag="dense-skipgram"):
@@ -57,8 +60,14 @@ class DenseSkipGram(Tuned, frozen=True, kw_only=True, tag="dense-skipgram"):
     def scratch_per_token(self) -> int:
         return (self.window + 1) * super().scratch_per_token
 
-    def train(self, work: Slice, state: State) -> tuple[float, int]:
-        return kernels.skipgram.train(self.parameters(work, 0.0, 0.0), work.stream, work.draw_negatives)
+    def train(self, space: Workspace, work: Slice) -> tuple[float, int]:
+        parameters = self.parameters(space.rows, space.constants, work.progress)
+        pairs = kernels.skipgram.pairs(work.stream)
+        return kernels.skipgram.train(parameters, *pairs, space.noise.drawer(work.key, self.negatives))
 
-    def exporter(self, state: State, scan: Scan) -> Callable[[Array], Array]:
-        return self.contexts
+    def exporter(self, state: State, scan: Scan) -> Exporter:
+        return partial(_whole, self.contexts)
+
+
+def _whole(vectors_of: Callable[[Array], Array], rows: Array) -> SparseRows:
+    return SparseRows.from_dense(vectors_of(rows))

@@ -30,6 +30,11 @@ class Frequencies:
         """p_noise, which is proportional to count^0.75."""
         return counts**NOISE_POWER / float(self.spectrum.counts**NOISE_POWER @ self.spectrum.sizes)
 
+    def noise_table(self, hot: int) -> Array:
+        """p_noise of each of the first `hot` words, and then of all the others together."""
+        first, others = self.spectrum.between(0, hot), self.spectrum.between(hot, self.spectrum.words)
+        return np.append(np.repeat(self.noise(first.counts), first.sizes), self.noise(others.counts) @ others.sizes)
+
     def kept_between(self, start: int, stop: int) -> float:
         """The tokens that an epoch keeps of the words ranked start..stop."""
         part = self.spectrum.between(start, stop)

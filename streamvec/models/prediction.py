@@ -7,7 +7,7 @@ import numpy as np
 
 from streamvec import kernels
 from streamvec.arrays import Array
-from streamvec.models.base import Recipe, Slice
+from streamvec.models.base import Recipe
 from streamvec.models.frequencies import Frequencies
 
 if TYPE_CHECKING:
@@ -35,19 +35,24 @@ class TwoVectors(Recipe, frozen=True, kw_only=True):
     context_lr: float
 
     @property
+    def size(self) -> int:
+        """Of each of the two."""
+        return self.dim
+
+    @property
     def width(self) -> int:
-        return 2 * kernels.padded(self.dim)
+        return 2 * kernels.padded(self.size)
 
     def initial_rows(self, count: int, random: np.random.Generator) -> Array:
         rows = np.zeros((count, self.width), np.float32)
-        self.contexts(rows)[:] = (random.random((count, self.dim), np.float32) - 0.5) / self.dim
+        self.contexts(rows)[:] = (random.random((count, self.size), np.float32) - 0.5) / self.size
         return rows
 
     def accumulators(self, rows: Array) -> Array:
-        return rows[:, : self.dim]
+        return rows[:, : self.size]
 
     def contexts(self, rows: Array) -> Array:
-        return rows[:, kernels.padded(self.dim) :][:, : self.dim]
+        return rows[:, kernels.padded(self.size) :][:, : self.size]
 
 
 class Tuned(TwoVectors, frozen=True, kw_only=True):
@@ -71,11 +76,13 @@ class Tuned(TwoVectors, frozen=True, kw_only=True):
         rates = frequencies.commonness(counts)[:, None] ** [self.rate_power, self.context_rate_power]
         return np.column_stack([rates, frequencies.bias(counts, self.negatives)])
 
-    def parameters(self, work: Slice, low: Array | float, high: Array | float) -> "Parameters":
+    def parameters(
+        self, rows: Array, constants: Array, progress: float, low: Array | float = 0.0, high: Array | float = 0.0
+    ) -> "Parameters":
         """For w = G - clip(G, low, high)."""
-        bounds = kernels.prediction.aligned(2, kernels.padded(self.dim))
-        bounds[0, : self.dim], bounds[1, : self.dim] = low, high
-        left, gain = 1 - work.progress, self.scale(work.progress) ** 2
+        bounds = kernels.prediction.aligned(2, kernels.padded(self.size))
+        bounds[0, : self.size], bounds[1, : self.size] = low, high
+        left, gain = 1 - progress, self.scale(progress) ** 2
         return kernels.prediction.Parameters(
-            work.rows, work.constants, bounds[0], bounds[1], gain, self.lr * left, self.context_lr * left
+            rows, constants, bounds[0], bounds[1], gain, self.lr * left, self.context_lr * left
         )

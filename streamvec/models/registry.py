@@ -9,10 +9,12 @@ from streamvec.errors import StreamvecError, flag, require
 from streamvec.models.base import Model, Recipe
 from streamvec.models.dense import CBOW, DenseCBOW, DenseSkipGram, SkipGram
 from streamvec.models.sparse_cbow import Published, SparseCBOW, Thresholded
+from streamvec.models.spvec import SPVEC, Projected
+from streamvec.models.spvec_paper import Proximal
 
-MODELS: dict[str, type[Model]] = {model.NAME: model for model in (SparseCBOW, CBOW, SkipGram)}
+MODELS: dict[str, type[Model]] = {model.NAME: model for model in (SparseCBOW, SPVEC, CBOW, SkipGram)}
 DEFAULT_MODEL = SparseCBOW.NAME
-_Recipes = Thresholded | Published | DenseCBOW | DenseSkipGram
+_Recipes = Thresholded | Published | Projected | Proximal | DenseCBOW | DenseSkipGram
 
 
 def model_named(name: str, options: dict[str, Any]) -> Model:

@@ -7,7 +7,8 @@ import numpy as np
 
 from streamvec.arrays import Array
 from streamvec.errors import StreamvecError
-from streamvec.models.base import Scan
+from streamvec.models.base import Exporter, Scan
+from streamvec.store.records import SparseRows
 
 _DROPPED_BITS = 14  # of a float's 23-bit fraction, so that neighbouring bins of the histogram are 0.2% apart
 _BINS = 1 << (31 - _DROPPED_BITS)
@@ -32,6 +33,12 @@ def by_dimension(strength: Array, threshold: float, least_use: float) -> Array:
     dying = use < least
     thresholds[dying] = np.maximum(np.partition(strength[:, dying], -least - 1, axis=0)[-least - 1], 0)
     return thresholds
+
+
+def pruned(exporter: Exporter, share: float, rows: Array) -> SparseRows:
+    """Without the values that are below this share of their vector's largest magnitude."""
+    vectors = exporter(rows)
+    return vectors.keeping(abs(vectors.values) >= vectors.spread(share * vectors.largest())) if share else vectors
 
 
 @dataclass(frozen=True)
@@ -67,28 +74,36 @@ class Sparsifier:
             raise StreamvecError("The penalty has made every value zero. Start again with --force and a smaller --l1.")
         return passing / words
 
-    def __call__(self, rows: Array) -> Array:
+    def __call__(self, rows: Array) -> SparseRows:
         values = self.values_of(rows)
-        strength, thresholds = self._strengths(values), np.float32(self.threshold)
-        if self.floor:
-            thresholds = np.minimum(self._split(strength)[1].max(axis=1, initial=0, keepdims=True), thresholds)
-        passes = strength > thresholds
-        back = np.minimum(self.give_back / np.maximum(passes.sum(axis=1, keepdims=True), 1), self.most_back)
-        return np.copysign((strength - (1 - back).astype(np.float32) * thresholds) * self.relative, values) * passes
+        strength, thresholds = self._strengths(values), np.full(len(rows), self.threshold, np.float32)
+        passes = strength > np.float32(self.threshold)
+        weak = np.flatnonzero(passes.sum(axis=1, dtype=np.uint16) < self.floor)
+        thresholds[weak] = self._split(strength[weak])[1].max(axis=1, initial=0)
+        passes[weak] = strength[weak] > thresholds[weak, None]
+        found = SparseRows.where(passes, values)
+        back = np.minimum(self.give_back / np.maximum(np.diff(found.indptr), 1), self.most_back)
+        relative = np.broadcast_to(np.float32(self.relative), values.shape[1])[found.indices]
+        sizes = (abs(found.values) / relative - found.spread((1 - back).astype(np.float32) * thresholds)) * relative
+        return found._replace(values=np.copysign(sizes, found.values))
 
     def _strengths(self, values: Array) -> Array:
         return strengths(values, self.signed) / self.relative
 
     def _split(self, strength: Array) -> list[Array]:
-        """Each word's `floor` strongest values, and the rest."""
+        """Each word's `floor` strongest values, and the rest. It reorders `strength`."""
         cut = strength.shape[1] - self.floor
-        return np.hsplit(np.partition(strength, cut, axis=1) if self.floor else strength, [cut])[::-1]
+        if self.floor:
+            strength.partition(cut, axis=1)
+        return np.hsplit(strength, [cut])[::-1]
 
     def _tally(self, rows: Array) -> tuple[int, int, int, Array]:
-        strongest, rest = self._split(self._strengths(self.values_of(rows)))
-        bins = rest[rest > 0].view(np.int32) >> _DROPPED_BITS  # positive floats are in the order of their bits
+        strongest, _ = self._split(strength := self._strengths(self.values_of(rows)))
+        floors, strongest[:] = int(np.count_nonzero(strongest > 0)), 0
+        # Positive floats are in the order of their bits.
+        bins = strength.compress((strength > 0).ravel()).view(np.int32) >> _DROPPED_BITS
         first = int(bins.min()) if len(bins) else 0
-        return strongest.size + rest.size, int(np.count_nonzero(strongest > 0)), first, np.bincount(bins - first)
+        return strength.size, floors, first, np.bincount(bins - first)
 
     def _count(self, rows: Array) -> tuple[int, int]:
         return len(rows), int(np.count_nonzero(self._strengths(self.values_of(rows)) > self.threshold))

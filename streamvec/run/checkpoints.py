@@ -9,7 +9,7 @@ from streamvec.arrays import Array
 from streamvec.atomic import publishing
 from streamvec.manifest import Count, Manifest, checksums, verify_files
 from streamvec.run.series import Series
-from streamvec.run.tables import Table, create_group
+from streamvec.run.tables import Table, create_group, read_array, write_arrays
 
 
 class Position(msgspec.Struct, frozen=True):
@@ -38,8 +38,7 @@ class Checkpoint:
         return Table.open(self.folder / "rows")
 
     def state(self) -> dict[str, Array]:
-        tables = {name: Table.open(self.folder / name) for name in self.manifest.state}
-        return {name: table.read(0, table.shape[0]) for name, table in tables.items()}
+        return {name: read_array(self.folder / name) for name in self.manifest.state}
 
 
 def write_checkpoint(
@@ -56,8 +55,7 @@ def write_checkpoint(
     with publishing(series.path(max(series.numbers(), default=0) + 1)) as draft:
         create_group(draft)
         known = fill(Table.create(draft / "rows", shape, "<f4"))
-        for name, values in state.items():
-            Table.create(draft / name, values.shape, values.dtype.str).write(0, values)
+        write_arrays(draft, state)
         files = checksums(draft, known)
         CheckpointManifest(
             position=position, seconds=seconds, metrics_bytes=metrics_bytes, state=list(state), files=files

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from streamvec import manifest
+from streamvec.arrays import Array
 from streamvec.atomic import StrPath, publishing
 from streamvec.corpus.vocabulary import Vocabulary
 from streamvec.errors import DamagedError, StreamvecError
@@ -14,6 +15,7 @@ from streamvec.manifest import Count, Manifest
 from streamvec.run.checkpoints import Checkpoint, Position
 from streamvec.run.series import Series
 from streamvec.run.snapshots import Snapshot
+from streamvec.run.tables import read_array
 from streamvec.tokenizer import Tokenizer
 
 _SERIES_FILES = (".[0-9]*", f"[0-9]*/{manifest.NAME}", "[0-9]*/zarr.json", "[0-9]*/c/*")
@@ -115,6 +117,15 @@ class Run:
                 f"{self.path} has no snapshot of epoch {epoch}, only of {', '.join(map(str, epochs))}."
             )
         return Snapshot(self.snapshots.path(epoch or epochs[-1]))
+
+    def atoms(self, epoch: int | None = None) -> Array:
+        """SPVEC's dictionary, an atom in each row. A word's dense vector is `code @ atoms`."""
+        snapshot = self.snapshot(epoch)
+        if not (snapshot.folder / "atoms").exists():
+            raise StreamvecError(f"{self.path} has no atoms: it is a run of {self.manifest.model}, not of spvec.")
+        files = {name: value for name, value in snapshot.manifest.files.items() if name.startswith("atoms/")}
+        manifest.verify_files(snapshot.folder, files)
+        return read_array(snapshot.folder / "atoms")
 
     def verify_vocabulary(self) -> None:
         manifest.verify_files(self.path, self.manifest.files)

@@ -1,13 +1,14 @@
 """A snapshot: the exported vectors after an epoch, as a CSR matrix in AnnData's Zarr layout."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
 
+from streamvec.arrays import Array
 from streamvec.atomic import publishing
 from streamvec.manifest import Count, Manifest, checksums, digest, verify_files
-from streamvec.run.tables import Table, create_group
+from streamvec.run.tables import Table, create_group, write_arrays
 from streamvec.store.records import SparseRows
 
 
@@ -46,7 +47,9 @@ class Snapshot:
         return SparseRows(bounds - first, indices.read(first, last).astype(np.uint16), data.read(first, last))
 
 
-def write_snapshot(folder: Path, epoch: int, shape: tuple[int, int], batches: Iterable[SparseRows]) -> Snapshot:
+def write_snapshot(
+    folder: Path, epoch: int, shape: tuple[int, int], batches: Iterable[SparseRows], extras: Mapping[str, Array]
+) -> Snapshot:
     words, dim = shape
     with publishing(folder) as draft:
         create_group(draft, {"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": list(shape)})
@@ -62,6 +65,7 @@ def write_snapshot(folder: Path, epoch: int, shape: tuple[int, int], batches: It
             done += len(batch.indptr) - 1
         indices.describe()
         data.describe()
+        write_arrays(draft, extras)
         SnapshotManifest(
             epoch=epoch, words=words, dim=dim, nonzeros=data.shape[0], empty=empty, files=checksums(draft)
         ).write(draft)

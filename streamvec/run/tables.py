@@ -6,20 +6,18 @@ replaces a whole chunk, and two writers of one chunk would lose rows.
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from streamvec import system
 from streamvec.arrays import Array, read_into, spans, write_from
 from streamvec.atomic import opened
 from streamvec.units import MIB
 
 _CHUNK_BYTES = 64 * MIB
-_REQUEST_ROWS = 2048
 
 
 def _zarr() -> Any:
@@ -102,30 +100,12 @@ class Table:
             yield self.file(start), inside * self.row_bytes, part
             start += len(part)
 
-    def request(self, ids: Array) -> None:
-        """Start the disk on these rows, without waiting for it. Here and below, `ids` ascend."""
-        for _ in self._requested(ids):
-            pass
 
-    def gather(self, ids: Array, out: Array) -> None:
-        for file, descriptor, offsets, first in self._requested(ids):
-            for offset, row in zip(offsets, out[first:], strict=False):
-                read_into(descriptor, row, offset, file)
+def write_arrays(group: Path, arrays: Mapping[str, Array]) -> None:
+    for name, values in arrays.items():
+        Table.create(group / name, values.shape, values.dtype.str).write(0, values)
 
-    def scatter(self, ids: Array, rows: Array) -> None:
-        # A row is only a part of its pages, so writing it reads them first.
-        for _, descriptor, offsets, first in self._requested(ids):
-            for offset, row in zip(offsets, rows[first:], strict=False):
-                write_from(descriptor, row, offset)
 
-    def _requested(self, ids: Array) -> Iterator[tuple[Path, int, list[int], int]]:
-        """Batches of rows that the disk has been asked for: their file, their offsets, and their place in `ids`."""
-        size = self.row_bytes
-        for start, stop in self.chunks():
-            first, last = np.searchsorted(ids, [start, stop]).tolist()
-            if first < last:
-                with opened(file := self.file(start), os.O_RDWR) as descriptor:
-                    for low, high in spans(last, _REQUEST_ROWS, first):
-                        offsets = ((ids[low:high].astype(np.int64) - start) * size).tolist()
-                        system.request_reads(descriptor, ((offset, size) for offset in offsets))
-                        yield file, descriptor, offsets, low
+def read_array(path: Path) -> Array:
+    table = Table.open(path)
+    return table.read(0, table.shape[0])

@@ -48,9 +48,27 @@ class SparseRows(NamedTuple):
 
     @classmethod
     def from_dense(cls, dense: Array) -> "SparseRows":
-        present = dense != 0
-        indices = np.broadcast_to(np.arange(dense.shape[1], dtype=np.uint16), dense.shape)[present]
-        return cls(offsets_of(np.count_nonzero(present, axis=1)), indices, dense[present])
+        return cls.where(dense != 0, dense)
+
+    @classmethod
+    def where(cls, present: Array, dense: Array) -> "SparseRows":
+        places, (count, dim) = np.flatnonzero(present), dense.shape
+        indptr = np.searchsorted(places, np.arange(count + 1) * dim)
+        indices = places - np.repeat(np.arange(count) * dim, np.diff(indptr))
+        return cls(indptr, indices.astype(np.uint16), dense.take(places))
+
+    def keeping(self, kept: Array) -> "SparseRows":
+        return SparseRows(offsets_of(kept)[self.indptr], self.indices[kept], self.values[kept])
+
+    def spread(self, by_row: Array) -> Array:
+        """Each row's item, once for each of its values."""
+        return np.repeat(by_row, np.diff(self.indptr))
+
+    def largest(self) -> Array:
+        """The magnitude, in each row."""
+        largest, filled = np.zeros(len(self.indptr) - 1, np.float32), np.diff(self.indptr) > 0
+        largest[filled] = np.maximum.reduceat(np.abs(self.values), self.indptr[:-1][filled])
+        return largest
 
     def to_dense(self, dim: int) -> Array:
         dense = np.zeros((len(self.indptr) - 1, dim), np.float32)
@@ -59,16 +77,14 @@ class SparseRows(NamedTuple):
 
     def row_numbers(self) -> Array:
         """The row of each value."""
-        return np.repeat(np.arange(len(self.indptr) - 1), np.diff(self.indptr))
+        return self.spread(np.arange(len(self.indptr) - 1))
 
 
 def quantize(rows: SparseRows) -> tuple[SparseRows, Array]:
     """Each row divided by its scale, which is its largest magnitude, and the scales. What rounds to zero goes."""
-    owners, scales = rows.row_numbers(), np.zeros(len(rows.indptr) - 1, np.float32)
-    np.maximum.at(scales, owners, np.abs(rows.values))
-    values = (rows.values / scales[owners]).astype(VALUE)
-    kept = values != 0
-    return SparseRows(offsets_of(kept)[rows.indptr], rows.indices[kept], values[kept]), scales
+    scales = rows.largest()
+    values = (rows.values / rows.spread(scales)).astype(VALUE)
+    return rows._replace(values=values).keeping(values != 0), scales
 
 
 def pack(first_rank: int, counts: Array, rows: SparseRows, scales: Array) -> Iterator[bytes]:

@@ -35,12 +35,14 @@ class Meter:
         self._line_began, self._line_done = self.seconds, self._done
         self._loss, self._predictions, self._cold_rows = 0.0, 0, 0
 
-    def record(self, position: Position, loss: float, predictions: int, cold_rows: int, sparsity: float) -> None:
+    def record(self, position: Position, loss: float, predictions: int, cold_rows: int, sparsity: float | None) -> None:
         self._done = self._words_done(position)
         self._loss += loss
         self._predictions += predictions
         self._cold_rows += cold_rows
-        self._metrics |= {"loss": self._loss / max(self._predictions, 1), "sparsity": sparsity}
+        self._metrics["loss"] = self._loss / max(self._predictions, 1)
+        if sparsity is not None:
+            self._metrics["sparsity"] = sparsity
         due = self.seconds - self._line_began >= _LINE_SECONDS and self._done - self._line_done >= self._total / _LINES
         if due or position.block == 0:
             self.write_line()

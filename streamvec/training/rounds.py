@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 
-from streamvec.arrays import Array, offsets_of, spans
+from streamvec.arrays import Array
 from streamvec.run.checkpoints import Position
 from streamvec.training.order import shuffled
 from streamvec.training.plan import LONGEST_SLICE, Plan
@@ -14,6 +13,7 @@ from streamvec.training.text import Text
 from streamvec.workers.pool import Pool
 
 _SHORTEST_SLICE = 2  # blocks
+_PLANNED_BLOCKS = 32  # in a task
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Round:
     blocks: Array
     cold: Array  # the words beyond the hot ones that it needs, ascending
     occurrences: Array  # of each of those
+    adjusts: bool  # whether it ends with the model adjusting itself
 
     def slices(self, workers: int) -> Iterator[tuple[int, int]]:
         """Places in `blocks`. Slices shrink towards the end, so that the workers finish together."""
@@ -34,20 +35,23 @@ class Round:
 
 
 def plan_round(start: Position, text: Text, plan: Plan, sampled: Array, pool: Pool) -> Round:
-    """`sampled` are the words whose rows the model wants to see, whether or not they occur."""
+    """`sampled` are the words whose rows the model adjusts itself by, whether or not they occur."""
     total = text.shards.blocks
-    places = np.arange(start.block, min(start.block + plan.round_blocks, total))
-    blocks = shuffled(places, total, text.seed, start.epoch)
+    stop = min((start.block // plan.adjust_blocks + 1) * plan.adjust_blocks, total)
+    blocks = shuffled(np.arange(start.block, min(start.block + plan.round_blocks, stop)), total, text.seed, start.epoch)
     cold, occurrences = np.empty(0, np.uint32), np.empty(0, np.int64)
     if plan.spare:
-        jobs = ((start.epoch, blocks[first:last], plan.hot) for first, last in spans(len(blocks), 2 * LONGEST_SLICE))
-        always = sampled[sampled >= plan.hot]
-        needs = [always, *chain.from_iterable(pool.map(text.cold_tokens, jobs))]
-        tokens, ends = np.concatenate(needs), offsets_of(np.array([len(need) for need in needs]))[2:]
-        arrivals = np.sort(np.unique(tokens, return_index=True)[1])
-        blocks = blocks[np.searchsorted(arrivals, ends) <= plan.spare]
-        cold, occurrences = np.unique(tokens[: ends[len(blocks) - 1]], return_counts=True)
+        always = sampled[sampled >= plan.hot] if start.block + len(blocks) == stop else sampled[:0]
+        jobs = ((share, plan.hot) for share in np.array_split(blocks, max(len(blocks) // _PLANNED_BLOCKS, 1)))
+        tokens, sizes = map(
+            np.concatenate, zip((always, [len(always)]), *pool.map(text.cold_tokens, jobs), strict=True)
+        )
+        cold, firsts, occurrences = np.unique(tokens, return_index=True, return_counts=True)
+        if len(cold) > plan.spare:
+            ends = np.cumsum(sizes)[1:]
+            blocks = blocks[np.searchsorted(np.sort(firsts), ends) <= plan.spare]
+            cold, occurrences = np.unique(tokens[: ends[len(blocks) - 1]], return_counts=True)
         occurrences[np.searchsorted(cold, always)] -= 1
     done = start.block + len(blocks)
     end = Position(start.epoch, done) if done < total else Position(start.epoch + 1, 0)
-    return Round(start, end, blocks, cold, occurrences)
+    return Round(start, end, blocks, cold, occurrences, done == stop)

@@ -13,6 +13,7 @@ from streamvec.errors import StreamvecError
 from streamvec.manifest import checksum
 from streamvec.models.base import Recipe
 from streamvec.run.tables import Table
+from streamvec.training.cold import Cold
 from streamvec.training.order import key
 
 T = TypeVar("T")
@@ -27,14 +28,16 @@ class DivergedError(StreamvecError):
 @dataclass(frozen=True)
 class Rows:
     hot: Array
-    cold: Table | None  # its row 0 follows the last hot one
+    cold: Cold | None
+    dim: int  # of the exported vectors
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self.hot) + (self.cold.shape[0] if self.cold else 0), self.hot.shape[1]
+        return len(self.hot) + (self.cold.words if self.cold else 0), self.hot.shape[1]
 
     def bands(self, start: int = 0, stop: int | None = None) -> Iterator[tuple[int, int]]:
-        return spans(self.shape[0] if stop is None else stop, max(_BAND_VALUES // self.shape[1], 1), start)
+        size = max(_BAND_VALUES // max(self.shape[1], 2 * self.dim), 1)
+        return spans(self.shape[0] if stop is None else stop, size, start)
 
     def read(self, start: int, stop: int) -> Array:
         if self.cold is None or stop <= len(self.hot):

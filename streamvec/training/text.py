@@ -23,7 +23,6 @@ class Text:
     seed: int
 
     def sample(self, epoch: int, blocks: Array) -> "Stream":
-        """The same whenever it is asked for, so planning a round need not keep it for training."""
         keys = np.array([key(self.seed, epoch, block) for block in blocks.tolist()], np.int64)
         ids = self.shards.read_blocks(blocks)
         return kernels.sampling.subsample(ids, keys, self.keep, self.words, self.window, END_OF_LINE)
@@ -31,8 +30,9 @@ class Text:
     def count_positions(self, epoch: int, blocks: Array) -> int:
         return len(self.sample(epoch, blocks).words)
 
-    def cold_tokens(self, epoch: int, blocks: Array, hot: int) -> list[Array]:
-        """Each block's tokens beyond the first `hot` words."""
+    def cold_tokens(self, blocks: Array, hot: int) -> tuple[Array, Array]:
+        """The tokens beyond the first `hot` words, before subsampling, and how many each block has."""
         self.shards.request_blocks(blocks)
-        sampled = (self.sample(epoch, block).words for block in blocks[:, None])
-        return [words[words >= hot] for words in sampled]
+        ids = self.shards.read_blocks(blocks)
+        cold = (hot <= ids) & (ids < self.words)
+        return ids.compress(cold.ravel()), cold.sum(axis=1, dtype=np.uint16)

@@ -1,11 +1,10 @@
 """`train`: open or create the run, find where it stands, and hand it to the engine."""
 
-import math
 from pathlib import Path
 
 import numpy as np
 
-from streamvec.arrays import spans
+from streamvec.arrays import layout_bytes, spans
 from streamvec.atomic import StrPath, discard, locked, remove
 from streamvec.corpus.corpus import Corpus
 from streamvec.errors import DamagedError, StreamvecError, explained
@@ -80,10 +79,7 @@ def carry_out(request: Request, corpus: Corpus, output: Path, deadline: Deadline
                 progress(Notice(f"{output} is already finished."))
                 return job.resumed
         job.require_disk()
-        arrays = WorkingSet.layout(job.plan, job.recipe)
-        shared_bytes = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in arrays)
-        shared_bytes += 4 * job.frequencies.subsampled_words + MIB
-        with open_pool(job.plan.workers, job.recipe.KERNELS, progress, shared_bytes) as pool:
+        with open_pool(job.plan.workers, job.recipe.KERNELS, progress, _shared_bytes(job)) as pool:
             text = _text(job, pool)
             run = job.resumed or _create_run(job, text, pool)
             run.record(job.settings.resources)
@@ -100,12 +96,19 @@ def carry_out(request: Request, corpus: Corpus, output: Path, deadline: Deadline
     return run
 
 
+def _shared_bytes(job: Job) -> int:
+    plan = job.plan
+    cold = (plan.words - plan.hot) * plan.row_bytes * plan.cold_in_memory
+    working = sum(map(layout_bytes, WorkingSet.layouts(plan, job.recipe)))
+    return working + cold + 4 * job.frequencies.subsampled_words + MIB
+
+
 def _check_sparsity(run: Run, progress: Listener) -> None:
     if run.progress == 1 and (empty := run.snapshot().manifest.empty):
         progress(
             Notice(f"Words with an empty vector, such as those that never have a context: {empty:,}.", warning=True)
         )
-    wanted = run.manifest.options.get("sparsity")
+    wanted = None if run.manifest.options.get("prune") else run.manifest.options.get("sparsity")
     if run.progress == 1 and wanted is not None and abs((found := run.snapshot().manifest.sparsity) - wanted) > 0.01:
         advice = (
             "Give --signed: negative values become zeros too."

@@ -1,22 +1,22 @@
 """The rows that a round trains on, in shared memory: the hot words, and then slots for the round's cold ones."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from streamvec import kernels
-from streamvec.arrays import Array, spans
+from streamvec.arrays import Array, Layout, spans
 from streamvec.corpus.vocabulary import BATCH
-from streamvec.models.base import Recipe, Slice, State
+from streamvec.models.base import Noise, Recipe, Slice, State, Workspace
 from streamvec.models.frequencies import Frequencies
-from streamvec.run.tables import Table
+from streamvec.training.cold import Cold
 from streamvec.training.order import key
 from streamvec.training.plan import Plan
 from streamvec.training.rounds import Round
 from streamvec.training.text import Text
 from streamvec.workers.pool import Pool
+from streamvec.workers.shared import SharedMemory
 
 
 @dataclass(frozen=True)
@@ -25,32 +25,49 @@ class WorkingSet:
 
     rows: Array
     constants: Array
-    chance: Array  # with `alias`, the noise over the hot words and one bucket for all the cold ones
+    chance: Array  # with `alias` and `cold_noise`, the noise
     alias: Array
+    cold_noise: Array
     cold: Array  # the word in each spare slot
-    cold_noise: Array  # cumulative
+    scratch: State
+    state: State
 
     @staticmethod
-    def layout(plan: Plan, recipe: Recipe) -> list[tuple[tuple[int, ...], str]]:
-        hot = [((plan.hot + 1,), "f4"), ((plan.hot + 1,), "u4")]
-        spare = [((plan.spare,), "u4"), ((plan.spare,), "f8")]
-        return [((plan.slots, recipe.width), "f4"), ((plan.slots, recipe.CONSTANTS), "f4"), *hot, *spare]
+    def layouts(plan: Plan, recipe: Recipe) -> tuple[Layout, Layout, Layout]:
+        """Of its own arrays, the model's scratch and the model's state."""
+        own: Layout = {
+            "rows": ((plan.slots, recipe.width), "f4"),
+            "constants": ((plan.slots, recipe.CONSTANTS), "f4"),
+            "chance": ((plan.hot + 1,), "f4"),
+            "alias": ((plan.hot + 1,), "u4"),
+            "cold_noise": ((plan.spare,), "f8"),
+            "cold": ((plan.spare,), "u4"),
+        }
+        return own, recipe.scratch_layout(plan.slots), recipe.state_layout(plan.words)
+
+    @classmethod
+    def allocate(cls, plan: Plan, recipe: Recipe, memory: SharedMemory) -> "WorkingSet":
+        own, scratch, state = map(memory.allocate_all, cls.layouts(plan, recipe))
+        return cls(**own, scratch=scratch, state=state)
 
     @property
     def hot(self) -> int:
         return len(self.chance) - 1
 
+    @property
+    def space(self) -> Workspace:
+        """The slots in use, as the model sees them."""
+        used = self.hot + len(self.cold)
+        scratch, noise = {name: each[:used] for name, each in self.scratch.items()}, (self.chance, self.alias)
+        return Workspace(self.rows[:used], self.constants[:used], scratch, self.state, Noise(*noise, self.cold_noise))
+
     def prepare_hot(self, recipe: Recipe, frequencies: Frequencies) -> None:
-        noise = np.zeros(self.hot + 1)
         for start, stop in spans(self.hot, BATCH):
             counts = frequencies.spectrum.counts_of(np.arange(start, stop))
             self.constants[start:stop] = recipe.constants(counts, frequencies)
-            noise[start:stop] = frequencies.noise(counts)
-        cold = frequencies.spectrum.between(self.hot, frequencies.spectrum.words)
-        noise[-1] = frequencies.noise(cold.counts) @ cold.sizes
-        kernels.sampling.fill_alias_table(noise, self.chance, self.alias)
+        kernels.sampling.fill_alias_table(frequencies.noise_table(self.hot), self.chance, self.alias)
 
-    def gather(self, round: Round, table: Table, recipe: Recipe, frequencies: Frequencies, pool: Pool) -> "WorkingSet":
+    def gather(self, round: Round, table: Cold, recipe: Recipe, frequencies: Frequencies, pool: Pool) -> "WorkingSet":
         """Fill spare slots for a round, and return the working set cut to those."""
         size = len(round.cold)
         filled = replace(self, cold=self.cold[:size], cold_noise=self.cold_noise[:size])
@@ -58,11 +75,11 @@ class WorkingSet:
         counts = frequencies.spectrum.counts_of(round.cold)
         self.constants[self.hot : self.hot + size] = recipe.constants(counts, frequencies)
         # A cold negative comes from the round's own tokens. These weights leave the noise unchanged on average.
-        np.cumsum(round.occurrences * frequencies.noise(counts) / frequencies.kept(counts), out=filled.cold_noise)
+        np.cumsum(round.occurrences * frequencies.noise(counts) / counts, out=filled.cold_noise)
         pool.run(table.gather, filled._shares(pool.size))
         return filled
 
-    def scatter(self, table: Table, pool: Pool) -> None:
+    def scatter(self, table: Cold, pool: Pool) -> None:
         pool.run(table.scatter, self._shares(pool.size))
 
     def _shares(self, workers: int) -> list[tuple[Array, Array]]:
@@ -75,13 +92,8 @@ class WorkingSet:
         slots[cold] = self.hot + np.searchsorted(self.cold, words[cold])
         return slots
 
-    def train(
-        self, recipe: Recipe, state: State, text: Text, epoch: int, blocks: Array, progress: float
-    ) -> tuple[float, int]:
+    def train(self, recipe: Recipe, text: Text, epoch: int, blocks: Array, progress: float) -> tuple[float, int]:
         """Train on a slice of the round. Return the summed loss and the number of predictions."""
         stream = text.sample(epoch, blocks)
         stream = stream._replace(words=self.slots_of(stream.words))
-        noise = kernels.sampling.Noise(self.chance, self.alias, self.cold_noise)
-        noise_key = key(text.seed, epoch, int(blocks[0]), "noise")
-        draw = partial(kernels.sampling.draw_negatives, noise, noise_key, recipe.negatives)
-        return recipe.train(Slice(self.rows, self.constants, stream, draw, progress), state)
+        return recipe.train(self.space, Slice(stream, key(text.seed, epoch, int(blocks[0]), "noise"), progress))

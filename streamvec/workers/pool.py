@@ -12,6 +12,8 @@ from functools import cached_property
 from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar, cast
 
+from threadpoolctl import threadpool_limits
+
 from streamvec import kernels, system
 from streamvec.errors import StreamvecError
 from streamvec.events import Listener, Notice
@@ -101,6 +103,7 @@ def open_pool(workers: int, kernel_names: Sequence[str], progress: Listener, sha
         progress(Notice(f"Compiling the kernels for this CPU. {again}"))
     modules = [f"{kernels.__name__}.{name}" for name in kernel_names]
     with ExitStack() as stack:
+        stack.enter_context(threadpool_limits(1))  # a worker is one core, and idle BLAS threads spin on the others
         memory = system.create_shared(shared_bytes)
         stack.callback(os.close, memory)
         connections = stack.enter_context(_processes(workers, modules, memory)) if workers > 1 else []

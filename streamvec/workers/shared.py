@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from streamvec import system
-from streamvec.arrays import Array
+from streamvec.arrays import Array, Layout
 
 _CACHE_LINE = 64
 
@@ -25,6 +25,9 @@ class SharedMemory:
         array: Array = np.ndarray(shape, dtype, self.memory, self._used)
         self._used += -(-array.nbytes // _CACHE_LINE) * _CACHE_LINE
         return array
+
+    def allocate_all(self, layout: Layout) -> dict[str, Array]:
+        return {name: self.allocate(*array) for name, array in layout.items()}
 
     def pack(self, message: object) -> bytes:
         buffer = io.BytesIO()

@@ -105,14 +105,18 @@ def assert_same_change(initial, rows, expected):
     assert not rows[initial == 0].any()  # the padding
 
 
+def train_skipgram(p, stream, draw):
+    return skipgram.train(p, *skipgram.pairs(stream), draw)
+
+
 @CASES
-@pytest.mark.parametrize(("kernel", "reference"), [(cbow, cbow_reference), (skipgram, skipgram_reference)])
-def test_agrees_with_numpy(kernel, reference, dim, tokens, window, k, low, high):
+@pytest.mark.parametrize(("train", "reference"), [(cbow.train, cbow_reference), (train_skipgram, skipgram_reference)])
+def test_agrees_with_numpy(train, reference, dim, tokens, window, k, low, high):
     initial, constants, stream, draw = problem(dim, tokens, window, k)
     varying = np.linspace(0.5, 1.5, kernels.padded(dim), dtype=np.float32)
     ours = Parameters(initial.copy(), constants, low * varying, high * varying, 0.7, 0.02, 0.03)
     plain = ours._replace(rows=initial.astype(np.float64))
-    assert kernel.train(ours, stream, draw) == pytest.approx(reference(plain, stream, draw), rel=1e-4)
+    assert train(ours, stream, draw) == pytest.approx(reference(plain, stream, draw), rel=1e-4)
     assert_same_change(initial, ours.rows, plain.rows)
 
 
@@ -130,11 +134,11 @@ def test_the_published_rule_agrees_with_numpy(dim, tokens, window, k, low, high)
     assert (tallies[:, :2].astype(int) @ [1, CARRY]).tolist() == t.tolist()
 
 
-@pytest.mark.parametrize("kernel", [cbow, skipgram])
-def test_no_positions(kernel):
+@pytest.mark.parametrize("train", [cbow.train, train_skipgram])
+def test_no_positions(train):
     initial, constants, _, draw = problem(8, 10, 2, 2)
     parameters = Parameters(initial.copy(), constants, *np.zeros((2, 16), np.float32), 1.0, 1.0, 1.0)
-    assert kernel.train(parameters, Stream(*np.empty((3, 0), np.uint32)), draw) == (0, 0)
+    assert train(parameters, Stream(*np.empty((3, 0), np.uint32)), draw) == (0, 0)
     assert (parameters.rows == initial).all()
 
 

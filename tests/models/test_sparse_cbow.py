@@ -54,7 +54,7 @@ def test_a_target_out_of_reach_is_reported(topics, tmp_path):
 def test_a_weak_word_gets_a_threshold_of_its_own_and_is_shrunk_less():
     rows = np.array([[9, 7, 5, 1], [3, 2, 1, -1], [1, -1, -2, -3]], np.float32)
     vectors = Sparsifier(np.asarray, signed=False, threshold=4, floor=2, give_back=0.75, most_back=0.5)(rows)
-    assert vectors.tolist() == [[6, 4, 2, 0], [2.375, 1.375, 0, 0], [1, 0, 0, 0]]
+    assert vectors.to_dense(4).tolist() == [[6, 4, 2, 0], [2.375, 1.375, 0, 0], [1, 0, 0, 0]]
 
 
 def test_dimensions_stay_in_use_even_with_more_of_them_than_topics(topics_run):

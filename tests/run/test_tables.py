@@ -7,19 +7,11 @@ from streamvec.run import tables
 from streamvec.run.tables import Table
 
 
-@pytest.mark.parametrize("portable", ["0", "1"])
-def test_rows_written_in_place_are_what_zarr_reads(tmp_path, monkeypatch, portable):
-    monkeypatch.setenv("STREAMVEC_PORTABLE", portable)
+def test_rows_written_in_place_are_what_zarr_reads(tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "_CHUNK_BYTES", 500)
-    monkeypatch.setattr(tables, "_REQUEST_ROWS", 4)
-    random = np.random.default_rng(0)
     table, expected = Table.create(tmp_path / "rows", (103, 5), "<f4"), np.zeros((103, 5), np.float32)
-    expected[10:90] = random.random((80, 5))
+    expected[10:90] = np.random.default_rng(0).random((80, 5))
     table.write(10, expected[10:90])
-    ids = np.sort(random.choice(103, 40, replace=False)).astype(np.uint32)
-    table.gather(ids, rows := np.empty((40, 5), np.float32))
-    table.scatter(ids, rows + 1)
-    expected[ids] += 1
 
     array = zarr.open_array(tmp_path / "rows", mode="r")
     assert array.nchunks == 5

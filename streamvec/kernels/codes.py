@@ -1,0 +1,53 @@
+"""From a word's sums, one for each atom, through its sparse code to its dense vector.
+
+    code = sums - clip(sums, low, high)
+    dense = Σ code[j] · atoms[j]
+    pull[j] += weight · code[j] · row
+
+Only the columns start..stop of the rows, the atoms and the results take part.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamvec.kernels import ALIGNMENT
+from streamvec.kernels.compiler import Floats, Ids, Matrix, bare_kernel
+from streamvec.kernels.simd import load_line, splat, store, zero_line
+
+
+class Dictionary(NamedTuple):
+    atoms: Matrix
+    start: int
+    stop: int
+    low: Floats  # for each atom
+    high: Floats
+
+
+@bare_kernel
+def _decode(
+    d: Dictionary, sums: Matrix, rows: Matrix, weights: Floats, dense: Matrix, pull: Matrix, used: Ids, code: Floats
+) -> None:
+    for i in range(len(sums)):
+        values, row, out, count = sums[i], rows[i], dense[i], np.uint32(0)
+        for j in range(len(values)):
+            values[j] -= min(max(values[j], d.low[j]), d.high[j])
+        for j in range(len(values)):
+            used[count], code[count] = j, values[j]
+            count += np.uint32(values[j] != 0)
+        for j in range(d.start, d.stop, ALIGNMENT):
+            store(out, j, zero_line())
+        for n in range(count):
+            atom, value = d.atoms[used[n]], splat(code[n])
+            for j in range(d.start, d.stop, ALIGNMENT):
+                store(out, j, load_line(out, j) + value * load_line(atom, j))
+        for n in range(count if weights[i] else 0):
+            pulled, value = pull[used[n]], splat(code[n] * weights[i])
+            for j in range(d.start, d.stop, ALIGNMENT):
+                store(pulled, j, load_line(pulled, j) + value * load_line(row, j))
+
+
+def decode(d: Dictionary, sums: Matrix, rows: Matrix, weights: Floats, dense: Matrix, pull: Matrix) -> None:
+    """Turn `sums` into the codes, set `dense`, and add to `pull`."""
+    room = sums.shape[1] + 1
+    _decode(d, sums, rows, weights, dense, pull, np.empty(room, np.uint32), np.empty(room, np.float32))

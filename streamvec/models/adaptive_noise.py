@@ -1,0 +1,114 @@
+"""The noise of SPVEC's noise-contrastive estimation, which follows the model.
+
+k-means puts the words' dense vectors u into clusters. A cluster's noise p_n is half the plain noise, and half what
+the model predicts for a sample of its words: the mean of softmax(Vᵀu + log p_kept). Only the hot words are clustered
+and predicted, so neither the cost nor the state grows with the vocabulary.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from streamvec import kernels
+from streamvec.arrays import Array, Layout, offsets_of, spans
+from streamvec.models.base import Map, Noise, State, Workspace
+from streamvec.models.frequencies import Frequencies
+
+_SLOTS = 8192  # in a task
+
+
+class Group(NamedTuple):
+    """Pairs whose centres lie in one cluster."""
+
+    centres: Array
+    neighbours: Array
+    noise: Noise
+    shift: Array  # log(p_noise / p_n) of each slot, which goes into the bias
+
+
+class AdaptiveNoise(msgspec.Struct, frozen=True, kw_only=True):
+    clusters: int
+    every: float = 0.05  # of the run
+    members: int = 32  # sampled from a cluster
+    plain_share: float = 0.5
+    iterations: int = 5  # of k-means, which starts from the centroids before
+
+    def state_layout(self, hot: int, size: int) -> Layout:
+        table = (self.clusters, hot + 1)  # the last column stands for all cold words
+        return {
+            "adaptations": ((1,), "i8"),
+            "centroids": ((self.clusters, size), "f4"),
+            "noise_chance": (table, "f4"),
+            "noise_alias": (table, "u4"),
+            "noise_shift": (table, "f4"),
+        }
+
+    def initialize(self, state: State, frequencies: Frequencies) -> None:
+        """Plain noise in the first cluster, which has every word while the centroids are zero."""
+        kernels.sampling.fill_alias_table(_plain(state, frequencies), state["noise_chance"][0], state["noise_alias"][0])
+
+    def prepare(
+        self, space: Workspace, u: Array, v: Array, gain: float, frequencies: Frequencies, progress: float, run: Map
+    ) -> None:
+        """Adapt if it is time, and find each slot's cluster. The model's logit is gain · u·v."""
+        state, clusters, hot = space.state, space.scratch["clusters"], len(space.noise.chance) - 1
+        if adapting := (due := int(progress / self.every)) > state["adaptations"][0]:
+            state["adaptations"][0] = due
+            list(run(self._cluster, [(state["centroids"], u[:hot], due)]))
+        list(run(_assign, ((state["centroids"], u[a:b], clusters[a:b]) for a, b in spans(len(u), _SLOTS))))
+        if adapting:
+            arguments = (state, clusters[:hot], u[:hot], v[:hot], gain, frequencies)
+            list(run(self._adapt, ((cluster, *arguments) for cluster in range(self.clusters))))
+
+    def _cluster(self, centroids: Array, u: Array, seed: int) -> None:
+        """k-means by cosine. A cluster with no members starts again from a word."""
+        inverse_lengths, random = (
+            1 / np.maximum(np.sqrt(np.einsum("ij,ij->i", u, u)), 1e-20),
+            np.random.default_rng(seed),
+        )
+        nearest = np.empty(len(u), np.uint16)
+        for _ in range(self.iterations):
+            empty = ~centroids.any(axis=1)
+            centroids[empty] = u[words := random.integers(len(u), size=empty.sum())] * inverse_lengths[words, None]
+            sums = np.zeros_like(centroids)
+            for a, b in spans(len(u), 1024):
+                _assign(centroids, u[a:b], nearest[a:b])
+                sums += ((nearest[a:b] == np.arange(self.clusters)[:, None]) * inverse_lengths[a:b]) @ u[a:b]
+            centroids[:] = sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-20)
+
+    def _adapt(
+        self, cluster: int, state: State, clusters: Array, u: Array, v: Array, gain: float, frequencies: Frequencies
+    ) -> None:
+        noise = plain = _plain(state, frequencies)
+        kept = frequencies.kept(frequencies.spectrum.counts_of(np.arange(len(u))))
+        if len(words := np.flatnonzero(clusters == cluster)):
+            random = np.random.default_rng([state["adaptations"][0], cluster])
+            logits = (gain * u[random.choice(words, self.members, p=kept[words] / kept[words].sum())]) @ v.T
+            logits += np.log(kept, dtype=np.float32)
+            logits -= logits.max(axis=1, keepdims=True)
+            odds = np.exp(logits, out=logits)
+            predicted = np.append(1 / odds.sum(axis=1) @ odds / self.members, 0)
+            noise = self.plain_share * plain + (1 - self.plain_share) * predicted
+        kernels.sampling.fill_alias_table(noise, state["noise_chance"][cluster], state["noise_alias"][cluster])
+        state["noise_shift"][cluster] = np.log(np.maximum(plain, 1e-300) / np.maximum(noise, 1e-300))
+
+    def groups(self, space: Workspace, centres: Array, neighbours: Array) -> Iterator[Group]:
+        """Pairs can share their negatives only if they share their noise."""
+        state, clusters = space.state, space.scratch["clusters"][centres]
+        order, bounds = np.argsort(clusters, kind="stable"), offsets_of(np.bincount(clusters))
+        for cluster in np.flatnonzero(np.diff(bounds)):
+            pairs, shift = order[bounds[cluster] : bounds[cluster + 1]], state["noise_shift"][cluster]
+            noise = Noise(state["noise_chance"][cluster], state["noise_alias"][cluster], space.noise.cold)
+            cold = np.full(len(noise.cold), shift[-1])
+            yield Group(centres[pairs], neighbours[pairs], noise, np.concatenate([shift[:-1], cold]))
+
+
+def _plain(state: State, frequencies: Frequencies) -> Array:
+    return frequencies.noise_table(state["noise_shift"].shape[1] - 1)
+
+
+def _assign(centroids: Array, u: Array, clusters: Array) -> None:
+    for a, b in spans(len(u), 1024):
+        clusters[a:b] = (u[a:b] @ centroids.T).argmax(axis=1)
