@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 import streamvec
-from streamvec.encoding.sources import read_text
+from streamvec.streams import open_stream
 
 BENCH = Path(__file__).resolve().parent
 SHARED = BENCH.parent.parent / "shared"
@@ -39,7 +39,8 @@ def plain_text(sources: Iterable[Path], output: Path) -> Path:
     output.parent.mkdir(parents=True, exist_ok=True)
     with output.open("wb") as file:
         for source in sources:
-            file.writelines(read_text(str(source)))
+            with open_stream(str(source)) as stream:
+                shutil.copyfileobj(stream, file)
     return output
 
 
@@ -48,12 +49,9 @@ def fresh(folder: Path) -> Path:
     return folder
 
 
-def to_word2vec(store: Path, output: Path, top: int | None = None) -> Path:
-    with streamvec.open(store) as vectors, output.open("wb") as file:
-        words = list(vectors)[:top]
-        file.write(f"{len(words)} {vectors.dim}\n".encode())
-        file.writelines(word.encode() + b" " + vectors[word].toarray().tobytes() for word in words)
-    return output
+def to_word2vec(store: Path, output: Path) -> Path:
+    output.unlink(missing_ok=True)
+    return streamvec.export(store, output, format="word2vec-binary")
 
 
 def score(word2vec: Path) -> dict[str, float]:

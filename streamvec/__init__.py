@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from streamvec.corpus.corpus import Corpus as Corpus
     from streamvec.encoding.encode import encode as encode
+    from streamvec.encoding.encode import encode_texts as encode_texts
     from streamvec.errors import DamagedError as DamagedError
     from streamvec.errors import SettingError as SettingError
     from streamvec.errors import StreamvecError as StreamvecError
@@ -18,16 +19,18 @@ if TYPE_CHECKING:
     from streamvec.events import Notice as Notice
     from streamvec.events import Progress as Progress
     from streamvec.interchange.export import export as export
+    from streamvec.interchange.importing import import_vectors as import_vectors
     from streamvec.models.dense import CBOW as CBOW
     from streamvec.models.dense import SkipGram as SkipGram
     from streamvec.models.sparse_cbow import SparseCBOW as SparseCBOW
     from streamvec.models.spvec import SPVEC as SPVEC
     from streamvec.run.run import Run as Run
-    from streamvec.store.records import SparseVector as SparseVector
+    from streamvec.store.vectors import SparseVector as SparseVector
     from streamvec.store.store import Store as Store
     from streamvec.store.store import open as open
     from streamvec.training.train import train as train
     from streamvec.workflows.build import build as build
+    from streamvec.workflows.footprint import footprint as footprint
     from streamvec.workflows.inspection import info as info
     from streamvec.workflows.inspection import verify as verify
 
@@ -35,19 +38,21 @@ __version__ = "0.1.0"
 
 _EXPORTS = {
     "corpus.corpus": ["Corpus"],
-    "encoding.encode": ["encode"],
+    "encoding.encode": ["encode", "encode_texts"],
     "errors": ["DamagedError", "SettingError", "StreamvecError", "TimeLimitReached", "UnknownWordError"],
     "events": ["Notice", "Progress"],
     "interchange.export": ["export"],
+    "interchange.importing": ["import_vectors"],
     "evaluation.evaluate": ["evaluate"],
     "models.dense": ["CBOW", "SkipGram"],
     "models.sparse_cbow": ["SparseCBOW"],
     "models.spvec": ["SPVEC"],
     "run.run": ["Run"],
-    "store.records": ["SparseVector"],
+    "store.vectors": ["SparseVector"],
     "store.store": ["Store", "open"],
     "training.train": ["train"],
     "workflows.build": ["build"],
+    "workflows.footprint": ["footprint"],
     "workflows.inspection": ["info", "verify"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
@@ -56,6 +61,8 @@ __all__ = sorted(_HOMES.keys() - {"open"})  # noqa: PLE0605 - a star import must
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
+        if name == "sklearn":
+            return importlib.import_module(f"{__name__}.sklearn")
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

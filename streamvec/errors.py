@@ -25,6 +25,10 @@ class UnknownWordError(StreamvecError, KeyError):
         return f"{self.args[0]!r} is not in the vocabulary."
 
 
+class MissingExtraError(StreamvecError, ImportError):
+    """An optional library is not installed."""
+
+
 class TimeLimitReached(StreamvecError):
     """The work stopped at its time limit. It is saved, and the same call continues it."""
 
@@ -49,6 +53,17 @@ def require_number(name: str, value: object, *, zero: bool = False, below: float
     valid = isinstance(value, Real) and (float(value) > 0 or (zero and value == 0)) and float(value) < below
     upper = "" if below == float("inf") else f" and below {below:g}"
     require(valid, f"{name} must be a number {'of at least' if zero else 'above'} 0{upper}, not {value!r}.")
+
+
+@contextmanager
+def needing(extra: str, purpose: str) -> Iterator[None]:
+    """Around the import of a library that an extra brings."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f"{purpose} needs {error.name}. Install it with: pip install 'streamvec[{extra}]'"
+        ) from error
 
 
 @contextmanager

@@ -6,6 +6,7 @@ Setting STREAMVEC_PORTABLE=1 forces the portable paths.
 import ctypes
 import mmap
 import os
+import resource
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -54,6 +55,22 @@ def memory_used(pids: Iterable[int]) -> int:
             process = psutil.Process(pid)
             sizes.append(process.memory_full_info().pss if _linux() else process.memory_info().rss)
     return sum(sizes) if _linux() else max(sizes)
+
+
+def peak_memory() -> int:
+    """This process's largest resident size so far. The portable count may include its parent's at the fork."""
+    if _linux():
+        return _status_bytes("VmHWM")
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def private_memory() -> int:
+    """What this process holds that no file backs, so that the system can neither share it nor take it back."""
+    return _status_bytes("RssAnon") if _linux() else int(psutil.Process().memory_full_info().uss)
+
+
+def _status_bytes(name: str) -> int:
+    return 1024 * int(Path("/proc/self/status").read_text().partition(f"{name}:")[2].split()[0])
 
 
 def create_shared(size: int) -> int:

@@ -4,15 +4,16 @@ import re
 import sys
 import unicodedata
 from functools import cache
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamvec.errors import require
+from streamvec.errors import SettingError, require
 
 TokenizerName = Literal["unicode", "whitespace"]
+Splitting = Literal["unicode", "whitespace", "given"]  # the last is for words that come with NUL between them
 MAX_WORD_BYTES = 255
 
 # A word starts with a letter and goes on over letters and marks, and over a connector that one of those follows.
@@ -22,14 +23,33 @@ _REWRITTEN = {"\N{SOFT HYPHEN}": "", "\N{RIGHT SINGLE QUOTATION MARK}": "'"}
 
 
 class Tokenizer(msgspec.Struct, frozen=True):
-    name: TokenizerName
+    name: Literal["unicode", "whitespace", "pattern"]
     lowercase: bool
     unicode_version: str
+    pattern: str | None = None
 
     @classmethod
-    def named(cls, name: TokenizerName, lowercase: bool | None = None) -> "Tokenizer":
-        require(name in get_args(TokenizerName), f"--tokenizer must be unicode or whitespace, not {name!r}.")
-        return cls(name, name == "unicode" if lowercase is None else lowercase, unicodedata.unidata_version)
+    def named(cls, name: TokenizerName | None, lowercase: bool | None = None, pattern: str | None = None) -> "Tokenizer":
+        require(name in (None, *get_args(TokenizerName)), f"--tokenizer must be unicode or whitespace, not {name!r}.")
+        require(name is None or pattern is None, "Give --tokenizer or --token-pattern, not both.")
+        lowercase = name != "whitespace" if lowercase is None else bool(lowercase)
+        tokenizer = cls(name or ("unicode" if pattern is None else "pattern"), lowercase, unicodedata.unidata_version, pattern)
+        if pattern is not None:
+            tokenizer.compiled()
+        return tokenizer
+
+    @property
+    def splitting(self) -> Splitting:
+        return "given" if self.name == "pattern" else self.name
+
+    def compiled(self, any_case: bool = False) -> Any:
+        """The user's pattern. Unlike `re`, this library knows scripts, and counts combining marks as \\w."""
+        import regex  # late, because a query seldom needs it
+
+        try:
+            return regex.compile(self.pattern or "", regex.IGNORECASE * any_case)
+        except (regex.error, TypeError) as error:
+            raise SettingError(f"--token-pattern {self.pattern!r} is not a regular expression: {error}.") from None
 
     def clean(self, text: str) -> str:
         """The changes that come before text is split."""
@@ -39,24 +59,28 @@ class Tokenizer(msgspec.Struct, frozen=True):
         return text
 
     def fold(self, word: str) -> str:
-        """The changes that come after."""
+        """The changes that come after. A user's pattern sees them before."""
         word = word.lower() if self.lowercase else word
-        return unicodedata.normalize("NFC", word) if self.name == "unicode" else word
+        return word if self.name == "whitespace" else unicodedata.normalize("NFC", word)
 
     def normalize(self, word: str) -> str:
         return self.fold(self.clean(word))
 
     def split(self, text: str) -> list[str]:
-        words = map(self.fold, _pattern(self.name).findall(self.clean(text)))
-        return [word for word in words if len(word.encode()) <= MAX_WORD_BYTES]
+        if self.name == "pattern":
+            lines, pattern = re.split("[\r\n]", self.fold(text)), self.compiled()
+            words = [match[0] for line in lines for match in pattern.finditer(line)]
+        else:
+            words = list(map(self.fold, _pattern(self.name).findall(self.clean(text))))
+        return [word for word in words if 0 < len(word.encode(errors="surrogatepass")) <= MAX_WORD_BYTES]
 
 
 @cache
-def character_classes(name: TokenizerName) -> NDArray[np.uint8]:
+def character_classes(name: Splitting) -> NDArray[np.uint8]:
     """The class of every code point."""
-    if name == "whitespace":
+    if name != "unicode":
         classes = np.full(sys.maxunicode + 1, LETTER, np.uint8)
-        classes[list(b" \t\v\f")] = SEPARATOR
+        classes[list(b"\0" if name == "given" else b" \t\v\f")] = SEPARATOR
     else:
         by_category = {"L": LETTER, "N": LETTER, "M": MARK}
         classes = np.full(sys.maxunicode + 1, SEPARATOR, np.uint8)

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 import streamvec
-from streamvec.cli import making, querying, scoring
+from streamvec.cli import inspecting, making, querying, scoring
 from streamvec.cli.command import command
-from streamvec.cli.options import FORCE, MEMORY, MODEL, SAVING, SCHEDULE, TEXT, WORKERS
+from streamvec.cli.options import DECODING, FORCE, MEMORY, MODEL, SAVING, SCHEDULE, STORE, TEXT, WORKERS
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -20,14 +20,17 @@ app = typer.Typer(
 
 for each in (
     command(making.demo),
-    command(making.build, TEXT, MODEL, SCHEDULE, MEMORY, WORKERS, SAVING, FORCE),
-    command(making.encode, TEXT, MEMORY, WORKERS, FORCE),
+    command(making.build, TEXT, DECODING, MODEL, SCHEDULE, STORE, MEMORY, WORKERS, SAVING, FORCE),
+    command(making.encode, TEXT, DECODING, MEMORY, WORKERS, FORCE),
     command(making.train, MODEL, SCHEDULE, MEMORY, WORKERS, SAVING, FORCE),
-    command(making.export, MEMORY, FORCE),
+    command(making.export, STORE, MEMORY, FORCE),
+    command(making.import_, DECODING, STORE, FORCE),
 ):
-    app.command(rich_help_panel="Make vectors")(each)
-for function in (querying.similar, querying.lookup, scoring.evaluate, querying.vocab, querying.info, querying.verify):
-    app.command(rich_help_panel="Look inside")(command(function))
+    app.command(each.__name__.rstrip("_"), rich_help_panel="Make vectors")(each)
+for function in (querying.similar, querying.analogy, querying.explain, querying.dims, querying.lookup):
+    app.command(rich_help_panel="Ask a store")(command(function))
+for function in (scoring.evaluate, inspecting.footprint, inspecting.vocab, inspecting.info, inspecting.verify):
+    app.command(rich_help_panel="Measure and check")(command(function))
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,13 +1,14 @@
 """The commands that write: encode, train, export, build and demo. Each imports its layer only when it runs."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 import streamvec
 from streamvec.cli.options import given
 from streamvec.cli.output import Output
+from streamvec.events import Event, Progress
 from streamvec.units import format_size
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 Inputs = Annotated[
     list[str],
-    typer.Argument(metavar="INPUT...", help="UTF-8 text files and folders, plain or compressed; - is standard input."),
+    typer.Argument(metavar="INPUT...", help="Files, folders or archives of text, JSON Lines, Parquet or wiki dumps; - is standard input."),
 ]
 
 
@@ -30,6 +31,22 @@ def _report(out: Output, path: Path) -> None:
     else:
         contents = f"{facts['words']:,} words, {facts['dim']:,} dimensions, {facts['sparsity']:.1%} zeros"
     out.result({"path": str(path)} | facts, f"{path}: {contents} ({format_size(facts['bytes'])})")
+    if facts["kind"] == "corpus" and not out.as_json:
+        _summarize(out, facts)
+
+
+def _summarize(out: Output, corpus: dict[str, Any]) -> None:
+    """Enough to see at once that a field or an encoding is wrong."""
+    skipped = (corpus["skipped"] or {}) | {"tokens over 255 bytes": corpus["overlong_tokens"]}
+    lines = {
+        "files": ", ".join(f"{count:,} {format}" for format, count in (corpus["files"] or {}).items()),
+        "skipped": ", ".join(f"{count:,} {reason}" for reason, count in skipped.items() if count) or "nothing",
+        "replaced": corpus["replaced"] and f"{corpus['replaced']:,} broken bytes",
+        "top words": ", ".join(corpus["top_words"]),
+    }
+    for name, text in lines.items():
+        if text:
+            out.result({}, f"  {name:<9}  {text}")
 
 
 def encode(
@@ -95,20 +112,52 @@ def _show_plan(out: Output, job: "Job") -> None:
 
 def export(
     out: Output,
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A folder written by train.")],
-    output: Annotated[Path, _output("FILE", "The store to write.")],
+    source: Annotated[Path, typer.Argument(metavar="RUN", help="A folder written by train, or a store.")],
+    output: Annotated[Path, _output("FILE", "The file to write.")],
+    format: Annotated[
+        Literal["lmdb", "word2vec", "word2vec-binary", "npz"] | None,
+        typer.Option(help="Default: by the suffix (.txt or .vec, .bin, .npz), and otherwise lmdb."),
+    ] = None,
     epoch: Annotated[int | None, typer.Option(metavar="N", help="Export this epoch instead of the last.")] = None,
     **options: Any,
 ) -> None:
-    """Write a run's vectors to a store, one small LMDB file."""
-    _report(out, streamvec.export(run, output, epoch=epoch, progress=out.listen, **options))
+    """Write vectors to a store, which is one small LMDB file, or to another tool's format."""
+    from streamvec.interchange.export import chosen_format
+
+    streamvec.export(source, output, format=format, epoch=epoch, progress=out.listen, **given(options))
+    if (format := chosen_format(output, format)) == "lmdb":
+        _report(out, output)
+    else:
+        about, size = streamvec.info(source), output.stat().st_size
+        facts = {"path": str(output), "kind": format, "words": about["words"], "dim": about["dim"], "bytes": size}
+        out.result(facts, f"{output}: {about['words']:,} words, {about['dim']:,} dimensions, {format} ({format_size(size)})")
+
+
+def import_(
+    out: Output,
+    file: Annotated[str, typer.Argument(metavar="FILE", help="word2vec, GloVe, .vec or npz; - is standard input.")],
+    output: Annotated[Path, _output("STORE", "The store to write.")],
+    max_vocab: Annotated[int | None, typer.Option(metavar="N", help="Keep only the first N words.")] = None,
+    **options: Any,
+) -> None:
+    """Make a store from another tool's vectors."""
+    _report(out, streamvec.import_vectors(file, output, max_vocab=max_vocab, progress=out.listen, **given(options)))
 
 
 def build(
     out: Output, inputs: Inputs, output: Annotated[Path, _output("DIR", "The folder to write.")], **options: Any
 ) -> None:
     """Encode, train and export to DIR/vectors.lmdb. If it is stopped, the same command continues."""
-    _report(out, streamvec.build(inputs, output, progress=out.listen, **given(options)))
+    summarized = out.as_json
+
+    def listen(event: Event) -> None:
+        nonlocal summarized
+        if not summarized and isinstance(event, Progress) and event.stage == "training":
+            summarized = True
+            _report(out, output / "corpus")
+        out.listen(event)
+
+    _report(out, streamvec.build(inputs, output, progress=listen, **given(options)))
 
 
 def demo(out: Output, output: Annotated[Path, _output("DIR", "The folder to write.")] = Path("streamvec-demo")) -> None:

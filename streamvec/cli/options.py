@@ -23,12 +23,29 @@ TEXT = _group(
         "NAME",
         "unicode (default): runs of letters and digits in any script. whitespace: split as word2vec does.",
     ),
+    token_pattern=(str | None, "REGEX", "Instead of a tokenizer: each match in a line is a word."),
     lowercase=(
         bool | None,
         None,
-        "Default: lower case with unicode, unchanged with whitespace.",
+        "Default: lower case, but unchanged with whitespace.",
         "--lowercase/--keep-case",
     ),
+    boundary=(
+        Literal["line", "paragraph"] | None,
+        "NAME",
+        "What windows do not cross: a line end (default), or with paragraph only a blank line.",
+    ),
+    field=(list[str] | None, "NAME", "Of JSON Lines and Parquet; repeatable, and dotted for nesting. Default: text."),
+)
+DECODING = _group(
+    "Text",
+    encoding=(str | None, "NAME", "Such as latin-1, cp1251 or shift_jis. Default: utf-8, or what a BOM says."),
+    errors=(Literal["strict", "replace"] | None, "NAME", "strict (default) stops at a broken byte; replace counts it."),
+)
+STORE = _group(
+    "Vectors",
+    precision=(int | None, "16|32", "Bits for each value. Default: 16 in a store, 32 in other formats."),
+    no_index=(bool, None, "Leave the index out: half the size, but neighbours take a scan.", "--no-index"),
 )
 MODEL = _group(
     "Model",
@@ -80,4 +97,6 @@ FORCE = _group("Options", force=(bool, None, "Replace an output that streamvec w
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
+    """As the Python API takes them."""
+    options = {name: value for name, value in options.items() if value is not None}
+    return options | {"index": False} if options.pop("no_index", False) else options

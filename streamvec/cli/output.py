@@ -4,8 +4,9 @@ import json
 import re
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from streamvec.events import Event, Notice, Progress
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _PLAIN_SECONDS = 10
+_BAR_WIDTH = 10
 
 
 def visible(text: str) -> str:
@@ -39,27 +41,49 @@ class Output:
             print(visible(sentence))
 
     def table(
-        self, headers: Sequence[str], rows: Iterable[Sequence[object]], title: str = "", always_headers: bool = False
+        self,
+        headers: Sequence[str],
+        rows: Iterable[Sequence[object]],
+        title: str = "",
+        always_headers: bool = False,
+        numeric: Collection[int] = (),
+        bars: Sequence[float] = (),
     ) -> None:
-        """Aligned in a terminal, and otherwise bare tab-separated lines."""
+        """Aligned in a terminal, and otherwise bare tab-separated lines.
+
+        In a terminal, the `numeric` columns keep to the right, and after the last come `bars` of these lengths.
+        """
         self.close()
         headers, cells = list(map(visible, headers)), ([visible(str(cell)) for cell in row] for row in rows)
         if not sys.stdout.isatty():
-            print(*filter(None, [title, "\t".join(headers) * always_headers]), *map("\t".join, cells), sep="\n")
+            for text in chain(filter(None, [visible(title), "\t".join(headers) * always_headers]), map("\t".join, cells)):
+                print(text)
             return
         from rich import box
-        from rich.console import Console
+        from rich.bar import Bar
+        from rich.console import Console, RenderableType
         from rich.table import Column, Table
         from rich.text import Text
 
-        columns = (
-            Column(Text(header), overflow="fold", no_wrap=always_headers and not i, style="" if i else "cyan")
+        columns = [
+            Column(
+                Text(header),
+                overflow="fold",
+                justify="right" if i in numeric else "left",
+                no_wrap=i in numeric or (always_headers and not i),
+                style="" if i else "cyan",
+            )
             for i, header in enumerate(headers)
-        )
-        table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, show_header=any(headers))
-        for row in cells:
-            table.add_row(*map(Text, row))
-        Console().print(*([Text(f"\n{title}", "bold")] if title else []), table)
+        ]
+        lines: list[list[RenderableType]] = [list(map(Text, row)) for row in cells]
+        if longest := max(map(abs, bars), default=0):
+            columns.insert(place := max(numeric) + 1, Column(width=_BAR_WIDTH))
+            for line, length in zip(lines, bars, strict=True):
+                line.insert(place, Bar(longest, 0, abs(length), color="red" if length < 0 else "blue"))
+        table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, show_header=any(headers), pad_edge=False)
+        for line in lines:
+            table.add_row(*line)
+        Console().print(*([Text(f"\n{visible(title)}", "bold")] if title else []), table)
 
     def listen(self, event: Event) -> None:
         if isinstance(event, Notice):

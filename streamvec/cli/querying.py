@@ -1,51 +1,63 @@
-"""The commands that read: vocab, lookup, similar, info and verify."""
+"""The commands that query a store: lookup, similar, analogy, dims and explain."""
 
-import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 import streamvec
 from streamvec.cli.output import Output, visible
-from streamvec.units import format_size
+from streamvec.errors import StreamvecError, require
 
-StorePath = Annotated[Path, typer.Argument(metavar="STORE", help="A file written by export.")]
-AnyPath = Annotated[Path, typer.Argument(metavar="PATH", help="A corpus, run or store.")]
-Words = Annotated[list[str], typer.Argument(metavar="WORD...", help="Tried as typed, then as the tokenizer writes it.")]
+StorePath = Annotated[Path, typer.Argument(metavar="STORE", help="A file written by export or import.")]
+Among = Annotated[int | None, typer.Option(metavar="N", help="Only among the N most frequent words.")]
+_SPELLING = "Tried as typed, then as the tokenizer writes it."
+_NAMED = 5  # unknown words, in an error
 
 
-def vocab(
+def _word(name: str) -> Any:
+    return typer.Argument(metavar=name, help=_SPELLING, show_default=False)
+
+
+def _k(text: str) -> Any:
+    return typer.Option("-k", metavar="N", help=text)
+
+
+def lookup(
     out: Output,
-    corpus: Annotated[Path, typer.Argument(metavar="CORPUS", help="A folder written by encode.")],
-    top: Annotated[int | None, typer.Option(metavar="N", help="Only the N most frequent words.")] = None,
-    min_count: Annotated[int, typer.Option(metavar="N", help="Leave out rarer words.")] = 1,
+    store: StorePath,
+    words: Annotated[
+        list[str], typer.Argument(metavar="WORD...", help=f"{_SPELLING} - reads a word a line from standard input.")
+    ],
 ) -> None:
-    """List a corpus's words and counts, most frequent first."""
-    entries = streamvec.Corpus(corpus).vocab(top=top, min_count=min_count)
-    if out.as_json:  # written as it is read, because a vocabulary may not fit in memory
-        items = (json.dumps({"word": word, "count": count}) for word, count in entries)
-        sys.stdout.write(f'{{"results": [{next(items, "")}')
-        sys.stdout.writelines(f", {item}" for item in items)
-        print("]}")
-    else:
-        show = visible if sys.stdout.isatty() else str
-        sys.stdout.writelines(f"{show(word)}\t{count}\n" for word, count in entries)
-
-
-def lookup(out: Output, store: StorePath, words: Words) -> None:
     """Print words' vectors, as the dimensions that are not zero and their values."""
+    unknown, named, entries, streaming = 0, [], [], words == ["-"]
     with streamvec.open(store) as vectors:
-        results = [_entry(vectors, word) for word in words]
-    if out.as_json:
-        out.json({"results": results})
-    elif known := [entry for entry in results if entry["matched"] is not None]:
-        cells = (" ".join(map("{}:{:.3g}".format, entry["indices"], entry["values"])) for entry in known)
-        out.table(["word", "dimension:value"], zip((entry["matched"] for entry in known), cells, strict=True))
-    if unknown := [entry["word"] for entry in results if entry["matched"] is None]:
-        raise streamvec.StreamvecError(f"Not in the vocabulary: {', '.join(map(repr, unknown))}.")
+        for word in _lines() if streaming else words:
+            entry = _entry(vectors, word)
+            if entry["matched"] is None:
+                unknown, named = unknown + 1, [*named, repr(word)][:_NAMED]
+            if not streaming:
+                entries.append(entry)
+            elif out.as_json:
+                out.json(entry)
+            else:
+                print(f"{visible(entry['matched'] or word)}\t{_cells(entry)}")
+            sys.stdout.flush()  # whoever feeds us may be waiting for this answer
+    if out.as_json and not streaming:
+        out.json({"results": entries})
+    elif known := [entry for entry in entries if entry["matched"] is not None]:
+        out.table(["word", "dimension:value"], ((entry["matched"], _cells(entry)) for entry in known))
+    if unknown:
+        more = f" and {unknown - _NAMED:,} more" if unknown > _NAMED else ""
+        raise StreamvecError(f"Not in the vocabulary: {', '.join(named)}{more}.")
+
+
+def _lines() -> Iterator[str]:
+    for line in sys.stdin.buffer:
+        yield line.rstrip(b"\r\n").decode("utf-8-sig", "replace")
 
 
 def _entry(vectors: "streamvec.Store", word: str) -> dict[str, Any]:
@@ -55,51 +67,91 @@ def _entry(vectors: "streamvec.Store", word: str) -> dict[str, Any]:
     return {"word": word, "matched": vectors.match(word), "indices": indices, "values": values}
 
 
+def _cells(entry: dict[str, Any]) -> str:
+    return " ".join(map("{}:{:.4g}".format, entry["indices"] or (), entry["values"] or ()))
+
+
+def _ranking(out: Output, ranking: list[tuple[str, float]], measure: str) -> None:
+    if out.as_json:
+        out.json({"results": [{"word": word, "score": score} for word, score in ranking]})
+    elif ranking:
+        rows = ((word, f"{score:.3f}") for word, score in ranking)
+        out.table(["word", measure], rows, numeric=[1], bars=[score for _, score in ranking])
+
+
 def similar(
     out: Output,
     store: StorePath,
-    words: Words,
-    k: Annotated[int, typer.Option("-k", metavar="N", help="How many neighbours.")] = 10,
+    words: Annotated[list[str], _word("WORD...")],
+    k: Annotated[int, _k("How many neighbours.")] = 10,
     negative: Annotated[list[str] | None, typer.Option(metavar="WORD", help="Subtract a word; repeatable.")] = None,
-    among: Annotated[int | None, typer.Option(metavar="N", help="Only among the N most frequent words.")] = None,
+    among: Among = None,
 ) -> None:
     """List the nearest neighbours by cosine of a word, or of several together."""
     with streamvec.open(store) as vectors:
-        neighbours = vectors.similar(words, k, negative=negative or (), among=among)
-    if out.as_json:
-        out.json({"results": [{"word": word, "score": score} for word, score in neighbours]})
-    elif neighbours:
-        out.table(["word", "cosine"], ((word, f"{score:.3f}") for word, score in neighbours))
+        _ranking(out, vectors.similar(words, k, negative=negative or (), among=among), "cosine")
 
 
-def info(out: Output, path: AnyPath) -> None:
-    """Describe a corpus, run or store."""
-    facts = streamvec.info(path)
+def analogy(
+    out: Output,
+    store: StorePath,
+    a: Annotated[str, _word("A")],
+    b: Annotated[str, _word("B")],
+    c: Annotated[str, _word("C")],
+    k: Annotated[int, _k("How many answers.")] = 10,
+    method: Annotated[Literal["mul", "add"], typer.Option(help="3CosMul, or the cosine to B - A + C.")] = "mul",
+    among: Among = None,
+) -> None:
+    """A is to B as C is to what?"""
+    with streamvec.open(store) as vectors:
+        _ranking(out, vectors.analogy(a, b, c, k, method=method, among=among), "3CosMul" if method == "mul" else "cosine")
+
+
+def dims(
+    out: Output,
+    store: StorePath,
+    numbers: Annotated[list[int] | None, typer.Argument(metavar="[DIM...]", help="From 0. Default: all.")] = None,
+    k: Annotated[int, _k("How many words for each.")] = 10,
+    among: Among = 30_000,
+) -> None:
+    """List each dimension's top words."""
+    with streamvec.open(store) as vectors:
+        tops = [(dim, vectors.top_words(dim, k, among=among)) for dim in numbers or range(vectors.dim)]
     if out.as_json:
-        out.json(facts)
+        results = [{"dim": dim, "words": [w for w, _ in top], "values": [v for _, v in top]} for dim, top in tops]
+        out.json({"results": results})
     else:
-        out.table(["", ""], _rows(facts))
+        out.table(["dim", "top words"], ((dim, ", ".join(word for word, _ in top)) for dim, top in tops), numeric=[0])
 
 
-def _rows(facts: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for name, value in facts.items():
-        if isinstance(value, dict):
-            yield from _rows(value, f"{name}.")
-        elif value is not None:
-            yield prefix + name, _readable(name, value)
-
-
-def _readable(name: str, value: Any) -> str:
-    if name in ("bytes", "memory"):
-        return format_size(value)
-    if name in ("progress", "sparsity"):
-        return f"{value:.1%}"
-    if isinstance(value, list):
-        return ", ".join(map(str, value)) or "none"
-    return f"{value:,}" if type(value) is int else f"{value:.4g}" if isinstance(value, float) else str(value)
-
-
-def verify(out: Output, path: AnyPath) -> None:
-    """Check every checksum of a corpus, run or store."""
-    streamvec.verify(path)
-    out.result({"path": str(path), "intact": True}, f"{path} is intact.")
+def explain(
+    out: Output,
+    store: StorePath,
+    words: Annotated[list[str], _word("WORD [WORD]")],
+    k: Annotated[int, _k("How many dimensions.")] = 10,
+) -> None:
+    """Show the dimensions that make up a word, or two words' similarity, each named by its top words."""
+    require(len(words) <= 2, f"explain takes one word or two, not {len(words)}.")
+    with streamvec.open(store) as vectors:
+        parts, matched = vectors.explain(*words, k=k), [vectors.match(word) for word in words]
+        cosine = vectors.similarity(*words) if len(words) == 2 else None
+        dims = set.intersection(*(set(vectors[word].indices.tolist()) for word in words))
+    if out.as_json:
+        out.json({"words": matched, "cosine": cosine, "results": [part._asdict() for part in parts]})
+        return
+    shown = sum(part.share for part in parts)
+    if cosine is None:
+        title = f"{matched[0]} uses {len(dims)} dimensions. These {len(parts)} make up {shown:.0%} of it."
+        headers, shares = ["value", "share"], [f"{part.share:.0%}" for part in parts]
+    else:
+        title = (
+            f"{' and '.join(matched)} have cosine {cosine:.3f}, from {len(dims)} shared dimensions. "
+            f"These {len(parts)} give {shown:.3f}."
+        )
+        headers, shares = [*matched, "cosine"], [f"{part.share:.3f}" for part in parts]
+    rows = (
+        [part.dim, *(f"{value:.3g}" for value in part.values), share, ", ".join(part.words)]
+        for part, share in zip(parts, shares, strict=True)
+    )
+    numeric = range(len(headers) + 1)
+    out.table(["dim", *headers, "top words"], rows, title, numeric=numeric, bars=[part.share for part in parts])

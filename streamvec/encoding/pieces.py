@@ -1,23 +1,35 @@
 """Step 1: a piece of text becomes ids of its own, with its words counted and in byte order."""
 
+import io
+from itertools import islice
 from pathlib import Path
 
 import msgspec
 import numpy as np
+import regex
 
 from streamvec import kernels
 from streamvec.arrays import Array, ArrayFile, offsets_of, spans
 from streamvec.atomic import publishing
 from streamvec.corpus.shards import END_OF_LINE
 from streamvec.corpus.vocabulary import BATCH, Vocabulary, Words
-from streamvec.tokenizer import MAX_WORD_BYTES, Tokenizer, character_classes
+from streamvec.encoding import wiki
+from streamvec.encoding.cutting import Cut
+from streamvec.encoding.reading import Boundary, unwrapped
+from streamvec.encoding.tally import Tally
+from streamvec.tokenizer import MAX_WORD_BYTES, Splitting, Tokenizer, character_classes
 
 _SUMMARY = "piece.json"
+# Longer than all but a few words of the scripts that put no spaces between them.
+_UNSPACED = r"[\p{Han}\p{Hiragana}][\p{Han}\p{Hiragana}\p{Katakana}ー]{5,}|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{16,}"
 
 
 class Piece(msgspec.Struct, frozen=True):
     name: str  # its number and the digest of its text
     next_source: int | None
+    tally: Tally  # of all the reading so far
+    size: int
+    unsegmented: float  # the share of its text
     tokens: int
     line_ends: int
     overlong_tokens: int
@@ -38,13 +50,16 @@ def select_words(text: Array, starts: Array, stops: Array, counts: Array) -> Wor
     return Words(kernels.text.join(text, starts, stops), offsets_of(stops - starts), counts)
 
 
-def write_piece(work: Path, name: str, text: bytes, next_source: int | None, tokenizer: Tokenizer) -> Piece:
+def write_piece(
+    work: Path, name: str, cut: Cut, tally: Tally, tokenizer: Tokenizer, splitting: Splitting, boundary: Boundary
+) -> Piece:
     if piece := Piece.find(work, name):
         return piece
-    ids, words, overlong = tokenize(text, tokenizer)
-    tokens = int(words.counts.sum())
+    text = _prose(cut.text, boundary) if cut.markup else cut.text
+    ids, words, overlong = tokenize(text, tokenizer, splitting)
+    tokens, unsegmented = int(words.counts.sum()), 0.0 if splitting == "given" else _unsegmented(text)
     opens, closes = (END_OF_LINE in end for end in (ids[:1], ids[-1:]))
-    piece = Piece(name, next_source, tokens, len(ids) - tokens, overlong, opens, closes)
+    piece = Piece(name, cut.next_source, tally, len(text), unsegmented, tokens, len(ids) - tokens, overlong, opens, closes)
     with publishing(work / name) as draft:
         Vocabulary.create(draft).append(words)
         local_ids(draft).append(ids)
@@ -52,14 +67,39 @@ def write_piece(work: Path, name: str, text: bytes, next_source: int | None, tok
     return piece
 
 
-def tokenize(raw: bytes, tokenizer: Tokenizer) -> tuple[Array, Words, int]:
+def _prose(pages: bytes, boundary: Boundary) -> bytes:
+    texts = (wiki.prose(page).replace("\0", " ") for page in pages.decode().split("\0"))
+    return "".join(f"{unwrapped(text) if boundary == 'paragraph' else text}\n" for text in texts).encode(errors="replace")
+
+
+def _unsegmented(text: bytes) -> float:
+    """From a few samples."""
+    sample = b" ".join(text[start : start + 2048] for start in range(0, len(text), len(text) // 8 + 2048))
+    runs = regex.findall(_UNSPACED, sample.decode(errors="ignore"))
+    return sum(len(run.encode()) for run in runs) / max(len(sample), 1)
+
+
+def _matches(raw: bytes, tokenizer: Tokenizer) -> bytes:
+    """The words that a user's pattern finds, with NUL after each."""
+    found, pattern = io.BytesIO(), tokenizer.compiled()
+    for number, line in enumerate(tokenizer.normalize(raw.decode()).split("\n")):
+        found.write(b"\n" * (number > 0))
+        words = (match[0] for match in pattern.finditer(line))
+        while batch := list(islice(words, BATCH)):
+            found.write("\0".join([*batch, ""]).encode())
+    return found.getvalue()
+
+
+def tokenize(raw: bytes, tokenizer: Tokenizer, splitting: Splitting) -> tuple[Array, Words, int]:
     """The text as indices into its sorted words; those words; and how many tokens were dropped as too long."""
-    if tokenizer.name == "unicode" and not raw.isascii():
+    if tokenizer.pattern is not None:
+        raw = _matches(raw, tokenizer)
+    elif tokenizer.name == "unicode" and not raw.isascii():
         raw = tokenizer.clean(raw.decode()).encode()
     raw = raw.lower() if tokenizer.lowercase else raw  # ASCII only: `_fold` does the rest
     text = np.frombuffer(raw, np.uint8)
-    ids, starts, stops = kernels.text.split(text, character_classes(tokenizer.name), END_OF_LINE)
-    if (tokenizer.lowercase or tokenizer.name == "unicode") and not raw.isascii():
+    ids, starts, stops = kernels.text.split(text, character_classes(splitting), END_OF_LINE)
+    if tokenizer.pattern is None and (tokenizer.lowercase or tokenizer.name == "unicode") and not raw.isascii():
         text = _fold(raw, starts, stops, tokenizer)
 
     fits = stops - starts <= MAX_WORD_BYTES

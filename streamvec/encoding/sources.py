@@ -1,42 +1,65 @@
-"""Finding the input files, and reading their text."""
+"""Finding the input files, in folders and in archives."""
 
-import codecs
+import io
 import os
+import re
+import tarfile
+import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
 from streamvec.atomic import StrPath
+from streamvec.encoding.tally import HIDDEN, Tally
 from streamvec.errors import StreamvecError, explained, require
 from streamvec.manifest import digest, kind_of
-from streamvec.streams import STANDARD_INPUT, open_stream, source_name
+from streamvec.streams import STANDARD_INPUT, ZIP, decompressed, peek, seekable
 
-_CHUNK = 1 << 18
+_TAR = rb"(?s).{257}ustar(\x00|  \x00)"
+_DEEPEST = 4  # archives inside one another
+_OFFICE = {"[Content_Types].xml", "META-INF/manifest.xml", "META-INF/container.xml"}
+_TEXTS = "To encode texts themselves, call encode_texts, or pipe them to `streamvec encode -`."
+
+File = tuple[str, IO[bytes]]
 
 
-def find_sources(inputs: Iterable[StrPath]) -> list[str]:
+def find_sources(inputs: Iterable[StrPath], tally: Tally) -> list[str]:
     """The inputs in their order, with each folder replaced by its files."""
     sources: list[str] = []
     for name in inputs:
-        require(isinstance(name, str | os.PathLike), f"encode takes paths of files and folders, not {name!r:.60}.")
-        name = os.fspath(name)
-        with explained(f"read {name:.200}"):
-            if name != STANDARD_INPUT:
+        paths = isinstance(name, str | os.PathLike)
+        require(paths, f"encode takes paths of files and folders, not {name!r:.60}. {_TEXTS}")
+        if (name := os.fspath(name)) != STANDARD_INPUT:
+            require(os.path.lexists(name) or not _is_prose(name), f"There is no file {name!r:.60}. {_TEXTS}")
+            with explained(f"read {name:.200}"):
                 os.stat(name)
-            sources.extend(_walk(name, ()) if name != STANDARD_INPUT and os.path.isdir(name) else [name])
+                if os.path.isdir(name):
+                    sources.extend(_walk(name, (), tally))
+                    continue
+        sources.append(name)
     if not sources:
         raise StreamvecError("There are no input files. Name a text file, or a folder that holds some.")
     return sources
 
 
-def _walk(folder: str, ancestors: tuple[str, ...]) -> Iterator[str]:
+def _is_prose(name: str) -> bool:
+    return bool(re.search(r"[\n\0]", name) or (" " in name and not re.search(r"/|\.\w+$", name)))
+
+
+def _is_hidden(name: str) -> bool:
+    return (name.startswith(".") and name not in (".", "..")) or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
+
+
+def _walk(folder: str, ancestors: tuple[str, ...], tally: Tally) -> Iterator[str]:
     """In sorted order, without hidden files, streamvec's own output, or links that lead in a circle."""
     if (real := os.path.realpath(folder)) in ancestors or kind_of(Path(folder)) in ("corpus", "run"):
         return
-    for name in sorted(name for name in os.listdir(folder) if not name.startswith(".")):
+    for name in sorted(os.listdir(folder)):
         path = os.path.join(folder, name)
-        if os.path.isdir(path):
-            yield from _walk(path, (*ancestors, real))
+        if _is_hidden(name):
+            tally.skip(HIDDEN)
+        elif os.path.isdir(path):
+            yield from _walk(path, (*ancestors, real), tally)
         elif not name.endswith(".lmdb"):
             yield path
 
@@ -52,23 +75,57 @@ def signature(sources: list[str]) -> str | None:
     return value
 
 
-def read_text(source: str) -> Iterator[bytes]:
-    """The text of a plain or compressed file, as chunks of valid UTF-8."""
-    with open_stream(source) as stream:
-        yield from _decode(stream, source_name(source))
+def unpack(name: str, stream: IO[bytes], scratch: Path, tally: Tally, depth: int = 0) -> Iterator[File]:
+    """The file itself, or an archive's files in the order of the folder that it would unpack to.
+
+    An error in reading one is raised in the caller, so the caller wraps its work in `naming_damage`.
+    """
+    head, stream = peek(stream, 512)
+    members = _zip_members if re.match(ZIP, head) else _tar_members if re.match(_TAR, head) else None
+    if members is None:
+        yield name, stream
+        return
+    if depth == _DEEPEST:
+        raise StreamvecError(f"{name} is an archive inside {_DEEPEST} others. Unpack it first.")
+    with seekable(stream, scratch) as file:
+        for path, member in members(name, file):
+            if any(map(_is_hidden, path.split("/"))):
+                tally.skip(HIDDEN)
+                continue
+            with decompressed(member, inner := f"{name}/{path}") as content:
+                yield from unpack(inner, content, scratch, tally, depth + 1)
 
 
-def _decode(stream: IO[bytes], name: str) -> Iterator[bytes]:
-    decoder, line = codecs.getincrementaldecoder("utf-8-sig")(), 1
-    while True:
-        chunk = stream.read(_CHUNK)
-        if b"\0" in chunk:
-            raise StreamvecError(f"{name} holds NUL bytes, so it is binary or UTF-16. Give UTF-8 text.")
-        try:
-            yield decoder.decode(chunk, final=not chunk).encode()
-        except UnicodeDecodeError as error:
-            line += error.object.count(b"\n", 0, error.start)
-            raise StreamvecError(f"{name}, line {line:,}: this is not UTF-8. Convert the file to UTF-8.") from error
-        if not chunk:
-            return
-        line += chunk.count(b"\n")
+def _place(path: str) -> list[str]:
+    return [part for part in path.split("/") if part != "."]
+
+
+def _zip_members(name: str, file: IO[bytes]) -> Iterator[File]:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            if _OFFICE.intersection(archive.namelist()):
+                raise StreamvecError(f"{name} is an office document or an e-book. Save it as plain text.")
+            for entry in sorted(archive.infolist(), key=lambda entry: _place(entry.filename)):
+                if entry.flag_bits & 1:
+                    raise StreamvecError(f"{name} is encrypted. Unpack it first.")
+                if not entry.is_dir():
+                    with archive.open(entry) as member:
+                        yield entry.filename, member
+    except (NotImplementedError, ValueError) as error:  # a method that zipfile lacks, or a broken directory
+        raise StreamvecError(f"Cannot unpack {name}: {error}. Try another program on it first.") from error
+
+
+def _tar_members(name: str, file: IO[bytes]) -> Iterator[File]:
+    with tarfile.open(fileobj=file, mode="r:") as archive:
+        entries = [entry for entry in archive if entry.isfile() or entry.islnk()]
+        # tarfile takes a cut between two files, or a broken header, for the end. The real end is zeros.
+        file.seek(archive.offset, io.SEEK_SET)
+        if file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+            raise tarfile.ReadError("its end is missing")
+        for entry in sorted(entries, key=lambda entry: _place(entry.name)):
+            try:
+                member = archive.extractfile(entry)
+            except KeyError as error:
+                raise tarfile.ReadError(f"{entry.name} links to a file that it lacks") from error
+            if member:
+                yield entry.name, member

@@ -1,6 +1,7 @@
 """Analogy and similarity sets, as their authors publish them. Words are compared in lower case."""
 
 import csv
+import io
 import math
 import unicodedata
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from streamvec.decoding import BROKEN, Decoding
 from streamvec.errors import StreamvecError
 from streamvec.streams import open_stream
 from streamvec.units import MIB
@@ -38,18 +40,17 @@ def _rows(path: Path) -> Iterator[tuple[str, list[str]]]:
         content = b"".join(islice(iter(lambda: stream.read(MIB), b""), _LARGEST_MIB + 1))
     if len(content) > _LARGEST_MIB * MIB:
         raise StreamvecError(f"{path} is over {_LARGEST_MIB} MiB, which is too large for a test set.")
-    for number, raw in enumerate(content.splitlines(), 1):
-        place = f"{path}, line {number:,}"
+    for number, raw in enumerate(Decoding().open(io.BytesIO(content)), 1):
+        place, line = f"{path}, line {number:,}", raw.strip(" \n\ufeff")
+        if BROKEN.search(line) or "\0" in line:
+            raise StreamvecError(f"{place}: this is not UTF-8. Save the file as UTF-8.")
         try:
-            line = raw.decode("utf-8-sig").strip(" ")
             delimiter = next((mark for mark in "\t;," if line.count(mark) >= 2), None)
             fields = (
                 next(csv.reader([line], delimiter=delimiter, skipinitialspace=True, strict=True))
                 if delimiter
                 else line.split()
             )
-        except UnicodeDecodeError:
-            raise StreamvecError(f"{place}: this is not UTF-8. Save the file as UTF-8.") from None
         except csv.Error as error:
             raise StreamvecError(f"{place}: {error}.") from None
         fields = [folded(field.strip()) for field in fields]

@@ -1,1 +1,1 @@
-"""Vectors out of a run, and into a file."""
+"""Vectors out of a run or a store, and in from other tools' files."""

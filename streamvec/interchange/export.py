@@ -1,87 +1,87 @@
-"""`export`: a run's snapshot to a store."""
+"""`export`: a run's snapshot, or a store, to a store or to another tool's format."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Literal, get_args
 
-import msgspec
-
-from streamvec.arrays import spans
 from streamvec.atomic import StrPath, locked, publishing
-from streamvec.errors import SettingError, StreamvecError, explained, require_whole
+from streamvec.errors import StreamvecError, explained, require
 from streamvec.events import Listener, Notice, Progress, ignore
-from streamvec.run.run import Run
-from streamvec.run.snapshots import Snapshot
-from streamvec.store.file import is_store, open_file, verify_file
-from streamvec.store.writer import Batch, write_store
+from streamvec.interchange.npz import write_npz
+from streamvec.interchange.outputs import content_name, found_content, publishing_with_receipt
+from streamvec.interchange.sources import Source, open_source
+from streamvec.interchange.word2vec import write_word2vec
+from streamvec.store.records import Precision, Scaled, require_precision
+from streamvec.store.vectors import Batch
+from streamvec.store.writer import Description, write_store
 from streamvec.units import MIB
 from streamvec.workers.budget import fit_workers, memory_budget
 
+Format = Literal["lmdb", "word2vec", "word2vec-binary", "npz"]
+_BY_SUFFIX: dict[str, Format] = {".txt": "word2vec", ".vec": "word2vec", ".bin": "word2vec-binary", ".npz": "npz"}
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 _MEMORY = 256 * MIB  # the interpreter and one band of the store, whatever the vocabulary
-_BATCH_VALUES = 1 << 19
-_RESERVED_SUFFIXES = (".bin", ".txt", ".vec", ".npz")  # these mean other formats
 
 
 def export(
-    run: StrPath,
+    source: StrPath,
     output: StrPath,
     *,
+    format: Format | None = None,
     epoch: int | None = None,
+    precision: Precision | None = None,
+    index: bool = True,
     memory: str | int | None = None,
     force: bool = False,
     progress: Listener | None = None,
 ) -> Path:
-    """Write a run's last snapshot, or that of `epoch`, to a store. One that is already current is left as it is."""
-    source, output, progress = Run(run), Path(output), progress or ignore
+    """Write a run's last snapshot, that of `epoch`, or a store's vectors to a file. One that is current is left alone.
+
+    The format follows the suffix (.txt, .vec, .bin, .npz), and is otherwise a store. Values have 16 bits in a store
+    and 32 elsewhere. A store without its `index` is half the size, and finds neighbours by a scan.
+    """
+    output, progress = Path(output), progress or ignore
+    format = chosen_format(output, format)
+    precision = require_precision((16 if format == "lmdb" else 32) if precision is None else precision)
+    require(index or format == "lmdb", f"--no-index applies only to a store, not to --format {format}.")
     fit_workers(1, memory_budget(memory), lambda _: _MEMORY)
-    if epoch is not None:
-        require_whole("--epoch", epoch)
-    snapshot, settings = source.snapshot(epoch), source.manifest
-    if epoch is None and snapshot.manifest.epoch < settings.schedule.epochs:
-        message = f"{source.path} is unfinished: this is epoch {snapshot.manifest.epoch} of {settings.schedule.epochs}."
-        progress(Notice(message, warning=True))
-    if output.suffix.lower() in _RESERVED_SUFFIXES:
-        raise SettingError(f"export writes an LMDB store, and {output.suffix} would suggest otherwise. Use .lmdb.")
-    with explained(f"write the store {output}"), locked(output):
-        if output.exists() and not is_store(output):
-            raise StreamvecError(
-                f"{output} exists and is not a whole streamvec store. Remove it, or choose another output."
-            )
-        if output.exists() and not force:
-            if not is_current(output, source, epoch):
+    vectors = open_source(Path(source), epoch)
+    if vectors.warning:
+        progress(Notice(vectors.warning, warning=True))
+    name = content_name(format, vectors.provenance, precision, index)
+    batches = partial(_batches, vectors, format != "lmdb" and precision == 16, progress)
+    with explained(f"write {output}"), locked(output):
+        if (found := found_content(output)) is not None and not force:
+            if found != name:
                 raise StreamvecError(f"{output} holds other vectors, or is damaged. Add --force to replace it.")
             progress(Notice(f"{output} is up to date."))
-            return output
-        source.verify_vocabulary()
-        snapshot.verify()
-        with publishing(output) as draft:
-            batches = _batches(source, snapshot, progress)
-            write_store(draft, batches, snapshot.manifest.dim, settings.corpus.tokenizer, _provenance(source, snapshot))
+        elif format == "lmdb":
+            with publishing(output) as draft:
+                about = Description(vectors.dim, vectors.tokenizer, vectors.provenance)
+                write_store(draft, batches(), about, precision, index)
+        else:
+            with publishing_with_receipt(output, name) as draft, draft.open("wb") as file:
+                if format == "npz":
+                    write_npz(file, batches, vectors.words, vectors.dim)
+                else:
+                    write_word2vec(file, batches(), vectors.words, vectors.dim, format == "word2vec-binary")
     return output
 
 
-def is_current(store: Path, run: Run, epoch: int | None = None) -> bool:
-    try:
-        verify_file(store)
-    except StreamvecError:
-        return False
-    return open_file(store).manifest.provenance == _provenance(run, run.snapshot(epoch))
+def chosen_format(output: Path, format: Format | None) -> Format:
+    suffix = output.suffix.lower()
+    require(suffix not in _COMPRESSED, f"export does not compress. Leave out {suffix}, and compress the file after.")
+    require(format in (None, *get_args(Format)), f"--format must be one of {', '.join(get_args(Format))}, not {format!r}.")
+    return format or _BY_SUFFIX.get(suffix, "lmdb")
 
 
-def _provenance(run: Run, snapshot: Snapshot) -> dict[str, Any]:
-    return {
-        "model": run.manifest.model,
-        "options": run.manifest.options,
-        "schedule": msgspec.to_builtins(run.manifest.schedule),
-        "epoch": snapshot.manifest.epoch,
-        "corpus": run.manifest.corpus.fingerprint,
-        "snapshot": snapshot.fingerprint,
-    }
+def is_current(store: Path, run: StrPath, precision: Precision, index: bool) -> bool:
+    return found_content(store) == content_name("lmdb", open_source(Path(run)).provenance, precision, index)
 
 
-def _batches(run: Run, snapshot: Snapshot, progress: Listener) -> Iterator[Batch]:
-    total = snapshot.manifest.words
-    for start, stop in spans(total, min(_BATCH_VALUES // snapshot.manifest.dim, 4096)):
-        words = run.vocabulary.read(start, stop)
-        yield Batch(words.spellings(), words.counts, snapshot.read(start, stop))
-        progress(Progress("exporting", stop, total, "words"))
+def _batches(source: Source, rounded: bool, progress: Listener) -> Iterator[Batch]:
+    done = 0
+    for batch in source.batches():
+        yield batch._replace(rows=Scaled.of(batch.rows, 16).unscaled()) if rounded else batch
+        progress(Progress("exporting", done := done + len(batch.words), source.words, "words"))

@@ -12,7 +12,7 @@ from streamvec import kernels
 from streamvec.arrays import Array, Layout
 from streamvec.errors import require_whole
 from streamvec.models.frequencies import Frequencies
-from streamvec.store.records import MAX_DIM, SparseRows
+from streamvec.store.vectors import MAX_DIM, SparseRows
 
 if TYPE_CHECKING:
     from streamvec.kernels.sampling import Stream

@@ -9,7 +9,7 @@ from streamvec.arrays import Array
 from streamvec.models.base import Exporter, Model, Recipe, Scan, Slice, State, Workspace
 from streamvec.models.frequencies import Frequencies
 from streamvec.models.prediction import Tuned, default_decay, default_step
-from streamvec.store.records import SparseRows
+from streamvec.store.vectors import SparseRows
 
 
 @dataclass(frozen=True, kw_only=True)

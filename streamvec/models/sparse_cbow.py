@@ -22,7 +22,7 @@ from streamvec.models.frequencies import Frequencies
 from streamvec.models.prediction import TwoVectors, default_decay, default_step
 from streamvec.models.sparse import Sparse, SparseModel
 from streamvec.models.thresholds import Sparsifier, quantile, strengths
-from streamvec.store.records import SparseRows
+from streamvec.store.vectors import SparseRows
 
 
 @dataclass(frozen=True, kw_only=True)

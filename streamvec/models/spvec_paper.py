@@ -19,7 +19,7 @@ from streamvec.models.adaptive_noise import AdaptiveNoise, Group
 from streamvec.models.base import Exporter, Map, Recipe, Scan, Slice, State, Workspace
 from streamvec.models.frequencies import Frequencies
 from streamvec.models.thresholds import Sparsifier, pruned
-from streamvec.store.records import SparseRows
+from streamvec.store.vectors import SparseRows
 
 
 class Gradients(NamedTuple):

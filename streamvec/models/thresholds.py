@@ -8,7 +8,7 @@ import numpy as np
 from streamvec.arrays import Array
 from streamvec.errors import StreamvecError
 from streamvec.models.base import Exporter, Scan
-from streamvec.store.records import SparseRows
+from streamvec.store.vectors import SparseRows
 
 _DROPPED_BITS = 14  # of a float's 23-bit fraction, so that neighbouring bins of the histogram are 0.2% apart
 _BINS = 1 << (31 - _DROPPED_BITS)

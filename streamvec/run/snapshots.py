@@ -9,7 +9,7 @@ from streamvec.arrays import Array
 from streamvec.atomic import publishing
 from streamvec.manifest import Count, Manifest, checksums, digest, verify_files
 from streamvec.run.tables import Table, create_group, write_arrays
-from streamvec.store.records import SparseRows
+from streamvec.store.vectors import SparseRows
 
 
 class SnapshotManifest(Manifest, frozen=True, kw_only=True):

@@ -2,23 +2,31 @@
 
 import struct
 import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 from weakref import WeakValueDictionary
 
 import lmdb
+import msgspec
+import numpy as np
 import xxhash
 
 from streamvec.arrays import spans
 from streamvec.errors import DamagedError, StreamvecError, explained
 from streamvec.manifest import Count, Manifest
+from streamvec.store.records import VALUES, Precision
+from streamvec.store.vectors import MAX_DIM
 from streamvec.tokenizer import Tokenizer
 
 TABLES = (b"meta", b"records", b"bands", b"index")
 MANIFEST_KEY = b"manifest"
 BAND_KEY = struct.Struct(">IB")  # band, and one of:
-TEXT, OFFSETS, SCALES, LENGTHS = range(4)
-INDEX_KEY = struct.Struct(">IH")  # band, dimension
+TEXT, OFFSETS = range(2)
+BAND_WORDS = 1 << 16  # so that a rank within a band takes 16 bits
+DAMAGE = (lmdb.Error, ValueError, IndexError, struct.error)
 _TRAILER = struct.Struct("16s16s")
 _LMDB_MARK = b"\xde\xc0\xef\xbe"
 _TRAILER_MARK = b"streamvec xxh128"
@@ -28,42 +36,81 @@ class StoreManifest(Manifest, frozen=True, kw_only=True):
     KIND = "store"
 
     id: str
-    words: Count
-    dim: Count
+    words: Annotated[int, msgspec.Meta(ge=1, lt=2**32)]
+    dim: Annotated[int, msgspec.Meta(ge=1, le=MAX_DIM)]
     nonzeros: Count
+    precision: Precision
+    indexed: bool
     bands: list[Count]  # the first rank of each band, and then the number of words
     tokenizer: Tokenizer | None
     provenance: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        ends, sizes = self.bands[:1] + self.bands[-1:], (stop - start for start, stop in pairwise(self.bands))
+        if ends != [0, self.words] or not all(0 < size <= BAND_WORDS for size in sizes):
+            raise ValueError("the bands do not cover the words")
 
     @property
     def sparsity(self) -> float:
         return 1 - self.nonzeros / (self.words * self.dim)
 
 
+class _Transactions(threading.local):
+    """Beginning one costs as much as a lookup, so each thread keeps its own. The file never changes under them."""
+
+    def __init__(self, environment: lmdb.Environment, tables: dict[bytes, Any]) -> None:
+        self.copying, self.viewing = environment.begin(tables[b"records"]), environment.begin(buffers=True)
+
+
 class StoreFile:
     """An open file. LMDB lets a process open each only once, so stores share these, and the last user closes it."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, failing = path, ExitStack()
         try:
-            self.environment = lmdb.open(
-                str(path), subdir=False, readonly=True, lock=False, readahead=False, max_dbs=len(TABLES)
+            environment = failing.enter_context(
+                lmdb.open(str(path), subdir=False, readonly=True, lock=False, readahead=False, max_dbs=len(TABLES))
             )
             # Reading past the end of a mapped file would kill the process.
-            if path.stat().st_size < (self.environment.info()["last_pgno"] + 1) * self.environment.stat()["psize"]:
-                self.environment.close()
+            if path.stat().st_size < (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]:
                 raise DamagedError(f"{path} is damaged: it has been cut short.")
-            meta = self.environment.open_db(b"meta", create=False)
-            self.manifest = StoreManifest.decode(self.get(meta, MANIFEST_KEY) or b"", path)
-            self.records, self.bands, self.index = (self.environment.open_db(name, create=False) for name in TABLES[1:])
+            with environment.begin(environment.open_db(b"meta", create=False)) as meta:
+                self.manifest = StoreManifest.decode(meta.get(MANIFEST_KEY) or b"", path)
+            self._tables = {name: environment.open_db(name, create=False) for name in TABLES}
+            self._transactions = _Transactions(environment, self._tables)
+            failing.pop_all()
         except lmdb.Error as error:
             raise DamagedError(f"{path} is not a streamvec store, or is damaged.") from error
+        finally:
+            failing.close()  # or the error's traceback would keep the file open
+        self.value_type = VALUES[self.manifest.precision]
+        self.last_scanned: tuple[int, dict[bytes, bytes]] = (-1, {})
 
-    def get(self, table: Any, key: bytes) -> bytes | None:
+    @property
+    def records(self) -> Any:
+        """Its `get` copies."""
+        return self._transactions.copying
+
+    def get_many(self, words: list[str]) -> list[Any]:
+        """Each word's record as it is spelled, or None. It may miss a word that takes more care."""
         try:
-            with self.environment.begin(table) as transaction:
-                return transaction.get(key)
-        except lmdb.Error as error:
+            return list(map(self.records.get, map(str.encode, words)))
+        except (lmdb.BadValsizeError, UnicodeError, TypeError):  # an empty, long or broken word, or no word at all
+            return [None] * len(words)
+
+    def view(self, table: bytes, key: bytes) -> bytes | memoryview:
+        """In place, and empty if it is absent. It must not outlive this object."""
+        return self._transactions.viewing.get(key, b"", self._tables[table])
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Report what goes wrong with decoding as damage. Checking every byte first would make opening slow."""
+        try:
+            with np.errstate(all="ignore"):
+                yield
+        except StreamvecError:
+            raise
+        except DAMAGE as error:
             raise self.damaged() from error
 
     def damaged(self) -> DamagedError:

@@ -1,68 +1,58 @@
-"""Reading a store by rank and by dimension, one band of ranks at a time."""
+"""The inverted index of one band: for each dimension, the words that use it and their values."""
 
-from collections.abc import Iterable, Iterator
+import struct
+from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamvec.arrays import Array
-from streamvec.store.file import BAND_KEY, INDEX_KEY, LENGTHS, OFFSETS, SCALES, TEXT, StoreFile
-from streamvec.store.records import VALUE
+from streamvec.arrays import Array, offsets_of
+from streamvec.store.records import Scaled, times
+from streamvec.store.vectors import MAX_DIM
+
+_KEY = struct.Struct(">IH")  # band, and a dimension or else:
+_WORDS = MAX_DIM  # each word's inverse length, and then each word's exponent
 
 
-class Band(NamedTuple):
-    file: StoreFile
-    number: int
-    start: int
-    stop: int
+def blobs(band: int, scaled: Scaled) -> Iterator[tuple[bytes, bytes]]:
+    """The keys and values of a band's part of the index, in order."""
+    rows, count = scaled.rows, len(scaled.exponents)
+    owners, dims = rows.spread(np.arange(count, dtype="<u2")), rows.indices.astype(np.uint16, copy=False)
+    order, squares = np.argsort(dims, kind="stable"), np.zeros(count)
+    for dim, (start, stop) in enumerate(pairwise(offsets_of(np.bincount(dims)).tolist())):
+        if start < stop:
+            values, users = rows.values[order[start:stop]], owners[order[start:stop]]
+            squares[users] += np.square(values, dtype=np.float64)
+            yield _KEY.pack(band, dim), values.tobytes() + users.tobytes()
+    inverse_lengths = np.divide(1, np.sqrt(squares), out=np.zeros(count, "<f4"), where=squares > 0)
+    yield _KEY.pack(band, _WORDS), inverse_lengths.tobytes() + scaled.exponents.tobytes()
 
-    def _blob(self, part: int) -> bytes:
-        return self.file.get(self.file.bands, BAND_KEY.pack(self.number, part)) or b""
 
-    def words(self, ranks: Iterable[int]) -> list[str]:
-        text, offsets = self._blob(TEXT), np.frombuffer(self._blob(OFFSETS), "<u4")
-        return [text[offsets[rank - self.start] : offsets[rank - self.start + 1]].decode() for rank in ranks]
+class Columns(NamedTuple):
+    read: Callable[[bytes], bytes | memoryview]
+    band: int
+    size: int
+    value_type: np.dtype[Any]
 
     def _postings(self, dim: int) -> tuple[Array, Array]:
-        blob = self.file.get(self.file.index, INDEX_KEY.pack(self.number, dim)) or b""
-        size = len(blob) // (2 + VALUE.itemsize)
-        return np.frombuffer(blob, "<u2", size), np.frombuffer(blob, VALUE, size, 2 * size)
+        blob, item = self.read(_KEY.pack(self.band, dim)), self.value_type.itemsize
+        count = len(blob) // (item + 2)
+        return np.frombuffer(blob, "<u2", count, item * count), np.frombuffer(blob, self.value_type, count)
 
     def column(self, dim: int) -> Array:
         """Every word's value in one dimension."""
         owners, values = self._postings(dim)
-        column = np.zeros(self.stop - self.start, np.float32)
-        column[owners] = values
-        return column * np.frombuffer(self._blob(SCALES), "<f4")
+        exponents = np.frombuffer(self.read(_KEY.pack(self.band, _WORDS)), np.int8, self.size, 4 * self.size)
+        column = np.zeros(self.size, np.float32)
+        column[owners] = np.ldexp(times(values, 1.0), exponents[owners])
+        return column
 
     def cosines(self, unit: Array) -> Array:
         """With a vector of length 1. Only the dimensions in which it is not zero are read."""
-        dots = np.zeros(self.stop - self.start, np.float32)
-        for dim in np.flatnonzero(unit).tolist():
+        dots, dims = np.zeros(self.size, np.float32), np.flatnonzero(unit)
+        for dim, weight in zip(dims.tolist(), unit[dims].tolist(), strict=True):
             owners, values = self._postings(dim)
-            np.add.at(dots, owners, np.multiply(values, unit[dim], dtype=np.float32))
-        lengths = np.frombuffer(self._blob(LENGTHS), "<f4")
-        return np.clip(dots / np.maximum(lengths, 1), -1, 1)  # a scaled row that is not empty holds a 1
-
-
-def bands(file: StoreFile, among: int) -> Iterator[Band]:
-    """Those that hold the `among` most frequent words."""
-    places = enumerate(pairwise(file.manifest.bands))
-    return (Band(file, number, start, stop) for number, (start, stop) in places if start < among)
-
-
-def best(file: StoreFile, scores: Iterable[Array], k: int, among: int) -> list[tuple[str, float]]:
-    """The k words that score highest, given each band's scores. The more frequent word wins a tie."""
-    ranks, values = np.empty(0, np.int64), np.empty(0, np.float32)
-    for band, row in zip(bands(file, among), scores, strict=True):
-        row = row[: among - band.start]
-        leaders = np.flatnonzero(row >= np.partition(row, -k)[-k]) if 0 < k < len(row) else np.arange(len(row))
-        ranks, values = np.append(ranks, band.start + leaders), np.append(values, row[leaders])
-        order = np.argsort(-values, kind="stable")[:k]
-        ranks, values = ranks[order], values[order]
-    words: dict[int, str] = {}
-    for band in bands(file, among):
-        if inside := ranks[(band.start <= ranks) & (ranks < band.stop)].tolist():
-            words.update(zip(inside, band.words(inside), strict=True))
-    return [(words[rank], value) for rank, value in zip(ranks.tolist(), values.tolist(), strict=True)]
+            np.add.at(dots, owners.astype(np.intp), times(values, weight))
+        dots *= np.frombuffer(self.read(_KEY.pack(self.band, _WORDS)), "<f4", self.size)
+        return dots.clip(-1, 1, out=dots)

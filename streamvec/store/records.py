@@ -1,114 +1,122 @@
-"""A word's record: its rank, its count and its vector, packed. docs/formats.md gives the layout."""
+"""A word's record: its rank, its count and its vector, packed. docs/formats.md gives the layout.
+
+Reading a record that does not fit the layout raises ValueError or struct.error.
+"""
 
 import struct
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+import xxhash
 
 from streamvec.arrays import Array, offsets_of
+from streamvec.errors import require
+from streamvec.store.vectors import SparseRows, SparseVector
 
-HEADER = struct.Struct("<IQfH")  # rank, count, scale, non-zeros
-VALUE = np.dtype("<f2")
-MAX_DIM = 2**16 - 1
+Precision = Literal[16, 32]
+HEADER = struct.Struct("<IQbH")
+_HEADERS = np.dtype([("rank", "<u4"), ("count", "<u8"), ("exponent", "i1"), ("size", "<u2")])
+VALUES: dict[int, np.dtype[Any]] = {16: np.dtype("<f2"), 32: np.dtype("<f4")}
 _ESCAPE = 255
+_LONGEST_KEY = 511  # LMDB's limit
+_BYTE, _INDEX, _FLOAT = np.dtype(np.uint8), np.dtype(np.int32), np.dtype(np.float32)
 
 
-class SparseVector:
-    """The non-zero `values` of a vector, at ascending `indices`."""
-
-    __slots__ = ("dim", "indices", "values")
-
-    def __init__(self, indices: NDArray[np.int32], values: NDArray[np.float32], dim: int) -> None:
-        self.indices, self.values, self.dim = indices, values, dim
-
-    def toarray(self) -> NDArray[np.float32]:
-        dense = np.zeros(self.dim, np.float32)
-        dense[self.indices] = self.values
-        return dense
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        return np.asarray(self.toarray(), dtype)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, SparseVector) and np.array_equal(self.toarray(), other.toarray())
-
-    def __repr__(self) -> str:
-        return f"<SparseVector with {len(self.values)} of {self.dim} values>"
+def require_precision(precision: Precision) -> Precision:
+    require(type(precision) is int and precision in VALUES, f"--precision must be 16 or 32, not {precision!r}.")
+    return precision
 
 
-class SparseRows(NamedTuple):
-    """Vectors in compressed sparse row form."""
+def key_of(word: bytes) -> bytes:
+    """No UTF-8 has the byte 255, so a digest is never taken for a word."""
+    return word if 0 < len(word) <= _LONGEST_KEY else b"\xff" + xxhash.xxh3_128_digest(word)
 
-    indptr: Array
-    indices: Array
-    values: Array
+
+class Scaled(NamedTuple):
+    """A vector is its row times 2 to its exponent. That is 0 for ordinary sizes, which saves a lookup some time."""
+
+    rows: SparseRows
+    exponents: Array
 
     @classmethod
-    def from_dense(cls, dense: Array) -> "SparseRows":
-        return cls.where(dense != 0, dense)
+    def of(cls, rows: SparseRows, precision: Precision) -> "Scaled":
+        """What rounds to zero goes."""
+        exponents = np.frexp(rows.largest())[1]
+        exponents = np.where((exponents > -4) & (exponents < 16), 0, exponents.clip(-127, 127)).astype(np.int8)
+        # Beyond this, a value would round up to infinity.
+        values = rows.values.clip(-3.4e38, 3.4e38) if precision == 16 else rows.values
+        values = np.ldexp(values, rows.spread(-exponents)).astype(VALUES[precision])
+        return cls(rows._replace(values=values).keeping(values != 0), exponents)
 
-    @classmethod
-    def where(cls, present: Array, dense: Array) -> "SparseRows":
-        places, (count, dim) = np.flatnonzero(present), dense.shape
-        indptr = np.searchsorted(places, np.arange(count + 1) * dim)
-        indices = places - np.repeat(np.arange(count) * dim, np.diff(indptr))
-        return cls(indptr, indices.astype(np.uint16), dense.take(places))
-
-    def keeping(self, kept: Array) -> "SparseRows":
-        return SparseRows(offsets_of(kept)[self.indptr], self.indices[kept], self.values[kept])
-
-    def spread(self, by_row: Array) -> Array:
-        """Each row's item, once for each of its values."""
-        return np.repeat(by_row, np.diff(self.indptr))
-
-    def largest(self) -> Array:
-        """The magnitude, in each row."""
-        largest, filled = np.zeros(len(self.indptr) - 1, np.float32), np.diff(self.indptr) > 0
-        largest[filled] = np.maximum.reduceat(np.abs(self.values), self.indptr[:-1][filled])
-        return largest
-
-    def to_dense(self, dim: int) -> Array:
-        dense = np.zeros((len(self.indptr) - 1, dim), np.float32)
-        dense[self.row_numbers(), self.indices] = self.values
-        return dense
-
-    def row_numbers(self) -> Array:
-        """The row of each value."""
-        return self.spread(np.arange(len(self.indptr) - 1))
+    def unscaled(self) -> SparseRows:
+        values = times(self.rows.values, 1.0)
+        return self.rows._replace(
+            values=np.ldexp(values, self.rows.spread(self.exponents)) if self.exponents.any() else values
+        )
 
 
-def quantize(rows: SparseRows) -> tuple[SparseRows, Array]:
-    """Each row divided by its scale, which is its largest magnitude, and the scales. What rounds to zero goes."""
-    scales = rows.largest()
-    values = (rows.values / rows.spread(scales)).astype(VALUE)
-    return rows._replace(values=values).keeping(values != 0), scales
+def times(values: Array, factor: float) -> Array:
+    """As float32, for a factor of at most 1. Moving a float16's bits is several times faster than NumPy's cast."""
+    if values.itemsize == 4:
+        return values * np.float32(factor)
+    bits = values.view("<i2").astype(np.int32)
+    bits <<= 13
+    bits &= ~0x70000000  # the copies of the sign
+    widened = bits.view(np.float32)
+    widened *= factor * 2.0**112  # the difference between the two types' exponent biases
+    return widened
 
 
-def pack(first_rank: int, counts: Array, rows: SparseRows, scales: Array) -> Iterator[bytes]:
-    """The record of each of the `quantize`d rows."""
+def pack(first_rank: int, counts: Array, scaled: Scaled) -> Iterator[bytes]:
+    rows = scaled.rows
     indices = rows.indices.astype(np.int64)
     gaps, firsts = np.diff(indices, prepend=0), rows.indptr[:-1][np.diff(rows.indptr) > 0]
     gaps[firsts] = indices[firsts]
     ends = offsets_of(gaps // _ESCAPE + 1)
     coded = np.full(ends[-1], _ESCAPE, np.uint8)
     coded[ends[1:] - 1] = gaps % _ESCAPE
-    values, gap_bytes, size = rows.values.tobytes(), coded.tobytes(), VALUE.itemsize
+    values, gap_bytes, size = rows.values.tobytes(), coded.tobytes(), rows.values.itemsize
     places = pairwise(rows.indptr.tolist()), pairwise(ends[rows.indptr].tolist())
-    for rank, (count, scale, (start, stop), (first, last)) in enumerate(
-        zip(counts.tolist(), scales.tolist(), *places, strict=True), first_rank
+    for rank, (count, exponent, (start, stop), (first, last)) in enumerate(
+        zip(counts.tolist(), scaled.exponents.tolist(), *places, strict=True), first_rank
     ):
-        yield HEADER.pack(rank, count, scale, stop - start) + values[size * start : size * stop] + gap_bytes[first:last]
+        header = HEADER.pack(rank, count, exponent, stop - start)
+        yield header + values[size * start : size * stop] + gap_bytes[first:last]
 
 
-def unpack(record: bytes, dim: int) -> SparseVector:
-    _, _, scale, size = HEADER.unpack_from(record)
-    values = np.multiply(np.frombuffer(record, VALUE, size, HEADER.size), scale, dtype=np.float32)
-    gaps = np.frombuffer(record, np.uint8, -1, HEADER.size + size * VALUE.itemsize)
-    indices = np.add.accumulate(gaps, dtype=np.int32)
-    indices = indices if len(gaps) == size else indices[gaps != _ESCAPE]
-    if len(indices) != size or (size and indices[-1] >= dim):
+def unpack(record: bytes, dim: int, kind: np.dtype[Any]) -> SparseVector:
+    _, _, exponent, size = HEADER.unpack_from(record)
+    values = np.frombuffer(record, kind, size, HEADER.size).astype(_FLOAT)
+    gaps = np.frombuffer(record, _BYTE, -1, HEADER.size + size * kind.itemsize)
+    indices = np.add.accumulate(gaps.astype(_INDEX), 0, _INDEX)
+    if len(gaps) != size:
+        indices = indices[gaps != _ESCAPE]
+    if len(indices) != size or (size and not 0 <= indices.item(-1) < dim):
         raise ValueError("the gaps do not fit the values")
-    return SparseVector(indices, values, dim)
+    return SparseVector(indices, np.ldexp(values, exponent) if exponent else values, dim)
+
+
+def unpack_many(records: list[bytes], dim: int, kind: np.dtype[Any]) -> tuple[Array, Scaled]:
+    """The counts and the vectors, with no step for each record."""
+    joined, lengths = np.frombuffer(b"".join(records), _BYTE), np.fromiter(map(len, records), np.int64, len(records))
+    if lengths.min() < HEADER.size:
+        raise ValueError("a record has no header")
+    starts = offsets_of(lengths)[:-1]
+    headers = np.ndarray(len(joined) - HEADER.size + 1, f"V{HEADER.size}", joined, 0, 1)[starts].view(_HEADERS)
+    sizes = headers["size"].astype(np.int64)
+    gap_sizes = lengths - HEADER.size - sizes * kind.itemsize
+    fields = np.column_stack([np.full(len(sizes), HEADER.size), sizes * kind.itemsize, gap_sizes])
+    field_of = np.repeat(np.tile(np.arange(3, dtype=_BYTE), len(sizes)), fields.ravel())
+    values, gaps = joined[field_of == 1].view(kind), joined[field_of == 2]
+
+    sums, indptr, gap_starts = np.zeros(len(gaps) + 1, _INDEX), offsets_of(sizes), offsets_of(gap_sizes)
+    sums[1:] = gaps
+    np.cumsum(sums, dtype=_INDEX, out=sums)
+    bases, escapes = sums[gap_starts], np.flatnonzero(gaps == _ESCAPE)
+    if (gap_starts - np.searchsorted(escapes, gap_starts) != indptr).any() or (np.diff(bases).view("u4") >= dim).any():
+        raise ValueError("the gaps do not fit the values")
+    indices = np.delete(sums[1:], escapes) if len(escapes) else sums[1:]
+    indices -= np.repeat(bases[:-1], sizes)
+    return headers["count"], Scaled(SparseRows(indptr, indices, values), headers["exponent"])

@@ -1,34 +1,55 @@
 """Querying a store."""
 
-import struct
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from numbers import Real
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
 
 from streamvec.arrays import Array
 from streamvec.atomic import StrPath
-from streamvec.errors import StreamvecError, UnknownWordError, require, require_whole
-from streamvec.store import index, records
-from streamvec.store.file import StoreFile, open_file
-from streamvec.store.records import SparseVector
+from streamvec.errors import StreamvecError, UnknownWordError, needing, require, require_whole
+from streamvec.store import records
+from streamvec.store.bands import bands, best, read_batches
+from streamvec.store.file import DAMAGE, StoreFile, open_file
+from streamvec.store.index import Columns
+from streamvec.store.pooling import Pooling, Texts, pool
+from streamvec.store.vectors import SparseRows, SparseVector, batch_words
+from streamvec.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 Term = str | SparseVector | Array
 Query = Term | Sequence[Term]
+Ranking = list[tuple[str, float]]
+COMMON = 30_000  # words that may name a dimension: rarer ones have noisy values, and mean little to a reader
+_EMPTY = records.HEADER.pack(0, 0, 0, 0)
+
+
+class Part(NamedTuple):
+    """One dimension's part in a word, or in two words' similarity."""
+
+    dim: int
+    share: float  # of the word's squared length, or of the cosine: all parts add up to 1, or to the cosine
+    values: tuple[float, ...]  # each word's
+    words: list[str]  # the dimension's top words, from its negative end if the first word's value is negative
 
 
 class Store(Mapping[str, SparseVector]):
     """A read-only mapping from words to their vectors, most frequent word first.
 
     A word is tried as it is given, and then as the store's tokenizer would write it: "King" finds "king".
+    Threads and forked children may share a store. It pickles as its path and its id.
     """
 
     def __init__(self, path: StrPath) -> None:
-        self.path = Path(path)
+        self.path, self._absolute = Path(path), os.path.abspath(path)
         self._open: StoreFile | None = open_file(self.path)
-        self.manifest = self._open.manifest
+        self._manifest = self._open.manifest
 
     def close(self) -> None:
         self._open = None
@@ -38,6 +59,16 @@ class Store(Mapping[str, SparseVector]):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Store, (self._absolute,), {"id": self.id}
+
+    def __setstate__(self, state: dict[str, str]) -> None:
+        if state["id"] != self.id:
+            raise StreamvecError(
+                f"{self.path} is not the store that was pickled: it holds other vectors now, which would change "
+                "every feature. Put the old store back, or fit again."
+            )
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -53,32 +84,56 @@ class Store(Mapping[str, SparseVector]):
 
     @property
     def dim(self) -> int:
-        return self.manifest.dim
+        return self._manifest.dim
+
+    @property
+    def id(self) -> str:
+        """A digest of the content."""
+        return self._manifest.id
+
+    # Words and their vectors
 
     def __len__(self) -> int:
-        return self.manifest.words
+        return self._manifest.words
 
     def __iter__(self) -> Iterator[str]:
-        for band in index.bands(self._file, len(self)):
-            yield from band.words(range(band.start, band.stop))
+        for band in bands(file := self._file, len(self)):
+            with file.reading():
+                words = [word.decode() for word in band.words()]
+            yield from words
+
+    def __contains__(self, word: object) -> bool:
+        return bool(self._search(word)[1])
 
     def __getitem__(self, word: str) -> SparseVector:
+        file, record = self._file, self._find(word)[1]
         try:
-            return records.unpack(self._find(word)[1], self.dim)
-        except (ValueError, struct.error) as error:
+            return records.unpack(record, file.manifest.dim, file.value_type)
+        except DAMAGE as error:
+            raise file.damaged() from error
+
+    def _search(self, word: Any) -> tuple[str, bytes | None]:
+        if not isinstance(word, str):
+            return word, None
+        try:
+            get = self._file.records.get
+            record = get(records.key_of(word.encode("utf-8", "surrogatepass")))
+            if record is None and (tokenizer := self._manifest.tokenizer):
+                word = tokenizer.normalize(word)
+                record = get(records.key_of(word.encode("utf-8", "surrogatepass")))
+        except DAMAGE as error:
             raise self._file.damaged() from error
+        return word, record
 
-    def _record(self, word: str) -> bytes | None:
-        key = word.encode(errors="surrogatepass")
-        return self._file.get(self._file.records, key) if 0 < len(key) < 512 else None  # LMDB's limits
+    def _find(self, word: str) -> tuple[str, Any]:
+        found = self._search(word)
+        if found[1] is None:
+            raise UnknownWordError(word)
+        return found
 
-    def _find(self, word: str) -> tuple[str, bytes]:
-        if isinstance(word, str):
-            if record := self._record(word):
-                return word, record
-            if (tokenizer := self.manifest.tokenizer) and (record := self._record(form := tokenizer.normalize(word))):
-                return form, record
-        raise UnknownWordError(word)
+    def _header(self, word: str) -> tuple[int, ...]:
+        with self._file.reading():
+            return records.HEADER.unpack_from(self._find(word)[1])
 
     def match(self, word: str) -> str:
         """The store's spelling of a word."""
@@ -86,45 +141,126 @@ class Store(Mapping[str, SparseVector]):
 
     def rank(self, word: str) -> int:
         """0 for the most frequent word."""
-        return int(records.HEADER.unpack_from(self._find(word)[1])[0])
+        return self._header(word)[0]
 
     def count(self, word: str) -> int:
-        """How often the word occurs in the corpus."""
-        return int(records.HEADER.unpack_from(self._find(word)[1])[1])
+        """How often the word occurs in the corpus. It is 0 where an imported file did not say."""
+        return self._header(word)[1]
 
-    def similar(
-        self, query: Query, k: int = 10, *, negative: Query = (), among: int | None = None
-    ) -> list[tuple[str, float]]:
+    def matrix(self, words: Iterable[str] | None = None, *, missing: Literal["error", "zero"] = "error") -> "csr_array":
+        """A float32 row for each word, by default for all. An unknown word is an error, or a row of zeros."""
+        require(missing in ("error", "zero"), f"missing must be error or zero, not {missing!r}.")
+        require(not isinstance(words, str), "Give a list of words, not one string: matrix([word]).")
+        if words is None:
+            return SparseRows.stack([batch.rows for batch in read_batches(self._file)]).to_scipy(self.dim)
+        wanted = list(words)
+        rows, known = self._look_up(wanted)
+        if missing == "error" and not known.all():
+            raise UnknownWordError(wanted[known.argmin()])
+        return rows.to_scipy(self.dim)
+
+    def _look_up(self, words: list[str]) -> tuple[SparseRows, Array]:
+        """The vectors, and which of the words are known."""
+        file, known, parts, waiting = self._file, np.ones(len(words), bool), [], iter(words)
+        with file.reading():
+            for start in range(0, len(words), size := batch_words(self.dim)):
+                found = file.get_many(batch := list(islice(waiting, size)))
+                for place in (place for place, record in enumerate(found) if record is None):
+                    record = self._search(batch[place])[1]
+                    found[place], known[start + place] = record or _EMPTY, record is not None
+                parts.append(records.unpack_many(found, self.dim, file.value_type)[1].unscaled())
+        return SparseRows.stack(parts), known
+
+    # Neighbours
+
+    def similarity(self, first: Term, second: Term) -> float:
+        """The cosine of two words or vectors. It is 0 if either is all zeros."""
+        return float(np.clip(self._unit(first) @ self._unit(second), -1, 1))
+
+    def similar(self, query: Query, k: int = 10, *, negative: Query = (), among: int | None = None) -> Ranking:
         """The k words with the highest cosine to a word, a vector, or the sum of several at unit length.
 
         The query's own words are left out. `among` limits the answers to that many most frequent words.
         """
-        among = self._limits(k, among)
         added, subtracted = _terms(query), _terms(negative)
         require(bool(added or subtracted), "The query is empty. Give a word or a vector.")
-        direction = sum(map(self._unit, added)) - sum(map(self._unit, subtracted))
-        unit = self._unit(np.asarray(direction))
-        asked = {self.match(term) for term in added + subtracted if isinstance(term, str)}
-        cosines = (band.cosines(unit) for band in index.bands(self._file, among))
-        return [pair for pair in index.best(self._file, cosines, k + len(asked), among) if pair[0] not in asked][:k]
+        unit = self._unit(np.asarray(sum(map(self._unit, added)) - sum(map(self._unit, subtracted))))
+        return self._best(lambda columns: columns.cosines(unit), k, among, added + subtracted)
 
-    def top_words(self, dim: int, k: int = 10, *, among: int | None = 30_000) -> list[tuple[str, float]]:
-        """The k words with the largest positive values in a dimension, among the most frequent words."""
-        among = self._limits(k, among)
-        require_whole("A dimension", dim, 0, self.dim - 1)
-        columns = (band.column(dim) for band in index.bands(self._file, among))
-        return [(word, value) for word, value in index.best(self._file, columns, k, among) if value > 0]
+    def analogy(
+        self, a: Term, b: Term, c: Term, k: int = 10, *, method: Literal["mul", "add"] = "mul", among: int | None = None
+    ) -> Ranking:
+        """a is to b as c is to what? The scores are 3CosMul, or with "add" the cosine to b - a + c."""
+        require(method in ("mul", "add"), f"--method must be mul or add, not {method!r}.")
+        if method == "add":
+            return self.similar([b, c], k, negative=[a], among=among)
+        units = [self._unit(term) for term in (a, b, c)]
 
-    def _limits(self, k: int, among: int | None) -> int:
+        def multiplied(columns: Columns) -> Array:
+            to_a, to_b, to_c = ((1 + columns.cosines(unit)) / 2 for unit in units)
+            return to_b * to_c / (to_a + 0.001)
+
+        return self._best(multiplied, k, among, [a, b, c])
+
+    def _best(self, score: Callable[[Columns], Array], k: int, among: int | None, asked: Sequence[Term] = ()) -> Ranking:
         require_whole("-k", k, 0)
         require_whole("--among", among := len(self) if among is None else among)
-        return among
+        file, left_out = self._file, {self.match(term) for term in asked if isinstance(term, str)}
+        with file.reading():
+            ranking = best(file, (score(band.columns()) for band in bands(file, among)), k + len(left_out), among)
+        return [pair for pair in ranking if pair[0] not in left_out][:k]
 
     def _unit(self, term: Term) -> Array:
         vector = np.asarray(self[term] if isinstance(term, str) else term, np.float64)
         require(vector.shape == (self.dim,), f"A query vector needs {self.dim} values, not the shape {vector.shape}.")
         require(bool(np.isfinite(vector).all()), "A query vector must hold finite values only.")
         return vector / (np.linalg.norm(vector) or 1)
+
+    # Dimensions
+
+    def top_words(self, dim: int, k: int = 10, *, among: int | None = COMMON, negative: bool = False) -> Ranking:
+        """The k words with the largest positive values in a dimension, or with `negative` the most negative ones."""
+        require_whole("A dimension", dim, 0, self.dim - 1)
+        sign = -1 if negative else 1
+        ranking = self._best(lambda columns: sign * columns.column(dim), k, among)
+        return [(word, sign * size) for word, size in ranking if size > 0]
+
+    def explain(self, word: str, other: str | None = None, *, k: int | None = None, words: int = 5) -> list[Part]:
+        """The dimensions that make up a word, or its cosine to another, largest first, each named by `words` words."""
+        if k is not None:
+            require_whole("-k", k, 0)
+        vectors = [self[each].toarray() for each in (word, other) if each is not None]
+        shares, parts = self._unit(vectors[0]) * self._unit(vectors[-1]), []
+        for dim in np.argsort(-abs(shares), kind="stable")[: np.count_nonzero(shares)][:k].tolist():
+            values = tuple(vector.item(dim) for vector in vectors)
+            top = self.top_words(dim, words, negative=values[0] < 0)
+            parts.append(Part(dim, shares.item(dim), values, [name for name, _ in top]))
+        return parts
+
+    # Other libraries
+
+    def transform(self, texts: Texts, *, pooling: Pooling = "mean") -> "csr_array":
+        """A row for each text, or list of words: the mean, sum or maximum of the vectors of its known words."""
+        tokenizer = self._manifest.tokenizer or Tokenizer.named("whitespace")
+        return pool(texts, pooling, tokenizer.split, self._look_up, self.dim).to_scipy(self.dim)
+
+    def feature_names(self, words: int = 3) -> list[str]:
+        """A unique name for each dimension, such as "17_violin_cello_viola"."""
+        tops = (self.top_words(dim, words) for dim in range(self.dim))
+        return ["_".join([str(dim), *(word for word, _ in top)]) for dim, top in enumerate(tops)]
+
+    def to_gensim(self) -> Any:
+        """Dense KeyedVectors, in memory, with the words' counts."""
+        with needing("gensim", "to_gensim()"):
+            from gensim.models import KeyedVectors
+        vectors, counts, done = KeyedVectors(self.dim, len(self)), np.empty(len(self), np.int64), 0
+        for batch in read_batches(self._file):
+            place = slice(done, done := done + len(batch.words))
+            vectors.vectors[place], counts[place] = batch.rows.to_dense(self.dim), batch.counts
+        vectors.index_to_key = list(self)
+        vectors.key_to_index = {word: rank for rank, word in enumerate(vectors.index_to_key)}
+        vectors.next_index, vectors.expandos["count"] = len(self), counts
+        return vectors
 
 
 def _terms(query: Query) -> list[Term]:

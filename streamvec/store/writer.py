@@ -2,42 +2,33 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import lmdb
+import msgspec
 import numpy as np
 import xxhash
 
-from streamvec.arrays import Array, offsets_of
+from streamvec.arrays import offsets_of
 from streamvec.errors import StreamvecError
-from streamvec.store import records
-from streamvec.store.file import (
-    BAND_KEY,
-    INDEX_KEY,
-    LENGTHS,
-    MANIFEST_KEY,
-    OFFSETS,
-    SCALES,
-    TABLES,
-    TEXT,
-    StoreManifest,
-    seal,
-)
-from streamvec.store.records import SparseRows
+from streamvec.store import index, records
+from streamvec.store.file import BAND_KEY, BAND_WORDS, MANIFEST_KEY, OFFSETS, TABLES, TEXT, StoreManifest, seal
+from streamvec.store.records import Precision, Scaled
 from streamvec.store.sorting import ExternalSorter, Pair
+from streamvec.store.vectors import Batch, SparseRows
 from streamvec.tokenizer import Tokenizer
 from streamvec.units import MIB
 
-BAND_WORDS = 1 << 16  # so that a rank within a band takes 16 bits
 BAND_VALUES = 3 << 20
 
 
-class Batch(NamedTuple):
-    words: list[bytes]
-    counts: Array
-    rows: SparseRows
+class Description(NamedTuple):
+    """What a store records beside its vectors."""
+
+    dim: int
+    tokenizer: Tokenizer | None
+    provenance: dict[str, Any]
 
 
 class _Band:
@@ -45,30 +36,26 @@ class _Band:
         self.first_rank, self.nonzeros = first_rank, 0
         self.words: list[bytes] = []
         self.records: list[bytes] = []
-        self._columns: list[tuple[Array, ...]] = []
+        self._parts: list[Scaled] = []
 
     def has_room(self, batch: Batch) -> bool:
         words, nonzeros = len(self.words) + len(batch.words), self.nonzeros + len(batch.rows.values)
         return not self.words or (words <= BAND_WORDS and nonzeros <= BAND_VALUES)
 
-    def add(self, batch: Batch) -> None:
-        rows, scales = records.quantize(batch.rows)
-        owners = rows.row_numbers()
-        lengths = np.sqrt(np.bincount(owners, np.square(rows.values, dtype=np.float64), len(scales))).astype("<f4")
-        self._columns.append((scales, lengths, rows.indices, (owners + len(self.words)).astype("<u2"), rows.values))
-        self.records += records.pack(self.first_rank + len(self.words), batch.counts, rows, scales)
+    def add(self, batch: Batch, precision: Precision) -> None:
+        self._parts.append(scaled := Scaled.of(batch.rows, precision))
+        self.records += records.pack(self.first_rank + len(self.words), batch.counts, scaled)
         self.words += batch.words
-        self.nonzeros += len(rows.values)
+        self.nonzeros += len(scaled.rows.values)
 
-    def write(self, tables: "_Tables", number: int, dim: int) -> None:
-        scales, lengths, dims, owners, values = map(np.concatenate, zip(*self._columns, strict=True))
+    def word_blobs(self, number: int) -> list[Pair]:
         offsets = offsets_of(np.array([len(word) for word in self.words])).astype("<u4")
-        blobs = {TEXT: b"".join(self.words), OFFSETS: offsets, SCALES: scales, LENGTHS: lengths}
-        tables.append(b"bands", ((BAND_KEY.pack(number, part), bytes(blob)) for part, blob in blobs.items()))
-        order = np.argsort(dims, kind="stable")
-        columns = (order[start:stop] for start, stop in pairwise(offsets_of(np.bincount(dims, minlength=dim))))
-        postings = (owners[column].tobytes() + values[column].tobytes() for column in columns)
-        tables.append(b"index", ((INDEX_KEY.pack(number, d), blob) for d, blob in enumerate(postings) if blob))
+        return [(BAND_KEY.pack(number, TEXT), b"".join(self.words)), (BAND_KEY.pack(number, OFFSETS), bytes(offsets))]
+
+    def index_blobs(self, number: int) -> Iterator[Pair]:
+        rows, exponents = zip(*self._parts, strict=True)
+        self._parts = []
+        return index.blobs(number, Scaled(SparseRows.stack(list(rows)), np.concatenate(exponents)))
 
 
 class _Tables:
@@ -99,18 +86,18 @@ class _Tables:
             raise StreamvecError("The vocabulary holds a word twice, so it is damaged.")
 
 
-def _bands(batches: Iterable[Batch]) -> Iterator[_Band]:
+def _bands(batches: Iterable[Batch], precision: Precision) -> Iterator[_Band]:
     band = _Band(0)
     for batch in batches:
         if not band.has_room(batch):
             yield band
             band = _Band(band.first_rank + len(band.words))
-        band.add(batch)
+        band.add(batch, precision)
     yield band
 
 
 def write_store(
-    path: Path, batches: Iterable[Batch], dim: int, tokenizer: Tokenizer | None, provenance: dict[str, Any]
+    path: Path, batches: Iterable[Batch], about: Description, precision: Precision = 16, indexed: bool = True
 ) -> None:
     """A batch has at most BAND_WORDS words."""
     options: dict[str, Any] = {"subdir": False, "lock": False, "sync": False, "readahead": False, "mode": 0o666}
@@ -120,21 +107,26 @@ def write_store(
             tempfile.TemporaryFile(dir=path.parent) as scratch,
         ):
             tables, sorter, starts, nonzeros = _Tables(environment, path), ExternalSorter(scratch), [0], 0
-            for number, band in enumerate(_bands(batches)):
-                band.write(tables, number, dim)
-                sorter.add_run(zip(band.words, band.records, strict=True))
+            for number, band in enumerate(_bands(batches, precision)):
+                tables.append(b"bands", band.word_blobs(number))
+                if indexed:
+                    tables.append(b"index", band.index_blobs(number))
+                sorter.add_run(zip(map(records.key_of, band.words), band.records, strict=True))
                 starts.append(band.first_rank + len(band.words))
                 nonzeros += band.nonzeros
                 del band  # before the next is built
             tables.append(b"records", sorter)
+            tables.content.update(msgspec.json.encode([about.dim, about.tokenizer]))
             manifest = StoreManifest(
                 id=tables.content.hexdigest(),
                 words=starts[-1],
-                dim=dim,
+                dim=about.dim,
                 nonzeros=nonzeros,
+                precision=precision,
+                indexed=indexed,
                 bands=starts,
-                tokenizer=tokenizer,
-                provenance=provenance,
+                tokenizer=about.tokenizer,
+                provenance=about.provenance,
             )
             tables.append(b"meta", [(MANIFEST_KEY, manifest.encode())])
     except lmdb.Error as error:

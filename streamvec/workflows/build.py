@@ -10,9 +10,11 @@ from streamvec.events import Listener, ignore
 from streamvec.interchange.export import export, is_current
 from streamvec.models.base import Model
 from streamvec.stopping import Deadline
-from streamvec.tokenizer import TokenizerName
+from streamvec.store.records import Precision, require_precision
 from streamvec.training.job import Request
 from streamvec.training.train import carry_out
+
+_ENCODING = ("tokenizer", "token_pattern", "lowercase", "boundary", "field", "encoding", "errors")
 
 
 def build(
@@ -20,8 +22,8 @@ def build(
     output: StrPath,
     model: Model | str | None = None,
     *,
-    tokenizer: TokenizerName = "unicode",
-    lowercase: bool | None = None,
+    precision: Precision = 16,
+    index: bool = True,
     workers: int | None = None,
     memory: str | int | None = None,
     time_limit: str | float | None = None,
@@ -31,24 +33,18 @@ def build(
 ) -> Path:
     """Write `corpus`, `run` and `vectors.lmdb` into the folder `output`, and return the path of the last.
 
-    Further `options` are those of `train`. The same call again continues, and `force` starts over.
+    Further `options` are those of `encode` and `train`. The same call again continues, and `force` starts over.
     """
     output, deadline = Path(output), Deadline(time_limit)
+    encoding = {name: options.pop(name) for name in _ENCODING if name in options}
+    encoding |= {"workers": workers, "memory": memory, "time_limit": time_limit, "force": force, "progress": progress}
     request = Request.of(model, not force, force, workers=workers, memory=memory, **options)
+    require_precision(precision)
     if not (output / "run").exists() or force:
         request.new_model()  # a bad option is refused before any text is read
-    corpus = encode(
-        inputs,
-        output / "corpus",
-        tokenizer=tokenizer,
-        lowercase=lowercase,
-        workers=workers,
-        memory=memory,
-        time_limit=time_limit,
-        force=force,
-        progress=progress,
-    )
+    corpus = encode(inputs, output / "corpus", **encoding)
     run = carry_out(request, corpus, output / "run", deadline, progress or ignore)
     store = output / "vectors.lmdb"
     # The store follows the run. Advice to add --force would here throw the training away.
-    return export(run, store, memory=memory, force=not is_current(store, run), progress=progress)
+    stale = not is_current(store, run, precision, index)
+    return export(run, store, precision=precision, index=index, memory=memory, force=stale, progress=progress)

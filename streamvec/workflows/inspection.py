@@ -12,6 +12,8 @@ from streamvec.manifest import NAME, Manifest, kind_of
 from streamvec.run.run import Run
 from streamvec.store.file import StoreManifest, open_file, verify_file
 
+_TOP_WORDS = 12
+
 
 def _open_folder(path: Path) -> Corpus | Run:
     if not (path / NAME).exists():
@@ -36,8 +38,14 @@ def info(path: StrPath) -> dict[str, Any]:
 
 
 def _corpus_facts(corpus: Corpus) -> dict[str, Any]:
-    names = ("words", "tokens", "lines", "overlong_tokens", "tokenizer")
-    return {name: getattr(corpus.manifest, name) for name in names} | {"fingerprint": corpus.fingerprint}
+    from streamvec.encoding.origin import Origin  # late, so that describing a store loads no more than a query
+
+    facts = {name: getattr(corpus.manifest, name) for name in ("words", "tokens", "lines", "overlong_tokens")}
+    tally = origin.tally if (origin := Origin.find(corpus.path)) else None
+    facts |= {name: tally and getattr(tally, name) for name in ("files", "skipped", "replaced")}
+    top = corpus.vocabulary.read(0, min(corpus.words, _TOP_WORDS)).spellings()
+    facts["top_words"] = [word.decode(errors="replace") for word in top]
+    return facts | {"tokenizer": corpus.manifest.tokenizer, "fingerprint": corpus.fingerprint}
 
 
 def _run_facts(run: Run) -> dict[str, Any]:
@@ -57,7 +65,7 @@ def _run_facts(run: Run) -> dict[str, Any]:
 
 
 def _store_facts(store: StoreManifest) -> dict[str, Any]:
-    return {name: getattr(store, name) for name in ("words", "dim", "sparsity", "id", "tokenizer", "provenance")}
+    return {name: getattr(store, name) for name in ("words", "dim", "sparsity", "precision", "indexed", "id", "tokenizer", "provenance")}
 
 
 def verify(path: StrPath) -> None:

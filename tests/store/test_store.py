@@ -12,7 +12,7 @@ from support import flip_byte, python
 
 import streamvec
 from streamvec.store import writer
-from streamvec.store.records import SparseRows
+from streamvec.store.vectors import SparseRows
 
 
 def make_store(path, dense, words=None):

@@ -1,0 +1,98 @@
+"""The commands that describe files: vocab, info, verify and footprint."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import streamvec
+from streamvec.cli.output import Output, visible
+from streamvec.cli.querying import StorePath
+from streamvec.units import format_size
+
+AnyPath = Annotated[Path, typer.Argument(metavar="PATH", help="A corpus, run or store.")]
+
+
+def vocab(
+    out: Output,
+    corpus: Annotated[Path, typer.Argument(metavar="CORPUS", help="A folder written by encode.")],
+    top: Annotated[int | None, typer.Option(metavar="N", help="Only the N most frequent words.")] = None,
+    min_count: Annotated[int, typer.Option(metavar="N", help="Leave out rarer words.")] = 1,
+) -> None:
+    """List a corpus's words and counts, most frequent first."""
+    entries = streamvec.Corpus(corpus).vocab(top=top, min_count=min_count)
+    if out.as_json:  # written as it is read, because a vocabulary may not fit in memory
+        items = (json.dumps({"word": word, "count": count}) for word, count in entries)
+        sys.stdout.write(f'{{"results": [{next(items, "")}')
+        sys.stdout.writelines(f", {item}" for item in items)
+        print("]}")
+    else:
+        show = visible if sys.stdout.isatty() else str
+        sys.stdout.writelines(f"{show(word)}\t{count}\n" for word, count in entries)
+
+
+def info(out: Output, path: AnyPath) -> None:
+    """Describe a corpus, run or store."""
+    facts = streamvec.info(path)
+    if out.as_json:
+        out.json(facts)
+    else:
+        out.table(["", ""], _rows(facts))
+
+
+def _rows(facts: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for name, value in facts.items():
+        if isinstance(value, dict):
+            yield from _rows(value, f"{name}.")
+        elif value is not None:
+            yield prefix + name, _readable(name, value)
+
+
+def _readable(name: str, value: Any) -> str:
+    if name in ("bytes", "memory"):
+        return format_size(value)
+    if name in ("progress", "sparsity"):
+        return f"{value:.1%}"
+    if isinstance(value, list):
+        return ", ".join(map(str, value)) or "none"
+    return f"{value:,}" if type(value) is int else f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def verify(out: Output, path: AnyPath) -> None:
+    """Check every checksum of a corpus, run or store."""
+    streamvec.verify(path)
+    out.result({"path": str(path), "intact": True}, f"{path} is intact.")
+
+
+def _duration(seconds: float) -> str:
+    size, unit = (1, "s") if seconds >= 1 else (1e-3, "ms") if seconds >= 1e-3 else (1e-6, "µs")
+    return f"{seconds / size:.3g} {unit}"
+
+
+_MEASURES: dict[str, tuple[str, Callable[[float], str]]] = {
+    "disk_bytes": ("disk", format_size),
+    "peak_bytes": ("peak memory after a lookup", format_size),
+    "private_bytes": ("  of which private", format_size),
+    "similar_peak_bytes": ("peak memory after similar", format_size),
+    "similar_private_bytes": ("  private, once it is done", format_size),
+    "open_seconds": ("opening", _duration),
+    "lookup_seconds": ("a lookup", _duration),
+    "similar_seconds": ("similar", _duration),
+}
+
+
+def footprint(out: Output, store: StorePath) -> None:
+    """Measure a store's disk, memory and latency, beside the same vectors held dense."""
+    found = streamvec.footprint(store, progress=out.listen)
+    if out.as_json:
+        out.result(found, "")
+        return
+    rows = []
+    for key, (name, show) in _MEASURES.items():
+        ours, dense = found["store"][key], found["dense"][key]
+        rows.append([name, show(ours), *((show(dense), f"{dense / ours:.3g}") if dense and ours else "--")])
+    title = f"{found['words']:,} words × {found['dim']:,} dimensions, each way in a fresh process"
+    out.table(["", "store", "dense float32", "dense ÷ store"], rows, title, always_headers=True, numeric=(1, 2, 3))

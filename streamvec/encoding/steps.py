@@ -1,0 +1,163 @@
+"""The steps of encoding in order. Each publishes its results in a work folder, so a repeated call continues."""
+
+import copy
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from streamvec import manifest
+from streamvec.atomic import aside, discard, publishing, remove
+from streamvec.corpus.corpus import CorpusManifest
+from streamvec.corpus.shards import END_OF_LINE, SHARD, Shards
+from streamvec.corpus.vocabulary import Vocabulary
+from streamvec.encoding import origin
+from streamvec.encoding.cutting import Cut
+from streamvec.encoding.inputs import Input
+from streamvec.encoding.merging import Merge, hand_down_ranks, merge_tree, ranks_of, write_merge
+from streamvec.encoding.origin import Origin
+from streamvec.encoding.pieces import Piece, write_piece
+from streamvec.encoding.ranking import rank_words
+from streamvec.encoding.sharding import lay_out, write_shard
+from streamvec.errors import StreamvecError, TimeLimitReached
+from streamvec.events import Listener, Progress
+from streamvec.stopping import Deadline
+from streamvec.workers.pool import Pool
+
+_UNSEGMENTED = 0.05  # of the text
+
+
+def piece_name(number: int, cut: Cut) -> str:
+    return f"{number:08}-{xxhash.xxh3_128_hexdigest(cut.text, cut.markup)}"
+
+
+@dataclass
+class Encoder:
+    work: Path
+    input: Input
+    origin: Origin
+    pool: Pool
+    deadline: Deadline
+    progress: Listener
+    advanced: bool = False  # every attempt does some new work, however short its time limit
+
+    def run(self) -> Path:
+        """Build the corpus inside the work folder, and return where."""
+        pieces = self._tokenize()
+        tokens = sum(piece.tokens for piece in pieces)
+        if not tokens:
+            discard(self.work)
+            raise self.input.no_words()
+
+        self.origin.pieces, self.origin.tally = [piece.name for piece in pieces], self.input.tally
+        unsegmented = sum(piece.unsegmented * piece.size for piece in pieces)
+        self.origin.unsegmented = unsegmented > _UNSEGMENTED * sum(piece.size for piece in pieces)
+        levels = merge_tree(self.origin.pieces)
+        for level in levels:
+            self._step("counting", write_merge, [(self.work / merge.name, (self.work, merge)) for merge in level])
+
+        everything = levels[-1][0].name
+        draft, ranks = self.work / f"corpus-{everything}", self.work / f"ranks-{everything}"
+        words = len(Vocabulary(self.work / everything))
+        if words >= END_OF_LINE:
+            raise StreamvecError(f"The text has {words:,} distinct words, and a corpus holds under {END_OF_LINE:,}.")
+        if ranks.exists() and not draft.exists():  # an attempt stopped while it was publishing the draft
+            discard(ranks)
+        self._step("ranking", _rank, [(ranks, (self.work, levels, draft, ranks))])
+
+        layout, length = lay_out(pieces, SHARD)
+        files = [Shards(draft / "shards", length, SHARD).file(number) for number in range(len(layout))]
+        jobs = [(file.path, (self.work, ranks, file, excerpts)) for file, excerpts in zip(files, layout, strict=True)]
+        self._step("writing", write_shard, jobs)
+
+        for name in (manifest.NAME, origin.NAME):  # left by an attempt that stopped just before publishing
+            remove(draft / name)
+            remove(aside(draft / name, "draft"))
+        CorpusManifest(
+            tokenizer=self.origin.tokenizer,
+            words=words,
+            tokens=tokens,
+            lines=length - tokens,
+            overlong_tokens=sum(piece.overlong_tokens for piece in pieces),
+            shard_length=SHARD,
+            files=manifest.checksums(draft),
+        ).write(draft)
+        self.origin.write(draft)
+        return draft
+
+    def _tokenize(self) -> list[Piece]:
+        pieces = self._recover()
+        first_source, finished = 0, False
+        if pieces:
+            first_source, self.input.tally = pieces[-1].next_source or 0, copy.deepcopy(pieces[-1].tally)
+
+        def jobs() -> Iterator[tuple[Any, ...]]:
+            nonlocal finished
+            for number, cut in enumerate(self.input.cuts(first_source, self.work), len(pieces)):
+                if not (self.work / (name := piece_name(number, cut))).exists() and not self._may_start():
+                    return
+                how = self.input.tokenizer, self.input.splitting, self.input.reading.boundary
+                yield self.work, name, cut, copy.deepcopy(self.input.tally), *how
+            finished = True
+
+        tokens = sum(piece.tokens for piece in pieces)
+        for piece in self.pool.map(write_piece, jobs()):
+            pieces.append(piece)
+            tokens += piece.tokens
+            self.progress(Progress("reading", tokens, None, "words"))
+        if not finished:
+            raise _out_of_time()
+        self.progress(Progress("reading", tokens, tokens, "words"))
+        return pieces
+
+    def _recover(self) -> list[Piece]:
+        """The pieces of the files that an earlier attempt finished, which need not be read again.
+
+        Its other pieces, and all pieces of streams, are known again by their text.
+        """
+        if self.work.exists() and Origin.find(self.work) != self.origin:
+            discard(self.work)
+        self.work.mkdir(exist_ok=True)
+        self.origin.write(self.work)
+        pieces: list[Piece] = []
+        for number, name in enumerate(sorted(path.name for path in self.work.glob("[0-9]*-*"))):
+            if self.origin.signature and name.startswith(f"{number:08}-") and (piece := Piece.find(self.work, name)):
+                pieces.append(piece)
+            else:
+                break
+        while pieces and pieces[-1].next_source is None:
+            pieces.pop()
+        return pieces
+
+    def _step(self, stage: str, task: Callable[..., None], jobs: list[tuple[Path, tuple[Any, ...]]]) -> None:
+        """Run those jobs whose result, the path beside each, is not there yet."""
+        missing = [job for result, job in jobs if not result.exists()]
+        done = len(jobs) - len(missing)
+        self.progress(Progress(stage, done, len(jobs), "parts"))
+        for _ in self.pool.map(task, (job for job in missing if self._may_start())):
+            done += 1
+            self.progress(Progress(stage, done, len(jobs), "parts"))
+        if done < len(jobs):
+            raise _out_of_time()
+
+    def _may_start(self) -> bool:
+        allowed, self.advanced = self.deadline.left > 0 or not self.advanced, True
+        return allowed
+
+
+def _out_of_time() -> TimeLimitReached:
+    return TimeLimitReached("Stopped at the time limit. Repeat the command to continue.")
+
+
+def _rank(work: Path, levels: list[list[Merge]], corpus: Path, ranks: Path) -> None:
+    everything = levels[-1][0].name
+    remove(corpus)
+    with publishing(ranks) as ranks_draft, publishing(corpus) as corpus_draft:
+        ranks_draft.mkdir()
+        (corpus_draft / "shards").mkdir(parents=True)
+        rank_words(Vocabulary(work / everything), corpus_draft / "vocabulary", ranks_of(ranks_draft, everything))
+        for level in reversed(levels):
+            for merge in level:
+                hand_down_ranks(work, ranks_draft, merge)

@@ -1,0 +1,20 @@
+"""What reading met besides words, for the summary at the end."""
+
+import msgspec
+
+HIDDEN = "hidden files"
+
+
+class Tally(msgspec.Struct):
+    files: dict[str, int] = {}  # by format
+    skipped: dict[str, int] = {}  # by reason
+    replaced: int = 0  # broken bytes
+    fields_read: set[str] = set()
+    fields_seen: dict[str, None] = {}  # the first few, in order
+
+    def count_file(self, format: str) -> None:
+        self.files[format] = self.files.get(format, 0) + 1
+
+    def skip(self, reason: str, count: int = 1) -> None:
+        if count:
+            self.skipped[reason] = self.skipped.get(reason, 0) + count

@@ -1,0 +1,52 @@
+"""Knowing our own files again, so that a repeated export does nothing and --force deletes nothing of the user's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from streamvec.atomic import aside, publishing
+from streamvec.errors import DamagedError, StreamvecError
+from streamvec.manifest import checksum, digest
+from streamvec.store.file import is_store, open_file, verify_file
+from streamvec.store.records import Precision
+
+
+def content_name(format: str, provenance: object, precision: Precision, indexed: bool) -> str:
+    return digest([format, provenance, precision, indexed])
+
+
+def _receipts(output: Path) -> dict[str, str]:
+    """Other tools' formats have no room for a mark, so a hidden file beside them has each checksum's content name."""
+    with suppress(FileNotFoundError, msgspec.DecodeError):
+        return msgspec.json.decode(aside(output, "streamvec").read_bytes(), type=dict[str, str])
+    return {}
+
+
+def found_content(output: Path) -> str | None:
+    """The content name of an existing output, "" if it is a damaged store, and None if there is no such file."""
+    if not output.exists():
+        return None
+    if is_store(output):
+        try:
+            verify_file(output)
+            about = open_file(output).manifest
+        except DamagedError:
+            return ""
+        return content_name("lmdb", about.provenance, about.precision, about.indexed)
+    if output.is_file() and (receipts := _receipts(output)) and (name := receipts.get(checksum(output))):
+        return name
+    raise StreamvecError(
+        f"{output} exists, and is not a whole file that streamvec wrote there. Remove it, or choose another output."
+    )
+
+
+@contextmanager
+def publishing_with_receipt(output: Path, name: str) -> Iterator[Path]:
+    with publishing(output) as draft:
+        yield draft
+        # The old file's receipt stays, since a kill may leave that file.
+        old = {key: value for key, value in _receipts(output).items() if output.exists() and key == checksum(output)}
+        with publishing(aside(output, "streamvec")) as receipts:
+            receipts.write_bytes(msgspec.json.encode(old | {checksum(draft): name}))

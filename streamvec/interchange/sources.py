@@ -1,0 +1,66 @@
+"""Our own vectors, from a run's snapshot or from a store, checked and in batches by rank."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from streamvec.arrays import spans
+from streamvec.errors import require, require_whole
+from streamvec.run.run import Run
+from streamvec.run.snapshots import Snapshot
+from streamvec.store.bands import read_batches
+from streamvec.store.file import open_file, verify_file
+from streamvec.store.vectors import Batch, batch_words
+from streamvec.tokenizer import Tokenizer
+
+
+@dataclass(frozen=True)
+class Source:
+    words: int
+    dim: int
+    tokenizer: Tokenizer | None
+    provenance: dict[str, Any]  # equal only for equal vectors
+    batches: Callable[[], Iterator[Batch]]
+    warning: str = ""
+
+
+def open_source(path: Path, epoch: int | None = None) -> Source:
+    if path.is_dir() or not path.exists():
+        return _of_run(Run(path), epoch)
+    require(epoch is None, f"--epoch applies only to a run, and {path} is a file.")
+    verify_file(path)
+    about = (file := open_file(path)).manifest
+    provenance = about.provenance | {"copied_from": about.id}
+    return Source(about.words, about.dim, about.tokenizer, provenance, partial(read_batches, file))
+
+
+def _of_run(run: Run, epoch: int | None) -> Source:
+    if epoch is not None:
+        require_whole("--epoch", epoch)
+    snapshot, settings = run.snapshot(epoch), run.manifest
+    run.verify_vocabulary()
+    snapshot.verify()
+    provenance = {
+        "model": settings.model,
+        "options": settings.options,
+        "schedule": msgspec.to_builtins(settings.schedule),
+        "epoch": snapshot.manifest.epoch,
+        "corpus": settings.corpus.fingerprint,
+        "snapshot": snapshot.fingerprint,
+    }
+    unfinished = epoch is None and snapshot.manifest.epoch < settings.schedule.epochs
+    warning = f"{run.path} is unfinished: this is epoch {snapshot.manifest.epoch} of {settings.schedule.epochs}."
+    batches = partial(_snapshot_batches, run, snapshot)
+    return Source(
+        settings.words, snapshot.manifest.dim, settings.corpus.tokenizer, provenance, batches, warning * unfinished
+    )
+
+
+def _snapshot_batches(run: Run, snapshot: Snapshot) -> Iterator[Batch]:
+    for start, stop in spans(snapshot.manifest.words, batch_words(snapshot.manifest.dim)):
+        words = run.vocabulary.read(start, stop)
+        yield Batch(words.spellings(), words.counts, snapshot.read(start, stop))

@@ -1,0 +1,47 @@
+"""Word vectors as named features in a scikit-learn Pipeline."""
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from streamvec.arrays import Array
+from streamvec.atomic import StrPath
+from streamvec.errors import needing
+from streamvec.store.pooling import Pooling, Texts
+from streamvec.store.store import Store
+
+with needing("sklearn", "streamvec.sklearn"):
+    from sklearn.base import BaseEstimator, TransformerMixin
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+class SparseVectorizer(TransformerMixin, BaseEstimator):
+    """Turns each text into the mean, sum or maximum of its words' vectors. A feature is a dimension of the store.
+
+    It learns nothing from the texts. Fitting ties it to the store as it is then: once pickled, it refuses to load
+    over another export, whose dimensions would mean other things.
+    """
+
+    def __init__(self, store: StrPath, *, pooling: Pooling = "mean") -> None:
+        self.store, self.pooling = store, pooling
+
+    def fit(self, X: Texts | None = None, y: object = None) -> Self:
+        self.store_ = Store(self.store)
+        return self
+
+    def _vectors(self) -> Store:
+        return self.store_ if hasattr(self, "store_") else Store(self.store)
+
+    def transform(self, X: Texts) -> "csr_array":
+        return self._vectors().transform(X, pooling=self.pooling)
+
+    def get_feature_names_out(self, input_features: object = None) -> Array:
+        """Such as "17_violin_cello_viola": the dimension, and its top words."""
+        return np.array(self._vectors().feature_names(), object)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string, tags.input_tags.two_d_array, tags.requires_fit = True, False, False
+        return tags

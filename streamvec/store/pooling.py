@@ -1,0 +1,60 @@
+"""From texts to one vector each."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, islice
+from typing import Literal, get_args
+
+import numpy as np
+
+from streamvec.arrays import Array, offsets_of
+from streamvec.errors import SettingError, require
+from streamvec.store.vectors import SparseRows
+
+Pooling = Literal["mean", "sum", "max"]
+Texts = Iterable[str | Sequence[str]]
+_BATCH = 512  # texts
+
+
+def pool(
+    texts: Texts,
+    pooling: Pooling,
+    split: Callable[[str], list[str]],
+    look_up: Callable[[list[str]], tuple[SparseRows, Array]],
+    dim: int,
+) -> SparseRows:
+    """`look_up` gives words' vectors, and which of the words are known."""
+    require(pooling in get_args(Pooling), f"pooling must be mean, sum or max, not {pooling!r}.")
+    require(not isinstance(texts, str), "Give a list of texts, not one string: transform([text]).")
+    require(not hasattr(texts, "columns"), "Give one column of texts, not a whole table.")
+    lines, parts = (_words(text, split) for text in texts), []
+    while batch := list(islice(lines, _BATCH)):
+        places: dict[str, int] = {}
+        tokens = np.array([places.setdefault(word, len(places)) for word in chain.from_iterable(batch)], np.int64)
+        rows, known = look_up(list(places))
+        bounds = offsets_of(np.array([len(words) for words in batch]))
+        uses = SparseRows(bounds, tokens, np.ones(len(tokens), np.float32)).keeping(known[tokens])
+        parts.append(_pooled(uses, rows, pooling, dim))
+    return SparseRows.stack(parts)
+
+
+def _words(text: str | Sequence[str], split: Callable[[str], list[str]]) -> list[str]:
+    if isinstance(text, str):
+        return split(text)
+    if isinstance(text, list | tuple) and all(isinstance(word, str) for word in text):
+        return list(text)
+    raise SettingError(f"A text is a string or a list of words, not {text!r:.60}.")
+
+
+def _pooled(uses: SparseRows, rows: SparseRows, pooling: Pooling, dim: int) -> SparseRows:
+    """`uses` has a row for each text and a column for each of the `rows`."""
+    vectors, sizes = rows.to_scipy(dim), np.diff(uses.indptr)
+    if pooling == "max":
+        dense = np.zeros((len(sizes), dim), np.float32)
+        for text in np.flatnonzero(sizes):
+            words = np.unique(uses.indices[uses.indptr[text] : uses.indptr[text + 1]])
+            dense[text] = vectors[words].max(axis=0).toarray()
+    else:
+        dense = (uses.to_scipy(vectors.shape[0]) @ vectors).toarray()
+        if pooling == "mean":
+            dense /= np.maximum(sizes, 1)[:, None]
+    return SparseRows.from_dense(dense)

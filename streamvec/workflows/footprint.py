@@ -1,0 +1,70 @@
+"""`footprint`: what a store costs to serve, beside the same vectors held dense."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamvec import system
+from streamvec.atomic import StrPath
+from streamvec.errors import StreamvecError, explained
+from streamvec.events import Listener, Notice, Progress, ignore
+from streamvec.interchange.sources import Source, open_source
+from streamvec.store.bands import words_at
+from streamvec.store.file import open_file
+from streamvec.units import format_size
+
+_QUERIES = 5000
+
+
+def footprint(store: StrPath, *, progress: Listener | None = None) -> dict[str, Any]:
+    """Measure disk, memory and latency in fresh processes. docs/commands.md lists the keys.
+
+    The dense copy is written to the temporary folder. Where it would not fit, only its size is given.
+    """
+    path, progress = Path(store), progress or ignore
+    words, source = sample_words(path), open_source(path)
+    progress(Progress("measuring", 0, 2, "parts"))
+    sparse = {"disk_bytes": path.stat().st_size} | _probe("sparse", path, words)
+    dense: dict[str, Any] = dict.fromkeys(sparse) | {"disk_bytes": (size := 4 * source.words * source.dim)}
+    progress(Progress("measuring", 1, 2, "parts"))
+    with explained("write a dense copy"), tempfile.TemporaryDirectory() as folder:
+        if size > min(shutil.disk_usage(folder).free, system.memory_limit()) / 2:
+            progress(Notice(f"A dense copy takes {format_size(size)}, too much to measure here.", warning=True))
+        else:
+            _write_dense(source, Path(folder))
+            dense["disk_bytes"] = sum(file.stat().st_size for file in Path(folder).iterdir())
+            dense |= _probe("dense", Path(folder), words)
+    return {"words": source.words, "dim": source.dim, "store": sparse, "dense": dense}
+
+
+def sample_words(store: Path) -> list[str]:
+    """Evenly from all ranks, and the same each time."""
+    file = open_file(store)
+    with file.reading():
+        return words_at(file, np.random.default_rng(0).integers(file.manifest.words, size=_QUERIES))
+
+
+def _write_dense(source: Source, folder: Path) -> None:
+    with (folder / "vectors.npy").open("wb") as vectors, (folder / "words.jsonl").open("w", encoding="utf-8") as words:
+        header = {"descr": "<f4", "fortran_order": False, "shape": (source.words, source.dim)}
+        np.lib.format.write_array_header_1_0(vectors, header)
+        for batch in source.batches():
+            vectors.write(batch.rows.to_dense(source.dim).astype("<f4", copy=False).data)
+            print(json.dumps([word.decode() for word in batch.words], ensure_ascii=False, separators=(",", ":")), file=words)
+
+
+def _probe(kind: str, path: Path, words: list[str]) -> dict[str, Any]:
+    command = [sys.executable, "-P", "-m", "streamvec.workflows.probe", kind, str(path)]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    result = subprocess.run(command, input=json.dumps(words), capture_output=True, text=True, env=environment)
+    if result.returncode:
+        reason = result.stderr.strip().rpartition("\n")[2] or "it was killed, perhaps for lack of memory"
+        raise StreamvecError(f"The process that measured the {kind} vectors failed: {reason}")
+    return json.loads(result.stdout)
