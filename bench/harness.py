@@ -17,6 +17,8 @@ from streamvec.streams import open_stream
 BENCH = Path(__file__).resolve().parent
 SHARED = BENCH.parent.parent / "shared"
 PARTS = [SHARED / "corpus" / f"part-{number}.txt.xz" for number in (1, 2, 3, 4)]
+ANALOGIES = [SHARED / "eval" / f"{name}-analogies.txt" for name in ("google", "msr")]
+SIMILARITIES = [SHARED / "eval" / f"{name}.txt" for name in ("ws353", "simlex999", "rare-words")]
 SCORER = SHARED / "tools" / "score.py"
 
 

@@ -25,9 +25,9 @@ if TYPE_CHECKING:
     from streamvec.models.sparse_cbow import SparseCBOW as SparseCBOW
     from streamvec.models.spvec import SPVEC as SPVEC
     from streamvec.run.run import Run as Run
-    from streamvec.store.vectors import SparseVector as SparseVector
     from streamvec.store.store import Store as Store
     from streamvec.store.store import open as open
+    from streamvec.store.vectors import SparseVector as SparseVector
     from streamvec.training.train import train as train
     from streamvec.workflows.build import build as build
     from streamvec.workflows.footprint import footprint as footprint

@@ -20,7 +20,7 @@ _MARKS = {
 }
 # Broken bytes decode to a surrogate, which no text holds. Whoever knows the line can then name it, or count them.
 _HANDLER = "streamvec.surrogate"
-codecs.register_error(_HANDLER, lambda error: ("\udc80", error.end))  # type: ignore[attr-defined]
+codecs.register_error(_HANDLER, lambda error: ("\udc80", error.end))
 BROKEN = re.compile("[\ud800-\udfff]")
 
 

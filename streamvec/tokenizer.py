@@ -29,11 +29,15 @@ class Tokenizer(msgspec.Struct, frozen=True):
     pattern: str | None = None
 
     @classmethod
-    def named(cls, name: TokenizerName | None, lowercase: bool | None = None, pattern: str | None = None) -> "Tokenizer":
+    def named(
+        cls, name: TokenizerName | None, lowercase: bool | None = None, pattern: str | None = None
+    ) -> "Tokenizer":
         require(name in (None, *get_args(TokenizerName)), f"--tokenizer must be unicode or whitespace, not {name!r}.")
         require(name is None or pattern is None, "Give --tokenizer or --token-pattern, not both.")
         lowercase = name != "whitespace" if lowercase is None else bool(lowercase)
-        tokenizer = cls(name or ("unicode" if pattern is None else "pattern"), lowercase, unicodedata.unidata_version, pattern)
+        tokenizer = cls(
+            name or ("unicode" if pattern is None else "pattern"), lowercase, unicodedata.unidata_version, pattern
+        )
         if pattern is not None:
             tokenizer.compiled()
         return tokenizer

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import psutil
@@ -14,6 +15,8 @@ import zarr
 from scipy.sparse import csr_array
 
 import streamvec
+from streamvec.store import writer
+from streamvec.store.vectors import Batch, SparseRows
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
@@ -43,10 +46,20 @@ def analogy_lines(lines=24_000):
     return result
 
 
+def encode_bytes(content, folder, **options):
+    folder.mkdir(exist_ok=True)
+    (folder / "input").write_bytes(content)
+    return streamvec.encode(folder / "input", folder / "corpus", **{"workers": 1} | options)
+
+
 def encode_lines(lines, folder, **options):
     folder.mkdir(exist_ok=True)
     (folder / "text.txt").write_text("\n".join(lines), encoding="utf-8")
     return streamvec.encode(folder / "text.txt", folder / "corpus", **{"workers": 1} | options)
+
+
+def warnings_of(events):
+    return " ".join(event.message for event in events if isinstance(event, streamvec.Notice) and event.warning)
 
 
 def zipf_text(path, tokens, words):
@@ -69,6 +82,20 @@ def snapshot_matrix(run, epoch=None):
     """Read with plain zarr."""
     group = zarr.open_group(streamvec.Run(run).snapshot(epoch).folder, mode="r")
     return csr_array(tuple(group[name][:] for name in ("data", "indices", "indptr")), group.attrs["shape"]).toarray()
+
+
+def make_store(path, dense, words=None, **options):
+    """In many small bands."""
+    dense = np.asarray(dense, np.float32)
+    words = list(words or (f"w{(7 * i) % len(dense)}x{i}" for i in range(len(dense))))
+    counts = 2**40 - np.arange(len(dense))
+    batches = (
+        Batch([w.encode() for w in words[i : i + 7]], counts[i : i + 7], SparseRows.from_dense(dense[i : i + 7]))
+        for i in range(0, len(dense), 7)
+    )
+    with mock.patch.object(writer, "BAND_WORDS", 16):
+        writer.write_store(path, batches, writer.Description(dense.shape[1], None, {}), **options)
+    return streamvec.open(path)
 
 
 def last_checkpoint(run):

@@ -27,10 +27,10 @@ for each in (
     command(making.import_, DECODING, STORE, FORCE),
 ):
     app.command(each.__name__.rstrip("_"), rich_help_panel="Make vectors")(each)
-for function in (querying.similar, querying.analogy, querying.explain, querying.dims, querying.lookup):
-    app.command(rich_help_panel="Ask a store")(command(function))
-for function in (scoring.evaluate, inspecting.footprint, inspecting.vocab, inspecting.info, inspecting.verify):
-    app.command(rich_help_panel="Measure and check")(command(function))
+for query in (querying.similar, querying.analogy, querying.explain, querying.dims, querying.lookup):
+    app.command(rich_help_panel="Ask a store")(command(query))
+for check in (scoring.evaluate, inspecting.footprint, inspecting.vocab, inspecting.info, inspecting.verify):
+    app.command(rich_help_panel="Measure and check")(command(check))
 
 
 def _print_version(wanted: bool) -> None:

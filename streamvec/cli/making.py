@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 
 Inputs = Annotated[
     list[str],
-    typer.Argument(metavar="INPUT...", help="Files, folders or archives of text, JSON Lines, Parquet or wiki dumps; - is standard input."),
+    typer.Argument(
+        metavar="INPUT...",
+        help="Files, folders or archives of text, JSON Lines, Parquet or wiki dumps; - is standard input.",
+    ),
 ]
 
 
@@ -130,7 +133,9 @@ def export(
     else:
         about, size = streamvec.info(source), output.stat().st_size
         facts = {"path": str(output), "kind": format, "words": about["words"], "dim": about["dim"], "bytes": size}
-        out.result(facts, f"{output}: {about['words']:,} words, {about['dim']:,} dimensions, {format} ({format_size(size)})")
+        out.result(
+            facts, f"{output}: {about['words']:,} words, {about['dim']:,} dimensions, {format} ({format_size(size)})"
+        )
 
 
 def import_(

@@ -56,7 +56,9 @@ class Output:
         self.close()
         headers, cells = list(map(visible, headers)), ([visible(str(cell)) for cell in row] for row in rows)
         if not sys.stdout.isatty():
-            for text in chain(filter(None, [visible(title), "\t".join(headers) * always_headers]), map("\t".join, cells)):
+            for text in chain(
+                filter(None, [visible(title), "\t".join(headers) * always_headers]), map("\t".join, cells)
+            ):
                 print(text)
             return
         from rich import box

@@ -33,7 +33,8 @@ def lookup(
     ],
 ) -> None:
     """Print words' vectors, as the dimensions that are not zero and their values."""
-    unknown, named, entries, streaming = 0, [], [], words == ["-"]
+    named: list[str] = []
+    unknown, entries, streaming = 0, [], words == ["-"]
     with streamvec.open(store) as vectors:
         for word in _lines() if streaming else words:
             entry = _entry(vectors, word)
@@ -104,7 +105,9 @@ def analogy(
 ) -> None:
     """A is to B as C is to what?"""
     with streamvec.open(store) as vectors:
-        _ranking(out, vectors.analogy(a, b, c, k, method=method, among=among), "3CosMul" if method == "mul" else "cosine")
+        _ranking(
+            out, vectors.analogy(a, b, c, k, method=method, among=among), "3CosMul" if method == "mul" else "cosine"
+        )
 
 
 def dims(

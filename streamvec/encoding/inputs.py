@@ -105,5 +105,7 @@ def _given(lines: Iterable[str]) -> Iterator[Chunk]:
     for line in lines:
         words = line.replace("\n", " ").replace("\r", " ").split("\0")
         for start in range(0, len(words), _WORDS):
-            yield Chunk("\0".join([*(word for word in words[start : start + _WORDS] if word.strip(" \t\f\v")), ""]).encode())
+            yield Chunk(
+                "\0".join([*(word for word in words[start : start + _WORDS] if word.strip(" \t\f\v")), ""]).encode()
+            )
         yield Chunk(b"\n")

@@ -59,7 +59,9 @@ def write_piece(
     ids, words, overlong = tokenize(text, tokenizer, splitting)
     tokens, unsegmented = int(words.counts.sum()), 0.0 if splitting == "given" else _unsegmented(text)
     opens, closes = (END_OF_LINE in end for end in (ids[:1], ids[-1:]))
-    piece = Piece(name, cut.next_source, tally, len(text), unsegmented, tokens, len(ids) - tokens, overlong, opens, closes)
+    piece = Piece(
+        name, cut.next_source, tally, len(text), unsegmented, tokens, len(ids) - tokens, overlong, opens, closes
+    )
     with publishing(work / name) as draft:
         Vocabulary.create(draft).append(words)
         local_ids(draft).append(ids)
@@ -69,7 +71,9 @@ def write_piece(
 
 def _prose(pages: bytes, boundary: Boundary) -> bytes:
     texts = (wiki.prose(page).replace("\0", " ") for page in pages.decode().split("\0"))
-    return "".join(f"{unwrapped(text) if boundary == 'paragraph' else text}\n" for text in texts).encode(errors="replace")
+    return "".join(f"{unwrapped(text) if boundary == 'paragraph' else text}\n" for text in texts).encode(
+        errors="replace"
+    )
 
 
 def _unsegmented(text: bytes) -> float:

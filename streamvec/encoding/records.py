@@ -15,7 +15,9 @@ _NAMED_FIELDS = 30
 _PARQUET_BATCH_BYTES = 2 << 20
 
 
-def json_texts(parts: Iterable[str], name: str, fields: Iterable[str], decoding: Decoding, tally: Tally) -> Iterator[str]:
+def json_texts(
+    parts: Iterable[str], name: str, fields: Iterable[str], decoding: Decoding, tally: Tally
+) -> Iterator[str]:
     for number, line in enumerate(_lines(parts, name), 1):
         if not line or line.isspace():
             continue
@@ -112,7 +114,9 @@ def _field_names(value: Any, prefix: str = "", depth: int = 3) -> Iterator[str]:
 
 def _note_fields(names: Iterable[str], tally: Tally) -> None:
     if len(tally.fields_seen) < _NAMED_FIELDS:
-        tally.fields_seen |= dict.fromkeys(name[:60].encode(errors="replace").decode() for name in islice(names, _NAMED_FIELDS))
+        tally.fields_seen |= dict.fromkeys(
+            name[:60].encode(errors="replace").decode() for name in islice(names, _NAMED_FIELDS)
+        )
 
 
 def require_fields(fields: Iterable[str], tally: Tally) -> None:

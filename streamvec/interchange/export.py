@@ -72,7 +72,9 @@ def export(
 def chosen_format(output: Path, format: Format | None) -> Format:
     suffix = output.suffix.lower()
     require(suffix not in _COMPRESSED, f"export does not compress. Leave out {suffix}, and compress the file after.")
-    require(format in (None, *get_args(Format)), f"--format must be one of {', '.join(get_args(Format))}, not {format!r}.")
+    require(
+        format in (None, *get_args(Format)), f"--format must be one of {', '.join(get_args(Format))}, not {format!r}."
+    )
     return format or _BY_SUFFIX.get(suffix, "lmdb")
 
 

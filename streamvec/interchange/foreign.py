@@ -37,7 +37,8 @@ class ForeignFile:
         """A word may come twice."""
         name, done = source_name(self.source), 0
         with open_stream(self.source) as stream:
-            for self.dim, words, counts, rows in self._read(stream, name):
+            for dim, words, counts, rows in self._read(stream, name):
+                self.dim = dim
                 yield Batch([self._spelling(word, name, row) for row, word in enumerate(words, done + 1)], counts, rows)
                 done += len(words)
         if not done:

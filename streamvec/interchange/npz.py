@@ -94,7 +94,9 @@ def read_npz(file: IO[bytes], name: str) -> Iterator[tuple[int, list[str], Array
         raise StreamvecError(f"{name} is not a CSR matrix that can be read: {str(error)[:200]}.") from error
 
 
-def _read_matrix(archive: zipfile.ZipFile, name: str, counted: bool) -> Iterator[tuple[int, list[str], Array, SparseRows]]:
+def _read_matrix(
+    archive: zipfile.ZipFile, name: str, counted: bool
+) -> Iterator[tuple[int, list[str], Array, SparseRows]]:
     if _Member(archive, "format", "SU").read(1, "U3") != "csr":
         raise ValueError("convert it with .tocsr()")
     total, dim = _Member(archive, "shape", "iu").read(2).tolist()

@@ -96,7 +96,8 @@ class Proximal(Recipe, frozen=True, kw_only=True, tag="proximal-spvec"):
     def prepare(self, space: Workspace, frequencies: Frequencies, progress: float, run: Map) -> None:
         if self.noise:
             list(run(self._decode, ((space, slice(*span)) for span in spans(len(space.rows), 4096))))
-            self.noise.prepare(space, *space.scratch["dense"].swapaxes(0, 1), 1.0, frequencies, progress, run)
+            u, v = space.scratch["dense"].swapaxes(0, 1)
+            self.noise.prepare(space, u, v, 1.0, frequencies, progress, run)
 
     def _decode(self, space: Workspace, slots: slice) -> None:
         (b, c), dense = space.state["atoms"], space.scratch["dense"]

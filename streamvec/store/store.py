@@ -202,7 +202,9 @@ class Store(Mapping[str, SparseVector]):
 
         return self._best(multiplied, k, among, [a, b, c])
 
-    def _best(self, score: Callable[[Columns], Array], k: int, among: int | None, asked: Sequence[Term] = ()) -> Ranking:
+    def _best(
+        self, score: Callable[[Columns], Array], k: int, among: int | None, asked: Sequence[Term] = ()
+    ) -> Ranking:
         require_whole("-k", k, 0)
         require_whole("--among", among := len(self) if among is None else among)
         file, left_out = self._file, {self.match(term) for term in asked if isinstance(term, str)}

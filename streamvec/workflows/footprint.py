@@ -57,7 +57,10 @@ def _write_dense(source: Source, folder: Path) -> None:
         np.lib.format.write_array_header_1_0(vectors, header)
         for batch in source.batches():
             vectors.write(batch.rows.to_dense(source.dim).astype("<f4", copy=False).data)
-            print(json.dumps([word.decode() for word in batch.words], ensure_ascii=False, separators=(",", ":")), file=words)
+            print(
+                json.dumps([word.decode() for word in batch.words], ensure_ascii=False, separators=(",", ":")),
+                file=words,
+            )
 
 
 def _probe(kind: str, path: Path, words: list[str]) -> dict[str, Any]:

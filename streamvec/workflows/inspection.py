@@ -65,7 +65,10 @@ def _run_facts(run: Run) -> dict[str, Any]:
 
 
 def _store_facts(store: StoreManifest) -> dict[str, Any]:
-    return {name: getattr(store, name) for name in ("words", "dim", "sparsity", "precision", "indexed", "id", "tokenizer", "provenance")}
+    return {
+        name: getattr(store, name)
+        for name in ("words", "dim", "sparsity", "precision", "indexed", "id", "tokenizer", "provenance")
+    }
 
 
 def verify(path: StrPath) -> None:

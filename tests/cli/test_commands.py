@@ -1,11 +1,13 @@
 import json
 import os
 import pty
+import shlex
 import subprocess
 from contextlib import suppress
 
+import numpy as np
 import pytest
-from support import cli, command, topic_lines
+from support import cli, command, make_store, topic_lines
 
 import streamvec
 
@@ -61,6 +63,38 @@ def test_lookup_and_similar_as_json(topics_store):
     assert [(each["word"], each["score"]) for each in results] == store.similar("t1w1", 3, negative="t2w1")
 
 
+def test_lookup_answers_each_line_as_it_comes(topics_store):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
+    with subprocess.Popen(command("lookup", topics_store, "-", "--json"), **pipes) as process:
+        for word, matched in (("T1W1\r", "t1w1"), ("", None), ("t2w2", "t2w2")):
+            print(word, file=process.stdin, flush=True)
+            assert json.loads(process.stdout.readline())["matched"] == matched
+    assert process.returncode == 1
+
+
+def test_analogy_dims_and_explain_say_what_python_does(topics_store):
+    def results(name, *arguments):
+        return json.loads(cli(name, topics_store, *arguments, "-k", 2, "--json").stdout)["results"]
+
+    store, words = streamvec.open(topics_store), ("t1w1", "t2w1", "t1w2")
+    found = [(each["word"], each["score"]) for each in results("analogy", *words, "--method", "add")]
+    assert found == store.analogy(*words, 2, method="add")
+    [dim] = results("dims", 5)
+    assert list(zip(dim["words"], dim["values"], strict=True)) == store.top_words(5, 2)
+    for asked in (words[:1], words[::2]):
+        found = [(each["dim"], each["share"], each["words"]) for each in results("explain", *asked)]
+        assert found == [(part.dim, part.share, part.words) for part in store.explain(*asked, k=2)] != []
+
+
+def test_footprint_measures_both_ways(tmp_path):
+    store = make_store(tmp_path / "store", np.eye(3000, dtype=np.float32))
+    found = json.loads(cli("footprint", store.path, "--json").stdout)
+    assert found["store"]["disk_bytes"] == store.path.stat().st_size
+    assert found["dense"]["disk_bytes"] > 4 * 3000**2
+    assert found["dense"]["private_bytes"] - found["store"]["private_bytes"] > 3 * 3000**2
+    assert all(value > 0 for way in ("store", "dense") for value in found[way].values())
+
+
 def test_info_and_verify(topics, topics_run, topics_store):
     expected = {
         topics.path: {"kind": "corpus", "tokens": 48_000},
@@ -81,7 +115,15 @@ def test_info_and_verify(topics, topics_run, topics_store):
         ("similar vectors.lmdb t1w1 -k -1", 2, "-k must be"),
         ("similar run t1w1", 1, "streamvec export"),
         ("similar text.txt t1w1", 1, "not a streamvec store"),
-        ("export run -o vectors.txt", 2, "Use .lmdb"),
+        ("similar vectors.lmdb ''", 1, "not in the vocabulary"),
+        ("dims vectors.lmdb 32", 2, "at most 31"),
+        ("explain vectors.lmdb a b c", 2, "one word or two"),
+        ("export run -o out.txt.gz", 2, "does not compress"),
+        ("export run -o out --precision 8", 2, "--precision must be"),
+        ("export run -o out --format npz --no-index", 2, "applies only to a store"),
+        ("import vectors.lmdb -o out", 1, "`streamvec export` converts"),
+        ("encode text.txt -o out --encoding klingon", 2, "--encoding must be"),
+        ("encode text.txt -o out --token-pattern (", 2, "not a regular expression"),
         ("info missing", 1, "No such file"),
         ("encode missing -o out", 1, "Cannot read missing"),
         ("train run -o out", 1, "is a run, but a corpus is needed"),
@@ -96,7 +138,7 @@ def test_info_and_verify(topics, topics_run, topics_store):
     ],
 )
 def test_an_expected_error_is_one_line(topics_store, arguments, status, message):
-    result = cli(*arguments.split(), cwd=topics_store.parent, status=status)
+    result = cli(*shlex.split(arguments), cwd=topics_store.parent, status=status)
     assert result.stdout == ""
     [line] = result.stderr.splitlines()
     assert message in line
@@ -106,9 +148,10 @@ def test_an_expected_error_is_one_line(topics_store, arguments, status, message)
 def test_a_terminal_gets_a_live_bar_and_words_stay_text(tmp_path):
     (tmp_path / "text.txt").write_text("plain [red] \x1b[31mloud :smile: <script>\n" * 9)
     build = ("build", tmp_path / "text.txt", "-o", tmp_path, "--tokenizer", "whitespace", "--sample", 0)
-    screen = in_terminal(*build)
+    screen, corpus = in_terminal(*build), tmp_path / "corpus"
     assert all(part in screen for part in ("training", "━", "exporting"))
-    for arguments in (("similar", tmp_path / "vectors.lmdb", "plain"), ("vocab", tmp_path / "corpus")):
+    store = make_store(tmp_path / "store", np.ones((5, 1)), [word for word, _ in streamvec.Corpus(corpus).vocab()]).path
+    for arguments in (("similar", store, "plain"), ("dims", store), ("explain", store, "plain"), ("vocab", corpus)):
         screen = in_terminal(*arguments, NO_COLOR="1")
         assert all(word in screen for word in ("[red]", "\\x1b[31mloud", ":smile:", "<script>"))
         assert "\x1b[3" not in screen

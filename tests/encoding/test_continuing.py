@@ -7,15 +7,16 @@ import pytest
 from support import cli, decoded_lines, encode_lines, files_of, start, topic_lines, wait_until, zipf_text
 
 import streamvec
-from streamvec.encoding import cutting, encode, sources
+from streamvec.encoding import cutting, reading, steps
+from streamvec.streams import open_stream
 
 
 @pytest.fixture
 def texts(tmp_path, monkeypatch):
     """Three files of a few pieces each."""
     monkeypatch.setattr(cutting, "PIECE_BYTES", 3000)
-    monkeypatch.setattr(sources, "_CHUNK", 500)
-    monkeypatch.setattr(encode, "SHARD", 4096)
+    monkeypatch.setattr(reading, "_CHUNK", 500)
+    monkeypatch.setattr(steps, "SHARD", 4096)
     (folder := tmp_path / "texts").mkdir()
     for number in range(3):
         (folder / str(number)).write_text("\n".join(topic_lines(450)[number::3]))
@@ -24,7 +25,7 @@ def texts(tmp_path, monkeypatch):
 
 def test_stopping_after_every_step_gives_the_same_corpus_and_skips_finished_files(tmp_path, texts, monkeypatch):
     expected, read = files_of(streamvec.encode(texts, tmp_path / "whole", workers=1)), []
-    monkeypatch.setattr(cutting, "read_text", lambda source: read.append(source) or sources.read_text(source))
+    monkeypatch.setattr(reading, "open_stream", lambda source: read.append(source) or open_stream(source))
     for attempts in itertools.count(1):
         assert attempts < 30
         read.clear()
@@ -76,10 +77,10 @@ def test_a_kill_at_each_sync_or_deletion_is_repaired_by_repeating(tmp_path, forc
     for nth in itertools.count(1):
         old = files_of(encode_lines(["a b"], tmp_path, force=True))
         if (child := os.fork()) == 0:
-            steps = itertools.count(1)
+            calls = itertools.count(1)
             for name in ("fsync", "rmdir"):
                 real = getattr(os, name)
-                setattr(os, name, lambda *a, real=real, **k: os._exit(9) if next(steps) == nth else real(*a, **k))  # noqa: B023
+                setattr(os, name, lambda *a, real=real, **k: os._exit(9) if next(calls) == nth else real(*a, **k))  # noqa: B023
             try:
                 streamvec.encode(text, output, workers=1, force=True)
             finally:

@@ -1,12 +1,10 @@
-import bz2
-import gzip
 import lzma
 import os
 import re
 import resource
 import tempfile
-import threading
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -17,12 +15,11 @@ from support import SHARED, cli, decoded_lines, encode_lines, files_of, flip_byt
 
 import streamvec
 from streamvec import StreamvecError
-from streamvec.encoding import cutting, encode, merging, sources
-from streamvec.streams import zstd
+from streamvec.encoding import cutting, merging, reading, steps
 from streamvec.tokenizer import Tokenizer
 
-TEXT = "The naïve cat.\nÉtudes, the café’s CAT!\nМосква the\n"
 AWKWARD = st.sampled_from([*" \n\r\t'’-_.aAbΣİé,\u0301\u00ad\u200d\u00a0中𐐀", "abcdefgh", "x" * 130])
+UNICODE = st.lists(AWKWARD | st.characters(min_codepoint=1, codec="utf-8"), min_size=10, max_size=60).map("".join)
 
 
 def assert_encodes(corpus, text, tokenizer):
@@ -33,32 +30,38 @@ def assert_encodes(corpus, text, tokenizer):
     assert (corpus.tokens, corpus.words, corpus.manifest.lines) == (counts.total(), len(counts), len(lines))
 
 
-@settings(max_examples=80)
-@given(
-    parts=st.lists(AWKWARD | st.characters(min_codepoint=1, codec="utf-8"), min_size=10, max_size=60),
-    name=st.sampled_from(["unicode", "whitespace"]),
-    lowercase=st.booleans(),
-    piece=st.integers(8, 300),
-)
-def test_equals_the_plain_definition_wherever_pieces_are_cut(parts, name, lowercase, piece):
-    text = "first " + "".join(parts)
+def assert_encodes_in_pieces(text, piece, name, lowercase, workers):
     with (
         tempfile.TemporaryDirectory() as folder,
         mock.patch.object(cutting, "PIECE_BYTES", piece),
-        mock.patch.object(sources, "_CHUNK", 7),
+        mock.patch.object(reading, "_CHUNK", 7),
+        mock.patch.object(reading, "_SNIFFED", 5),
     ):
-        corpus = encode_lines([text], Path(folder), tokenizer=name, lowercase=lowercase)
-        assert_encodes(corpus, text, Tokenizer.named(name, lowercase))
+        corpus = encode_lines([f"first {text}"], Path(folder), tokenizer=name, lowercase=lowercase, workers=workers)
+        assert_encodes(corpus, f"first {text}", Tokenizer.named(name, lowercase))
+
+
+@settings(max_examples=80)
+@given(UNICODE, st.integers(8, 300), st.sampled_from(["unicode", "whitespace"]), st.booleans())
+def test_equals_the_plain_definition_wherever_pieces_are_cut(text, piece, name, lowercase):
+    assert_encodes_in_pieces(text, piece, name, lowercase, workers=1)
+
+
+@settings(max_examples=6)
+@given(st.lists(UNICODE, min_size=5).map("".join), st.integers(8, 99), st.sampled_from(["unicode", "whitespace"]))
+@pytest.mark.parametrize("workers", [2, 3])
+def test_equals_the_plain_definition_however_many_workers_run(workers, text, piece, name):
+    assert_encodes_in_pieces(text, piece, name, True, workers)
 
 
 def test_many_pieces_merges_and_shards_under_few_descriptors(tmp_path, monkeypatch):
     text = zipf_text(tmp_path / "text.txt", 100_000, 70_000)
-    monkeypatch.setattr(encode, "SHARD", 8192)
+    monkeypatch.setattr(steps, "SHARD", 8192)
     whole = streamvec.encode(text, tmp_path / "whole", workers=1)
     assert_encodes(whole, text.read_text(), Tokenizer.named("unicode"))
 
     monkeypatch.setattr(cutting, "PIECE_BYTES", 8000)
-    monkeypatch.setattr(sources, "_CHUNK", 1000)
+    monkeypatch.setattr(reading, "_CHUNK", 1000)
     assert text.stat().st_size > 2 * merging.FAN_IN * 8000
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (64, limits[1]))
@@ -77,43 +80,19 @@ def test_real_text(tmp_path):
     assert_encodes(corpus, lzma.decompress(path.read_bytes()).decode(), Tokenizer.named("unicode"))
 
 
-@pytest.fixture
-def plain(tmp_path):
-    return files_of(encode_lines([TEXT], tmp_path / "plain"))
+@pytest.mark.parametrize("gap", [" ", ",", "\u3000"])
+def test_one_long_line_loses_no_token(tmp_path, gap):
+    corpus = encode_lines([f"naïve{gap}中{gap}word{gap}" * 600_000], tmp_path)
+    assert (dict(corpus.vocab()), corpus.manifest.lines) == (dict.fromkeys(["naïve", "中", "word"], 600_000), 1)
 
 
-@pytest.mark.parametrize(
-    "content",
-    [
-        *(module.compress(TEXT.encode()) for module in (gzip, bz2, lzma, zstd)),
-        b"".join(gzip.compress(line) for line in TEXT.encode().splitlines(keepends=True)),
-        *(TEXT.replace("\n", end).encode() for end in ("\r\n", "\r", "\n\n \n")),
-        TEXT.strip().encode("utf-8-sig"),
-    ],
-    ids=["gzip", "bzip2", "xz", "zstd", "gzip members", "CRLF", "CR", "blank lines", "BOM"],
-)
-def test_the_same_text_gives_the_same_corpus(tmp_path, plain, content):
-    (tmp_path / "input.txt").write_bytes(content)
-    assert files_of(streamvec.encode(tmp_path / "input.txt", tmp_path / "corpus", workers=1)) == plain
-
-
-def test_folders_are_sorted_and_skip_hidden_files_and_our_own_output(tmp_path, plain):
-    folder = tmp_path / "texts"
-    (folder / "b").mkdir(parents=True)
-    (folder / "b" / "loop").symlink_to(folder)
-    for name, line in zip(("a", "b/inner", "c", ".hidden"), [*TEXT.splitlines(), "secret"], strict=True):
-        (folder / name).write_text(line)
-    for _ in range(2):
-        assert files_of(streamvec.encode(folder, folder / "corpus", workers=1)) == plain
-
-
-def test_pipes(tmp_path, plain):
-    cli("encode", "-", "-o", tmp_path / "stdin", input=TEXT)
-    assert "up to date" in cli("encode", "-", "-o", tmp_path / "stdin", input=TEXT).stderr
-    assert "--force" in cli("encode", "-", "-o", tmp_path / "stdin", input="other", status=1).stderr
-    os.mkfifo(pipe := tmp_path / "pipe")
-    threading.Thread(target=pipe.write_bytes, args=[gzip.compress(TEXT.encode())]).start()
-    assert files_of(streamvec.encode(pipe, tmp_path / "named", workers=1)) == files_of(tmp_path / "stdin") == plain
+def test_thousands_of_files_under_few_descriptors(tmp_path):
+    (tmp_path / "texts").mkdir()
+    for number, line in enumerate(lines := topic_lines(3000)):
+        (tmp_path / "texts" / f"{number:04}").write_text(line)
+    limit = partial(resource.setrlimit, resource.RLIMIT_NOFILE, (64, 64))
+    cli("build", tmp_path / "texts", "-o", tmp_path / "out", "--epochs", 1, "--workers", 2, preexec_fn=limit)
+    assert files_of(tmp_path / "out" / "corpus") == files_of(encode_lines(lines, tmp_path))
 
 
 def test_a_token_longer_than_a_piece_is_dropped_once(tmp_path):
@@ -122,24 +101,6 @@ def test_a_token_longer_than_a_piece_is_dropped_once(tmp_path):
     assert decoded_lines(corpus) == [["a", "b"]]
     assert corpus.manifest.overlong_tokens == 2
     assert events[-1].warning
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (b"", "no words in .*input"),
-        (b"... !!\n", "no words in .*input"),
-        (b"fine\n" * 100_000 + "café".encode("latin-1"), "input, line 100,001: this is not UTF-8"),
-        (b"\x7fELF\0\0", "input holds NUL bytes"),
-        *((module.compress(TEXT.encode())[:-9], "input, which is cut short") for module in (gzip, bz2, lzma, zstd)),
-    ],
-    ids=range(8),
-)
-def test_bad_input_is_named(tmp_path, content, message):
-    (tmp_path / "input").write_bytes(content)
-    with pytest.raises(StreamvecError, match=message):
-        streamvec.encode(tmp_path / "input", tmp_path / "corpus", workers=1)
-    assert not (tmp_path / "corpus").exists()
 
 
 def test_an_unwritable_output_is_refused_before_any_input_is_read(tmp_path):

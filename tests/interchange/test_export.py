@@ -4,7 +4,9 @@ import time
 
 import numpy as np
 import pytest
-from support import cli, flip_byte, snapshot_matrix, start, wait_until
+import scipy.sparse
+from gensim.models import KeyedVectors
+from support import cli, flip_byte, make_store, snapshot_matrix, start, wait_until
 
 import streamvec
 from streamvec import StreamvecError
@@ -18,6 +20,57 @@ def test_a_store_holds_the_snapshot_in_rank_order_without_its_corpus(topics, top
     np.testing.assert_allclose(list(map(np.asarray, store.values())), snapshot_matrix(run, epoch), rtol=1e-3)
 
 
+@pytest.mark.parametrize("name", ["vectors.txt", "vectors.bin"])
+def test_gensim_loads_an_export(topics, topics_run, tmp_path, name):
+    loaded = KeyedVectors.load_word2vec_format(streamvec.export(topics_run, tmp_path / name), binary="bin" in name)
+    assert loaded.index_to_key == [word for word, _ in topics.vocab()]
+    np.testing.assert_array_equal(loaded.vectors, snapshot_matrix(topics_run))
+
+
+def test_scipy_loads_an_npz(topics, topics_run, tmp_path):
+    path = streamvec.export(topics_run, tmp_path / "vectors", format="npz")
+    np.testing.assert_array_equal(scipy.sparse.load_npz(path).toarray(), snapshot_matrix(topics_run))
+    with np.load(path) as arrays:
+        assert list(zip(arrays["words"], arrays["counts"], strict=True)) == list(topics.vocab())
+
+
+def test_to_gensim(topics_store):
+    vectors = (store := streamvec.open(topics_store)).to_gensim()
+    np.testing.assert_array_equal(vectors.vectors, store.matrix().toarray())
+    assert dict(vectors.most_similar("t1w1")) == pytest.approx(dict(store.similar("t1w1")), abs=1e-5)
+    assert vectors.get_vecattr("t1w1", "count") == store.count("t1w1")
+
+
+@pytest.mark.parametrize("suffix", [".txt", ".bin", ".npz"])
+def test_odd_words_and_values_go_round_every_format(tmp_path, suffix):
+    words = ["<unk>", "</s>", "nan", "null", "1", "-0.5", "中文", "a\u00a0b", "a\u2028b", "#"]
+    dense = np.random.default_rng(0).normal(size=(10, 4)) * 10.0 ** np.arange(-20, 20, 4)[:, None]
+    store = make_store(tmp_path / "store", dense, words, precision=32)
+    file = streamvec.export(store, tmp_path / f"vectors{suffix}")
+    again = streamvec.open(streamvec.import_vectors(file, tmp_path / "again", precision=32))
+    assert list(again.items()) == list(store.items())
+
+
+def test_a_word_with_a_space_is_not_exported_to_word2vec(tmp_path):
+    store = make_store(tmp_path / "store", np.eye(2), ["fine", "new york"])
+    for name in ("vectors.txt", "vectors.bin"):
+        with pytest.raises(StreamvecError, match="'new york'"):
+            streamvec.export(store, tmp_path / name)
+    assert [path.name for path in tmp_path.iterdir()] == ["store"]
+
+
+def test_a_file_in_another_format_is_replaced_only_if_it_is_still_ours(topics_run, tmp_path):
+    written = (path := streamvec.export(topics_run, tmp_path / "vectors.txt")).stat().st_ino
+    assert streamvec.export(topics_run, path).stat().st_ino == written
+    with pytest.raises(StreamvecError, match="--force"):
+        streamvec.export(topics_run, path, epoch=1)
+    streamvec.export(topics_run, path, epoch=1, force=True)
+    path.write_text(edited := path.read_text() + "mine")
+    with pytest.raises(StreamvecError, match="Remove it"):
+        streamvec.export(topics_run, path, force=True)
+    assert path.read_text() == edited
+
+
 def test_an_existing_output_is_kept_unless_forced(topics_run, tmp_path):
     path = streamvec.export(topics_run, tmp_path / "store")
     written, old = path.stat().st_ino, streamvec.open(path)
@@ -26,10 +79,10 @@ def test_an_existing_output_is_kept_unless_forced(topics_run, tmp_path):
         streamvec.export(topics_run, path, epoch=1)
     new = streamvec.open(streamvec.export(topics_run, path, epoch=1, force=True))
     assert old["t1w1"] != new["t1w1"]  # a reader keeps the file that it opened
-    assert old.manifest.id != new.manifest.id
+    assert old.id != new.id
 
     (mine := tmp_path / "mine").write_text("notes")
-    with pytest.raises(StreamvecError, match="not a whole streamvec store"):
+    with pytest.raises(StreamvecError, match="not a whole file that streamvec wrote"):
         streamvec.export(topics_run, mine, force=True)
     assert mine.read_text() == "notes"
 

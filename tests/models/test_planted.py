@@ -11,6 +11,10 @@ import streamvec
 SPARSE = [
     streamvec.SparseCBOW(dim=40, window=4, sparsity=0.8),
     streamvec.SparseCBOW(dim=40, window=4, sparsity=0.8, signed=True),
+    *(
+        streamvec.SPVEC(dim=96, atom_dim=24, window=4, sparsity=0.8, loss=loss, shared_codes=shared)
+        for loss, shared in itertools.product(["ns", "nce"], [False, True])
+    ),
 ]
 MODELS = [
     *SPARSE,

@@ -1,67 +1,136 @@
 import json
+import multiprocessing
+import pickle
 import shutil
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from unittest import mock
 
+import lmdb
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import flip_byte, python
+from support import flip_byte, make_store, python
 
 import streamvec
-from streamvec.store import writer
-from streamvec.store.vectors import SparseRows
 
 
-def make_store(path, dense, words=None):
-    words = words or [f"w{(7 * i) % len(dense)}x{i}" for i in range(len(dense))]
-    counts = 2**40 - np.arange(len(dense))
-    batches = (
-        writer.Batch([w.encode() for w in words[i : i + 7]], counts[i : i + 7], SparseRows.from_dense(dense[i : i + 7]))
-        for i in range(0, len(dense), 7)
-    )
-    with mock.patch.object(writer, "BAND_WORDS", 16):
-        writer.write_store(path, batches, dense.shape[1], None, {})
-    return streamvec.open(path), words
+def assert_best(found, scores, k, tolerance=1e-5):
+    """Ties may fall either way within rounding."""
+    close = pytest.approx([score for _, score in found], tolerance, tolerance)
+    assert sorted(scores.values(), reverse=True)[:k] == close
+    assert [scores[name] for name, _ in found] == close
+    assert len(dict(found)) == len(found)
 
 
-@settings(max_examples=40)
-@given(st.integers(1, 60), st.sampled_from([1, 30, 256, 1500]), st.sampled_from([0.002, 0.1, 1]), st.integers(0, 99))
-def test_vectors_come_back_and_queries_equal_brute_force(words, dim, density, seed):
+@settings(max_examples=80)
+@given(
+    words=st.integers(1, 60),
+    dim=st.sampled_from([1, 30, 256, 1500]),
+    density=st.sampled_from([0.002, 0.1, 1]),
+    precision=st.sampled_from([16, 32]),
+    indexed=st.booleans(),
+    seed=st.integers(0, 99),
+)
+def test_vectors_come_back_and_queries_equal_brute_force(words, dim, density, precision, indexed, seed):
     random = np.random.default_rng(seed)
     scales = 10.0 ** random.integers(-8, 8, (words, 1))
     dense = (random.normal(size=(words, dim)) * (random.random((words, dim)) < density) * scales).astype(np.float32)
     with tempfile.TemporaryDirectory() as folder:
-        store, names = make_store(Path(folder, "store"), dense)
-        assert list(store) == names
+        names = list(store := make_store(Path(folder, "store"), dense, precision=precision, indexed=indexed))
         stored = np.array([store[name] for name in names], np.float64)
-        assert (np.abs(stored - dense) <= np.abs(dense).max(axis=1, keepdims=True) / 2000).all()
+        assert (np.abs(stored - dense) <= np.abs(dense).max(axis=1, keepdims=True) / 2000 * (precision == 16)).all()
         assert (store.rank(names[-1]), store.count(names[-1])) == (words - 1, 2**40 - words + 1)
+        assert (store.matrix().toarray() == stored).all()
+        assert (store.matrix(names[::-2]).toarray() == stored[::-2]).all()
 
         units = stored / np.maximum(np.linalg.norm(stored, axis=1, keepdims=True), 1e-30)
-        query, k, among = random.integers(words), random.integers(words + 5), random.integers(1, words + 5)
-        cosines = {name: units[i] @ units[query] for i, name in enumerate(names[:among]) if i != query}
-        found = store.similar(names[query], k, among=among)
-        assert [score for _, score in found] == pytest.approx(sorted(cosines.values(), reverse=True)[:k], abs=1e-5)
-        assert [score for _, score in found] == pytest.approx([cosines[name] for name, _ in found], abs=1e-5)
-        assert len(dict(found)) == len(found)
+        (a, b, c), k, among = random.integers(words, size=3), random.integers(words + 5), random.integers(1, words + 5)
 
-        column = stored[:among, dim // 2]
-        leaders = [names[i] for i in np.argsort(-column, kind="stable")[:k] if column[i] > 0]
-        assert [name for name, _ in store.top_words(dim // 2, k, among=among)] == leaders
+        def scores(values, *asked):
+            return {name: values[i] for i, name in enumerate(names[:among]) if i not in asked}
+
+        assert_best(store.similar(names[a], k, among=among), scores(units @ units[a], a), k)
+        to_a, to_b, to_c = (1 + units[[a, b, c]] @ units.T) / 2
+        found = store.analogy(names[a], names[b], names[c], k, among=among)
+        assert_best(found, scores(to_b * to_c / (to_a + 0.001), a, b, c), k, tolerance=1e-3)  # it divides by 0.001
+
+        for sign in (1, -1):
+            column = sign * stored[:among, dim // 2]
+            leaders = [names[i] for i in np.argsort(-column, kind="stable")[:k] if column[i] > 0]
+            assert [name for name, _ in store.top_words(dim // 2, k, among=among, negative=sign < 0)] == leaders
 
 
-def test_a_query_may_mix_words_and_vectors(tmp_path):
-    dense = np.array([[2, 0, 0], [0, 3, 0], [1, 1, 0], [0, 0, 1], [1, -1, 0]], np.float32)
-    store, _ = make_store(tmp_path / "store", dense, list("abcde"))
-    assert store.similar(["a", "b"], 1) == [("c", pytest.approx(1))]
-    assert store.similar("a", 1, negative="b") == [("e", pytest.approx(1))]
-    assert store.similar(store["d"], 1) == store.similar(np.array([0, 0, 5]), 1) == [("d", pytest.approx(1))]
+@pytest.fixture
+def small(tmp_path):
+    return make_store(tmp_path / "store", [[2, 0, 0], [0, 3, 0], [1, 1, 0], [0, 0, 1], [1, -1, 0], [0, 0, 0]], "abcdez")
+
+
+def test_a_query_may_mix_words_and_vectors(small):
+    assert small.similar(["a", "b"], 1) == [("c", pytest.approx(1))]
+    assert small.similar("a", 1, negative="b") == [("e", pytest.approx(1))]
+    assert small.similar(small["d"], 1) == small.similar([0, 0, 5], 1) == [("d", pytest.approx(1))]
+    assert small.analogy("b", "a", "z", 1, method="add") == [("e", pytest.approx(1))]
+    assert small.similarity("a", np.array([1, 1, 0])) == small.similarity("a", "c") == pytest.approx(0.5**0.5)
     for query, k in (([], 1), ("a", -1), (np.ones(2), 1), (np.full(3, np.nan), 1)):
         with pytest.raises(streamvec.SettingError):
-            store.similar(query, k)
+            small.similar(query, k)
+
+
+def test_k_may_be_zero_or_beyond_the_vocabulary(small):
+    assert small.similar("a", 0) == []
+    assert [word for word, _ in small.similar("a", 99)] == list("cebdz")
+
+
+def test_zeros_give_cosine_0_and_zero_rows(small):
+    assert small.similarity("z", "a") == small.similarity("z", "z") == 0
+    assert small.similar("z") == [(word, 0) for word in "abcde"]
+    assert small.explain("z") == []
+    for pooling in ("mean", "sum", "max"):
+        assert small.transform(["", "unknown words", "z"], pooling=pooling).toarray().tolist() == [[0, 0, 0]] * 3
+
+
+def test_matrix_names_a_missing_word_or_gives_zeros(small):
+    matrix = small.matrix(iter(["b", "", "nothing", "b"]), missing="zero")
+    assert (matrix.format, matrix.dtype) == ("csr", np.float32)
+    assert matrix.toarray().tolist() == [[0, 3, 0], [0, 0, 0], [0, 0, 0], [0, 3, 0]]
+    assert small.matrix([]).shape == (0, 3)
+    with pytest.raises(KeyError, match="nothing"):
+        small.matrix(["a", "nothing"])
+
+
+@pytest.mark.parametrize(("pooling", "row"), [("mean", [5 / 3, -1 / 3, 0]), ("sum", [5, -1, 0]), ("max", [2, 0, 0])])
+def test_transform_pools_the_known_words(small, pooling, row):
+    matrix = small.transform(["a unknown e a", ["a", "a", "e"]] * 300, pooling=pooling)
+    np.testing.assert_allclose(matrix.toarray(), [row] * 600, rtol=1e-6)
+
+
+def test_explain_splits_a_word_or_a_cosine_by_dimension(small):
+    half = pytest.approx(0.5)
+    assert small.explain("e", words=2) == [(0, half, (1,), ["a", "c"]), (1, half, (-1,), ["e"])]
+    assert small.explain("c", "b") == [(1, pytest.approx(small.similarity("c", "b")), (1, 3), ["b", "c"])]
+    assert small.feature_names() == ["0_a_c_e", "1_b_c", "2_d"]
+
+
+def test_threads_and_forked_children_share_a_store(topics_store):
+    store = streamvec.open(topics_store)
+    expected = [store.similar(word) for word in store]
+    with ThreadPoolExecutor(8) as threads:
+        assert list(threads.map(store.similar, store)) == expected
+    with multiprocessing.get_context("fork").Pool(2) as children:
+        assert children.map(store.similar, list(store)) == expected
+
+
+def test_it_pickles_as_its_path_and_refuses_another_export(topics_run, tmp_path):
+    store = streamvec.open(streamvec.export(topics_run, tmp_path / "store"))
+    pickled = pickle.dumps(store)
+    assert len(pickled) < 300
+    streamvec.export(topics_run, tmp_path / "store", force=True)
+    assert pickle.loads(pickled)["t1w1"] == store["t1w1"]
+    streamvec.export(topics_run, tmp_path / "store", epoch=1, force=True)
+    with pytest.raises(streamvec.StreamvecError, match="not the store that was pickled"):
+        pickle.loads(pickled)
 
 
 def test_it_is_a_mapping_that_normalises_words(topics_store):
@@ -96,7 +165,8 @@ def test_verify_finds_one_changed_bit(tmp_path, topics_store):
 @pytest.mark.parametrize(
     "use",
     [
-        "streamvec.open(path).similar('t1w1')",
+        "store = streamvec.open(path); store['t1w1'], store.similar('t1w1'), store.explain('t1w1')",
+        "from streamvec.cli.main import app; app(['lookup', path, 't1w1'], standalone_mode=False)",
         "from streamvec.cli.main import app; app(['similar', path, 't1w1'], standalone_mode=False)",
         "from streamvec.cli.main import app; app(['info', path], standalone_mode=False)",
     ],
@@ -109,8 +179,16 @@ def test_queries_load_nothing_of_the_trainer(topics_store, use):
 
 
 def test_a_damaged_record_is_an_error(tmp_path):
-    make_store(path := tmp_path / "store", np.array([[0, 1, 0], [0, 0, 2]], np.float32))[0].close()
+    make_store(path := tmp_path / "store", [[0, 2, 0], [0, 0, 1]]).close()
     one = np.float16(1).tobytes()
     path.write_bytes(path.read_bytes().replace(b"\1\0" + one + b"\2", b"\1\0" + one + b"\x70"))
-    with pytest.raises(streamvec.DamagedError, match="verify"):
-        list(streamvec.open(path).values())
+    for action in (dict, streamvec.Store.matrix):
+        with pytest.raises(streamvec.DamagedError, match="verify"):
+            action(streamvec.open(path))
+
+
+def test_another_programs_lmdb_is_an_error(tmp_path):
+    with lmdb.open(str(tmp_path / "theirs"), subdir=False) as theirs, theirs.begin(write=True) as transaction:
+        transaction.put(b"meta", b"data")
+    with pytest.raises(streamvec.StreamvecError, match="not a streamvec store"):
+        streamvec.open(tmp_path / "theirs")

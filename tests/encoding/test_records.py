@@ -1,0 +1,129 @@
+"""JSON Lines, Parquet and MediaWiki dumps."""
+
+import bz2
+import gzip
+import io
+import json
+import subprocess
+from contextlib import suppress
+from xml.sax.saxutils import escape
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+from support import command, decoded_lines, encode_bytes, encode_lines, files_of, python
+
+import streamvec
+from streamvec import StreamvecError
+
+RECORDS = [
+    {"id": 1, "text": 'Café "one"\nline two', "meta": {"title": "First"}, "turns": [{"say": "hi"}, {"say": "bye"}]},
+    {"id": 2, "text": None, "meta": {"title": "Second"}, "turns": []},
+    {"id": 3, "text": "three 𐐨", "meta": None, "turns": None},
+]
+
+
+def json_lines(records):
+    return "\r\n".join(map(json.dumps, records)).encode()
+
+
+def parquet(records):
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), file := io.BytesIO(), row_group_size=2)
+    return file.getvalue()
+
+
+def page(title, *revisions, extra="<ns>0</ns>"):
+    texts = "".join(f"<revision><comment>edit</comment><text>{escape(text)}</text></revision>" for text in revisions)
+    return f"<page><title>{title}</title>{extra}{texts}</page>\n"
+
+
+ARTICLE = """{{Infobox|size=large}}'''Cats''' are [[mammal|small mammals]]<ref>Smith</ref> like [[lion]]s.<!-- no -->
+[[File:Cat.jpg|thumb|A [[photo]]]]
+== Diet ==
+{| class="wikitable"
+| cell
+|}
+They eat&nbsp;[http://example.org fish].[[Category:Pets]]"""
+DUMP = (
+    '<mediawiki xmlns="http://www.mediawiki.org/xml/export-0.11/"><siteinfo><sitename>Wiki</sitename></siteinfo>\n'
+    + page("Cat", "vandalism", ARTICLE)
+    + page("Kitty", "#REDIRECT [[Cat]]", extra='<ns>0</ns><redirect title="Cat"/>')
+    + page("Talk:Cat", "chatter", extra="<ns>1</ns>")
+    + "</mediawiki>"
+).encode()
+
+
+@pytest.mark.parametrize("save", [json_lines, parquet, lambda records: gzip.compress(parquet(records))])
+def test_the_field_gives_the_same_corpus_as_its_text(tmp_path, save):
+    corpus = encode_bytes(save(RECORDS), tmp_path / "records")
+    assert files_of(corpus) == files_of(encode_lines([record["text"] or "" for record in RECORDS], tmp_path))
+    assert streamvec.info(corpus)["skipped"] == {"records without `text`": 1}
+
+
+@pytest.mark.parametrize("save", [json_lines, parquet])
+def test_fields_repeat_and_nest(tmp_path, save):
+    corpus = encode_bytes(save(RECORDS), tmp_path, field=["meta.title", "turns.say"])
+    assert decoded_lines(corpus) == [["first"], ["hi"], ["bye"], ["second"]]
+
+
+@pytest.mark.parametrize("save", [json_lines, parquet])
+@pytest.mark.parametrize(
+    ("field", "message"),
+    [("body", "found: id, text, meta.title, turns.say"), ("id", " 1: `id` holds 1"), ("meta", "such as meta.title")],
+)
+def test_a_wrong_field_is_named_with_the_right_ones(tmp_path, save, field, message):
+    with pytest.raises(StreamvecError, match=message):
+        encode_bytes(save(RECORDS), tmp_path, field=field)
+
+
+def test_a_dump_gives_the_articles_prose(tmp_path):
+    corpus = encode_bytes(bz2.compress(DUMP), tmp_path, workers=2)
+    assert list(map(" ".join, decoded_lines(corpus))) == ["cats are small mammals like lions", "diet", "they eat fish"]
+    assert streamvec.info(corpus)["skipped"] == {"redirects": 1, "pages that are not articles": 1}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (json_lines(RECORDS)[:-5], "input, line 3: this is not JSON"),
+        (json_lines([*RECORDS, "words"]), "input, line 4: a record must be a JSON object"),
+        (json.dumps(RECORDS[0], indent=2).encode(), "line 1.*one whole object on each line"),
+        (json.dumps(RECORDS).encode(), "input is a JSON array"),
+        (rb'{"text": "half \ud83d"}', "line 1.*--errors replace"),
+        (parquet(RECORDS)[:-9], "input, which is cut short"),
+        (DUMP[:-20], "input is cut short"),
+    ],
+    ids=range(7),
+)
+def test_faults_are_named(tmp_path, content, message):
+    with pytest.raises(StreamvecError, match=message):
+        encode_bytes(content, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("start", "place"),
+    [(b'{"text": "a"}\n{"text": "', "line 2"), (b"<mediawiki><page/><page><revision><text>", "page 2")],
+)
+def test_an_endless_record_is_refused_with_its_place(tmp_path, start, place):
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen(command("encode", "-", "-o", tmp_path / "corpus", "--workers", 1), **pipes) as process:
+        written = process.stdin.write(start)
+        with suppress(BrokenPipeError):
+            while written < 300 << 20:
+                written += process.stdin.write(b"word " * 200_000)
+        process.stdin.close()
+        assert f"{place}: a " in (message := process.stderr.read().decode())
+    assert "at most 256 MiB" in message
+    assert written < 260 << 20
+
+
+@pytest.mark.parametrize(
+    ("module", "extra", "content"),
+    [("pyarrow", "parquet", parquet(RECORDS)), ("mwparserfromhell", "wiki", DUMP)],
+    ids=range(2),
+)
+def test_a_missing_extra_gives_the_install_command(tmp_path, module, extra, content):
+    (tmp_path / "input").write_bytes(content)
+    code = f"import sys, streamvec\nsys.modules[{module!r}] = None\ntry: streamvec.encode(*sys.argv[1:], workers=1)"
+    printed = python(f"{code}\nexcept streamvec.StreamvecError as e: print(e)", tmp_path / "input", tmp_path / "corpus")
+    assert f"pip install 'streamvec[{extra}]'" in printed

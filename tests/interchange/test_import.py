@@ -1,0 +1,113 @@
+import gzip
+import io
+import pickle
+
+import numpy as np
+import pytest
+from gensim.models import KeyedVectors
+from scipy.sparse import csr_array
+from support import SHARED, cli
+
+import streamvec
+from streamvec import Notice, StreamvecError
+
+WORDS, VECTORS = ["2", "naïve", "a\u00a0b", "nan"], np.array([[0, 1.5, -2], [3, 0, 0], [1e-5, 2, 0], [7, 8, 9]], "<f4")
+GLOVE = "".join(f"{word} {' '.join(map(str, row))}\n" for word, row in zip(WORDS, VECTORS, strict=True))
+ROWS = [word.encode() + b" " + row.tobytes() for word, row in zip(WORDS, VECTORS, strict=True)]
+
+
+def npz(**changes):
+    matrix, file = csr_array(VECTORS), io.BytesIO()
+    arrays = {name: getattr(matrix, name) for name in ("format", "shape", "indptr", "indices", "data")}
+    np.savez(file, **{name: each for name, each in (arrays | {"words": WORDS} | changes).items() if each is not None})
+    return file.getvalue()
+
+
+def imported(tmp_path, content, **options):
+    (tmp_path / "vectors").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return streamvec.open(streamvec.import_vectors(tmp_path / "vectors", tmp_path / "store", precision=32, **options))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        pytest.param(GLOVE, id="GloVe"),
+        pytest.param("4 3\n" + GLOVE.replace("\n", " \n"), id="fastText"),
+        pytest.param("\ufeff4 3\r\n" + GLOVE.replace("\n", "\r\n") + "\r\n", id="Windows"),
+        pytest.param(("4 3\n" + GLOVE).encode("utf-16"), id="UTF-16"),
+        pytest.param(("4 3\n" + GLOVE).replace("\n", "\r"), id="CR"),
+        pytest.param(GLOVE.replace(" ", "\t").strip(), id="tabs"),
+        pytest.param(b"4 3\n" + b"".join(ROWS), id="binary"),
+        pytest.param(gzip.compress(b"4 3\n" + b"\n".join(ROWS) + b"\n"), id="binary with newlines, compressed"),
+        pytest.param(npz(), id="npz"),
+    ],
+)
+def test_formats(tmp_path, content):
+    assert list(store := imported(tmp_path, content)) == WORDS
+    assert (store.matrix().toarray() == VECTORS).all()
+
+
+def test_words_are_taken_as_they_are(tmp_path):
+    words = ["King", ". . .", "long" * 500, "long" * 501]
+    store = imported(tmp_path, "".join(f"{word} {rank} 1\n" for rank, word in enumerate(words)))
+    assert [store[word].toarray()[0] for word in words] == [0, 1, 2, 3]
+    assert store.similar(words[2], 1)[0][0] == words[3]
+    assert store.matrix(words[3:]).toarray().tolist() == [[3, 1]]
+    assert "king" not in store
+    assert "KING" not in store
+
+
+def test_the_first_of_a_repeated_word_wins_and_max_vocab_counts_distinct_words(tmp_path):
+    events = []
+    store = imported(tmp_path, "a 1 0\nb 2 0\na 3 0\nc 4 0\nd 5 0\n", max_vocab=3, progress=events.append)
+    assert {word: vector.values.item() for word, vector in store.items()} == {"a": 1, "b": 2, "c": 4}
+    assert [event.message[-3:] for event in events if isinstance(event, Notice)] == [" 1."]
+
+
+def test_another_encoding_from_a_pipe(tmp_path):
+    cli("import", "-", "-o", tmp_path / "store", "--encoding", "cp1251", input="мир 1 2\n", encoding="cp1251")
+    assert list(streamvec.open(tmp_path / "store")) == ["мир"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("99999999999999 3\n" + GLOVE, "holds 4 rows, but its header promises 99,999,999,999,999"),
+        (GLOVE + "short 1 2\n", "line 5: expected a word and 3 numbers"),
+        (GLOVE + "long 0.5 1 2 3\n", "line 5"),
+        (GLOVE.replace("1.5", "1,5"), "line 1"),
+        (GLOVE + "bad 1 nan 2\n", "row 5: 'bad'"),
+        (GLOVE + "bad 1 1e39 2\n", "row 5: 'bad'"),
+        (GLOVE.encode() + b"x" * (17 << 20), "line 5: a row may be at most 16 MiB"),
+        (GLOVE.encode("latin-1"), "row 2.*--encoding"),
+        (b"4 3\n" + b"".join(ROWS)[:-1], "row 4.*cut short"),
+        (b"\xba\x16\x4f\x2f\x0c\0\0\0", r"fastText model.*\.vec"),
+        (pickle.dumps(WORDS), "pickle"),
+        (npz(words=None), "lacks words"),
+        (npz(words=np.array(WORDS, object)), "`words` must not have the type object"),
+        (npz(shape=[2**60, 3]), "rows and 4 words"),
+        (npz(indices=np.arange(8)), "out of range"),
+        (npz()[:-30], "cut short"),
+        ("", "nor vectors"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
+)
+def test_faults_are_named(tmp_path, content, message):
+    with pytest.raises(StreamvecError, match=message):
+        imported(tmp_path, content)
+    assert [path.name for path in tmp_path.iterdir()] == ["vectors"]
+
+
+@pytest.mark.parametrize("path", sorted(SHARED.glob("formats/*")), ids=lambda path: path.name)
+def test_other_tools_files_give_the_values_that_gensim_reads(tmp_path, path):
+    no_header, events = path.name in ("similarity.nodims", "test_glove.txt"), []
+    expected = KeyedVectors.load_word2vec_format(
+        path, binary=path.suffix == ".bin", no_header=no_header, unicode_errors="replace"
+    )
+    if broken := "incomplete" in path.name:
+        with pytest.raises(StreamvecError, match=r"row 2.*--errors replace"):
+            imported(tmp_path, path.read_bytes())
+    store = imported(tmp_path, path.read_bytes(), errors="replace", progress=events.append)
+    assert list(store) == expected.index_to_key
+    np.testing.assert_array_equal(store.matrix().toarray(), expected.vectors)
+    assert any(isinstance(event, Notice) for event in events) == broken

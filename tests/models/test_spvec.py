@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+import zarr
+from support import last_checkpoint, snapshot_matrix
+
+import streamvec
+from streamvec import SPVEC
+from streamvec.models.spvec_paper import gradients
+
+
+def train(corpus, folder, epochs=3, **options):
+    model = SPVEC(**{"dim": 64, "atom_dim": 16} | options)
+    return streamvec.train(corpus, folder, model, epochs=epochs, sample=0, workers=1)
+
+
+def test_the_papers_gradients_agree_with_finite_differences():
+    random = np.random.default_rng(0)
+    values = {"alpha": (3, 6), "beta": (5, 6), "b": (6, 4), "c": (6, 4), "z": (3,)}
+    values = {name: random.normal(0, 0.6, shape) for name, shape in values.items()}
+    bias, (real, noise) = random.normal(size=5), random.integers(3, size=(2, 3, 5))
+
+    def loss(alpha, beta, b, c, z):
+        logits = (alpha @ b) @ (beta @ c).T + z[:, None] + bias
+        return (real * np.logaddexp(0, -logits) + noise * np.logaddexp(0, logits)).sum()
+
+    found = gradients(*list(values.values())[:4], values["z"][:, None] + bias, real, noise)
+    assert found.loss == pytest.approx(loss(**values))
+    for name, value in values.items():
+        for place, nudge in zip(np.ndindex(value.shape), 1e-6 * np.eye(value.size), strict=True):
+            above, below = (loss(**values | {name: value + sign * nudge.reshape(value.shape)}) for sign in (1, -1))
+            assert getattr(found, name)[place] == pytest.approx((above - below) / 2e-6, abs=1e-6)
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_the_atoms_rebuild_dense_vectors_that_know_the_topics(topics, tmp_path, shared):
+    run = train(topics, tmp_path, sparsity=0.8, shared_codes=shared)
+    assert run.atoms().shape == run.atoms(epoch=1).shape == (64, 16)
+    dense, topic = snapshot_matrix(run) @ run.atoms(), np.array([word[1] for word, _ in topics.vocab()])
+    dense /= np.linalg.norm(dense, axis=1, keepdims=True)
+    assert (topic[np.argsort(-dense @ dense.T)[:, :15]] == topic[:, None]).mean() > 0.98
+
+
+def test_other_models_have_no_atoms(topics_run):
+    with pytest.raises(streamvec.StreamvecError, match="no atoms"):
+        topics_run.atoms()
+
+
+def test_nce_learns_normalisers_and_a_noise_for_each_cluster(topics, tmp_path):
+    state = zarr.open_group(last_checkpoint(train(topics, tmp_path, sparsity=0.8, loss="nce", clusters=8)), mode="r")
+    assert state["adaptations"][0] == 19
+    assert state["rows"][:, 32].all()
+    topic = np.array([word[1] for word, _ in topics.vocab()])
+    favoured = topic[np.argsort(state["noise_shift"][:, :-1])[:, :10]]
+    assert np.mean(favoured == favoured[:, :1]) > 0.8
+    assert len(set(favoured[:, 0])) >= 5
+
+
+@pytest.mark.parametrize("rule", ["default", "paper"])
+@pytest.mark.parametrize("signed", [False, True])
+def test_signs_and_pruning(topics, tmp_path, rule, signed):
+    options = {"epochs": 1, "sparsity": 0.7, "rule": rule, "signed": signed}
+    whole, pruned = (snapshot_matrix(train(topics, tmp_path / str(p), prune=p, **options)) for p in (0, 0.3))
+    assert (whole < 0).any() == (pruned < 0).any() == signed
+    for matrix, has_small in ((whole, True), (pruned, False)):
+        small = abs(matrix) < 0.3 * abs(matrix).max(axis=1, keepdims=True)
+        assert matrix[small].any() == has_small
+
+
+@pytest.mark.parametrize(("rule", "penalties"), [("default", [0.1, 2, 10]), ("paper", [0.01, 0.3, 1])])
+def test_a_larger_penalty_gives_more_zeros(topics, tmp_path, rule, penalties):
+    zeros = [(snapshot_matrix(train(topics, tmp_path / str(l1), 1, rule=rule, l1=l1)) == 0).mean() for l1 in penalties]
+    assert 0 < zeros[0] < zeros[1] < zeros[2] < 1
+
+
+@pytest.mark.parametrize("options", [{"clusters": 4}, {"dim": 100}, {"prune": 1}, {"loss": "hs"}, {"atom_dim": 0}])
+def test_impossible_options_are_refused(options):
+    with pytest.raises(streamvec.SettingError):
+        SPVEC(**options)
