@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from streamvec.models.sparse_cbow import SparseCBOW as SparseCBOW
     from streamvec.models.spvec import SPVEC as SPVEC
     from streamvec.run.run import Run as Run
+    from streamvec.store.store import Part as Part
     from streamvec.store.store import Store as Store
     from streamvec.store.store import open as open
     from streamvec.store.vectors import SparseVector as SparseVector
@@ -49,7 +50,7 @@ _EXPORTS = {
     "models.spvec": ["SPVEC"],
     "run.run": ["Run"],
     "store.vectors": ["SparseVector"],
-    "store.store": ["Store", "open"],
+    "store.store": ["Part", "Store", "open"],
     "training.train": ["train"],
     "workflows.build": ["build"],
     "workflows.footprint": ["footprint"],

@@ -9,6 +9,7 @@ from streamvec.atomic import StrPath
 from streamvec.errors import needing
 from streamvec.store.pooling import Pooling, Texts
 from streamvec.store.store import Store
+from streamvec.tokenizer import TokenizerName
 
 with needing("sklearn", "streamvec.sklearn"):
     from sklearn.base import BaseEstimator, TransformerMixin
@@ -24,18 +25,19 @@ class SparseVectorizer(TransformerMixin, BaseEstimator):
     over another export, whose dimensions would mean other things.
     """
 
-    def __init__(self, store: StrPath, *, pooling: Pooling = "mean") -> None:
-        self.store, self.pooling = store, pooling
+    def __init__(self, store: StrPath, *, pooling: Pooling = "mean", tokenizer: TokenizerName | None = None) -> None:
+        self.store, self.pooling, self.tokenizer = store, pooling, tokenizer
 
     def fit(self, X: Texts | None = None, y: object = None) -> Self:
         self.store_ = Store(self.store)
+        self.transform([])  # to refuse a bad option now
         return self
 
     def _vectors(self) -> Store:
         return self.store_ if hasattr(self, "store_") else Store(self.store)
 
     def transform(self, X: Texts) -> "csr_array":
-        return self._vectors().transform(X, pooling=self.pooling)
+        return self._vectors().transform(X, pooling=self.pooling, tokenizer=self.tokenizer)
 
     def get_feature_names_out(self, input_features: object = None) -> Array:
         """Such as "17_violin_cello_viola": the dimension, and its top words."""

@@ -13,6 +13,8 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -25,12 +27,7 @@ else:
 
 STANDARD_INPUT = "-"
 ZIP = rb"PK(\x03\x04|\x05\x06)"
-_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": bz2.open,
-    rb"\xfd7zXZ\x00": lzma.open,
-    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": zstd.open,
-}
+_BUFFER = 1 << 16
 _DEEPEST = 3  # a download may have been compressed again
 _UNPACKING = (EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile, tarfile.TarError)
 
@@ -46,6 +43,40 @@ class _Replayed(io.RawIOBase):
         return self._head.readinto(buffer) or self._rest.readinto(buffer)  # type: ignore[attr-defined]
 
 
+class _Concatenated(io.RawIOBase):
+    """Compressed streams, end to end. bz2.open and lzma.open take a damaged one for the end of the file."""
+
+    def __init__(self, start: Callable[[], Any], padding: bytes, file: IO[bytes]) -> None:
+        self._start, self._padding, self._file, self._current = start, padding, file, start()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        content = b""
+        while not content:
+            if self._current.eof:
+                rests = chain([self._current.unused_data], iter(partial(self._file.read, _BUFFER), b""))
+                if not (packed := next(filter(None, (rest.lstrip(self._padding) for rest in rests)), b"")):
+                    return 0
+                self._current = self._start()
+            elif not self._current.needs_input:
+                packed = b""
+            elif not (packed := self._file.read(_BUFFER)):
+                raise EOFError("its end is missing")
+            content = self._current.decompress(packed, len(buffer))
+        buffer[: len(content)] = content
+        return len(content)
+
+
+_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": lambda file: io.BufferedReader(_Concatenated(bz2.BZ2Decompressor, b"", file)),
+    rb"\xfd7zXZ\x00": lambda file: io.BufferedReader(_Concatenated(lzma.LZMADecompressor, b"\0", file)),
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": zstd.open,
+}
+
+
 def _is_file(stream: IO[bytes]) -> bool:
     return isinstance(getattr(stream, "raw", None), io.FileIO) and stream.seekable()
 
@@ -56,7 +87,7 @@ def peek(stream: IO[bytes], size: int) -> tuple[bytes, IO[bytes]]:
     if _is_file(stream):
         stream.seek(-len(head), io.SEEK_CUR)
         return head, stream
-    return head, io.BufferedReader(_Replayed(head, stream), 1 << 16)
+    return head, io.BufferedReader(_Replayed(head, stream), _BUFFER)
 
 
 def source_name(source: str) -> str:

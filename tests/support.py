@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import time
+from dataclasses import asdict
 from pathlib import Path
 from unittest import mock
 
@@ -22,8 +23,25 @@ ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
 TOPICS, TOPIC_WORDS = 8, 20
 THINGS, FORMS = 12, 4
+_OPPOSITES = {"signed": "--non-negative", "shared_codes": "--separate-codes"}
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="measures or limits processes as only Linux can")
+
+
+def spvec_variants(**options):
+    return [
+        streamvec.SPVEC(loss=loss, shared_codes=shared, **options) for loss in ("ns", "nce") for shared in (False, True)
+    ]
+
+
+def flags_of(model):
+    """As the command line takes it."""
+    flags = ["--model", model.NAME]
+    for name, value in asdict(model).items():
+        flag = "--" + name.replace("_", "-")
+        if value is not None:
+            flags += [flag] if value is True else [_OPPOSITES[name]] if value is False else [flag, value]
+    return flags
 
 
 def topic_lines(lines=4000):

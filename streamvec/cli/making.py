@@ -38,12 +38,17 @@ def _report(out: Output, path: Path) -> None:
         _summarize(out, facts)
 
 
+def _reason(key: str, field: str = "") -> str:
+    return key.replace("_", " ") + (field and f" `{field}`")
+
+
 def _summarize(out: Output, corpus: dict[str, Any]) -> None:
     """Enough to see at once that a field or an encoding is wrong."""
-    skipped = (corpus["skipped"] or {}) | {"tokens over 255 bytes": corpus["overlong_tokens"]}
+    counts = (corpus["skipped"] or {}) | {"tokens_over_255_bytes": corpus["overlong_tokens"]}
+    skipped = {_reason(*key.split(":", 1)): count for key, count in counts.items()}
     lines = {
         "files": ", ".join(f"{count:,} {format}" for format, count in (corpus["files"] or {}).items()),
-        "skipped": ", ".join(f"{count:,} {reason}" for reason, count in skipped.items() if count) or "nothing",
+        "skipped": ", ".join(f"{reason} ({count:,})" for reason, count in skipped.items() if count) or "nothing",
         "replaced": corpus["replaced"] and f"{corpus['replaced']:,} broken bytes",
         "top words": ", ".join(corpus["top_words"]),
     }

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _PLAIN_SECONDS = 10
 _BAR_WIDTH = 10
+_NARROW = 72  # columns, below which the words need a bar's room
 
 
 def visible(text: str) -> str:
@@ -67,25 +68,26 @@ class Output:
         from rich.table import Column, Table
         from rich.text import Text
 
+        console = Console()
         columns = [
             Column(
                 Text(header),
                 overflow="fold",
                 justify="right" if i in numeric else "left",
-                no_wrap=i in numeric or (always_headers and not i),
+                no_wrap=i in numeric or (always_headers and not i and not numeric),
                 style="" if i else "cyan",
             )
             for i, header in enumerate(headers)
         ]
         lines: list[list[RenderableType]] = [list(map(Text, row)) for row in cells]
-        if longest := max(map(abs, bars), default=0):
+        if (longest := max(map(abs, bars), default=0)) and console.width >= _NARROW:
             columns.insert(place := max(numeric) + 1, Column(width=_BAR_WIDTH))
             for line, length in zip(lines, bars, strict=True):
                 line.insert(place, Bar(longest, 0, abs(length), color="red" if length < 0 else "blue"))
         table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, show_header=any(headers), pad_edge=False)
         for line in lines:
             table.add_row(*line)
-        Console().print(*([Text(f"\n{visible(title)}", "bold")] if title else []), table)
+        console.print(*([Text(f"\n{visible(title)}", "bold")] if title else []), table)
 
     def listen(self, event: Event) -> None:
         if isinstance(event, Notice):

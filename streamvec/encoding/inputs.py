@@ -53,7 +53,8 @@ class Files(Input):
     def no_words(self) -> StreamvecError:
         others = f" and {len(self.sources) - 1:,} other files" if len(self.sources) > 1 else ""
         matching = " that match --token-pattern" if self.tokenizer.pattern else ""
-        return StreamvecError(f"There are no words{matching} in {source_name(self.sources[0])}{others}.")
+        case = " It sees lower case, unless you give --keep-case." if matching and self.tokenizer.lowercase else ""
+        return StreamvecError(f"There are no words{matching} in {source_name(self.sources[0])}{others}.{case}")
 
 
 @dataclass(kw_only=True)

@@ -10,7 +10,7 @@ from typing import IO, Literal, NamedTuple
 from streamvec.decoding import Decoding
 from streamvec.encoding import records, wiki
 from streamvec.encoding.sources import unpack
-from streamvec.encoding.tally import Tally
+from streamvec.encoding.tally import DOC_LINES, Tally
 from streamvec.errors import StreamvecError, require
 from streamvec.streams import naming_damage, open_stream, peek, seekable, source_name
 
@@ -20,8 +20,10 @@ _SNIFFED = 4096
 
 _PARQUET, _PDF = rb"PAR1[\x00-\x08\x0e-\x1f]", rb"%PDF-\d"
 _KEY = r'\{\s*"(?:[^"\\\n]|\\.)*"\s*:'
-_JSON_LINES, _JSON_ARRAY = rf"\s*(\{{\}}\s*)*{_KEY}", rf'\s*\[\s*({_KEY}|"[^"\n]*"\s*,\s*")'
-_MEDIAWIKI = r"\s*(<\?xml[^>]*>\s*)?<mediawiki\b"
+_JSON_LINES = rf"\s*(\{{\}}\s*)*{_KEY}"
+_JSON_ARRAY = rf'\s*(\[\s*)+({_KEY}|"[^"\n]*"\s*(,\s*"|\]\s*[],\[]))'
+_JSON_STRINGS = r'("[^"\\\n]*"\n)*"[^"\\\n]*\\(u[0-9a-f]{4}|[n"]).*"\n'
+_MEDIAWIKI = r"\s*(<[?!][^>]*>\s*)*<mediawiki\b"
 _DOC_LINE = re.compile(r"\n(?:<doc [^\n]*>|</doc>)[ \t]*(?=\n)")
 _BLANK_LINES = re.compile(r"\n(?:[ \t\f\v]*\n)+")
 
@@ -67,6 +69,8 @@ class Reading:
             yield from self.documents(records.json_texts(parts, name, self.fields, self.decoding, tally))
         elif re.match(_JSON_ARRAY, start):
             raise StreamvecError(f"{name} is a JSON array. Give JSON Lines, an object a line, as `jq -c '.[]'` writes.")
+        elif re.match(_JSON_STRINGS, start):
+            raise StreamvecError(f"{name} holds JSON strings. Give the text itself, as `jq -r .` writes.")
         elif re.match(_MEDIAWIKI, start):
             tally.count_file("MediaWiki")
             yield from (Chunk(page.encode(), markup=True) for page in wiki.articles(parts, name, tally))
@@ -82,7 +86,7 @@ class Reading:
                 if line == 1 and "\0" in part[:_SNIFFED]:
                     raise StreamvecError(
                         f"{name} is a binary file: it has NUL bytes. Leave it out, or if it is UTF-16 text without "
-                        "a byte order mark, give --encoding utf-16-le."
+                        "a byte order mark, give --encoding utf-16-le (as from Windows) or utf-16-be."
                     )
                 part = part.replace("\0", "\udc80")  # further on, a NUL is a broken byte
             part, replaced = self.decoding.repair(part, name, line)
@@ -125,7 +129,7 @@ def _without_doc_lines(parts: Iterator[str], tally: Tally) -> Iterator[str]:
     for part in parts:
         if "<" in part and ("<doc " in part or "</doc>" in part):
             kept, count = _DOC_LINE.subn("\n", f"{before}{part}\n")
-            tally.skip("<doc> lines", count)
+            tally.skip(DOC_LINES, count)
             yield kept[1:-1]
         else:
             yield part

@@ -2,12 +2,13 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import IO, Any
 
 from streamvec.decoding import Decoding
-from streamvec.encoding.tally import Tally
+from streamvec.encoding.tally import MISSING, Tally
 from streamvec.errors import StreamvecError, needing
 
 LONGEST_RECORD = 256 << 20  # characters
@@ -54,7 +55,7 @@ def parquet_texts(file: IO[bytes], name: str, fields: Iterable[str], decoding: D
     try:
         table, number = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False), 0
         _note_fields((column.path.replace(".list.element", "") for column in table.schema), tally)
-        wanted = [each for each in table.schema_arrow.names if any(f"{f}.".startswith(f"{each}.") for f in fields)]
+        wanted = [column.path for column in table.schema if any(_leads_to(field, column.path) for field in fields)]
         for group in range(table.num_row_groups):
             about = table.metadata.row_group(group)
             # A dictionary-coded column is larger once read, so the size on disk is only a guide.
@@ -62,8 +63,13 @@ def parquet_texts(file: IO[bytes], name: str, fields: Iterable[str], decoding: D
             for batch in table.iter_batches(rows, [group], wanted, use_threads=False):
                 for record in batch.to_pylist() if wanted else [{}] * batch.num_rows:
                     yield from _texts(record, fields, decoding, tally, name, number := number + 1, "row")
-    except (pyarrow.ArrowException, UnicodeError) as error:
+    except (pyarrow.ArrowException, UnicodeError, OverflowError) as error:
         raise StreamvecError(f"Cannot read {name}, which is cut short or damaged: {error}") from error
+
+
+def _leads_to(field: str, column: str) -> bool:
+    """A column's path has steps of its own for each list on the way."""
+    return bool(re.match(r"(\..*)?\.".join(map(re.escape, field.split("."))) + r"(\.|$)", column))
 
 
 def _texts(
@@ -74,14 +80,15 @@ def _texts(
         if values:
             tally.fields_read.add(field)
         else:
-            tally.skip(f"records without `{field}`")
+            tally.skip(MISSING + field)
             if field not in tally.fields_read:
                 _note_fields(_field_names(record), tally)
         for value in values:
             if not isinstance(value, str | bytes):
                 inner = f", such as {field}.{next(iter(value))}" if isinstance(value, dict) and value else ""
+                found = "a number" if isinstance(value, int | float) else f"{value!r:.40}"
                 raise StreamvecError(
-                    f"{name}, {unit} {number:,}: `{field}` holds {value!r:.40}, not text. Name another --field{inner}."
+                    f"{name}, {unit} {number:,}: `{field}` holds {found}, not text. Name another --field{inner}."
                 )
             text = value if isinstance(value, str) else decoding.decode(value)
             text, replaced = decoding.repair(text, name, number, unit, lines=False)
@@ -122,6 +129,6 @@ def _note_fields(names: Iterable[str], tally: Tally) -> None:
 def require_fields(fields: Iterable[str], tally: Tally) -> None:
     """Once everything is read: a field that no record had is a mistake."""
     for field in fields:
-        if field not in tally.fields_read and f"records without `{field}`" in tally.skipped:
+        if field not in tally.fields_read and MISSING + field in tally.skipped:
             found = ", ".join(tally.fields_seen) or "none"
             raise StreamvecError(f"No record has text in `{field}`. Give --field one of those found: {found}.")

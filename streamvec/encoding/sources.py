@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from streamvec.atomic import StrPath
-from streamvec.encoding.tally import HIDDEN, Tally
+from streamvec.encoding.tally import HIDDEN, LINKS, OURS, Tally
 from streamvec.errors import StreamvecError, explained, require
 from streamvec.manifest import digest, kind_of
 from streamvec.streams import STANDARD_INPUT, ZIP, decompressed, peek, seekable
@@ -34,6 +34,9 @@ def find_sources(inputs: Iterable[StrPath], tally: Tally) -> list[str]:
             with explained(f"read {name:.200}"):
                 os.stat(name)
                 if os.path.isdir(name):
+                    require(
+                        kind_of(Path(name)) not in ("corpus", "run"), f"{name} is streamvec's own output, not text."
+                    )
                     sources.extend(_walk(name, (), tally))
                     continue
         sources.append(name)
@@ -52,15 +55,17 @@ def _is_hidden(name: str) -> bool:
 
 def _walk(folder: str, ancestors: tuple[str, ...], tally: Tally) -> Iterator[str]:
     """In sorted order, without hidden files, streamvec's own output, or links that lead in a circle."""
-    if (real := os.path.realpath(folder)) in ancestors or kind_of(Path(folder)) in ("corpus", "run"):
+    if (real := os.path.realpath(folder)) in ancestors:
         return
     for name in sorted(os.listdir(folder)):
         path = os.path.join(folder, name)
         if _is_hidden(name):
             tally.skip(HIDDEN)
+        elif name.endswith(".lmdb") or kind_of(Path(path)) in ("corpus", "run"):
+            tally.skip(OURS)
         elif os.path.isdir(path):
             yield from _walk(path, (*ancestors, real), tally)
-        elif not name.endswith(".lmdb"):
+        else:
             yield path
 
 
@@ -91,13 +96,15 @@ def unpack(name: str, stream: IO[bytes], scratch: Path, tally: Tally, depth: int
         for path, member in members(name, file):
             if any(map(_is_hidden, path.split("/"))):
                 tally.skip(HIDDEN)
-                continue
-            with decompressed(member, inner := f"{name}/{path}") as content:
-                yield from unpack(inner, content, scratch, tally, depth + 1)
+            elif member is None:
+                tally.skip(LINKS)
+            else:
+                with decompressed(member, inner := f"{name}/{path}") as content:
+                    yield from unpack(inner, content, scratch, tally, depth + 1)
 
 
-def _place(path: str) -> list[str]:
-    return [part for part in path.split("/") if part != "."]
+def _place(path: str) -> tuple[str, ...]:
+    return tuple(part for part in path.split("/") if part != ".")
 
 
 def _zip_members(name: str, file: IO[bytes]) -> Iterator[File]:
@@ -115,17 +122,19 @@ def _zip_members(name: str, file: IO[bytes]) -> Iterator[File]:
         raise StreamvecError(f"Cannot unpack {name}: {error}. Try another program on it first.") from error
 
 
-def _tar_members(name: str, file: IO[bytes]) -> Iterator[File]:
+def _tar_members(name: str, file: IO[bytes]) -> Iterator[tuple[str, IO[bytes] | None]]:
+    """A link that leads to no file in the archive has no content. Of a file that was added again, the last counts."""
     with tarfile.open(fileobj=file, mode="r:") as archive:
-        entries = [entry for entry in archive if entry.isfile() or entry.islnk()]
-        # tarfile takes a cut between two files, or a broken header, for the end. The real end is zeros.
+        entries = {_place(entry.name): entry for entry in archive if not (entry.isdir() or entry.isdev())}
+        # tarfile takes a cut between two files, a broken header or a second archive for the end. The real end is zeros.
         file.seek(archive.offset, io.SEEK_SET)
         if file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
             raise tarfile.ReadError("its end is missing")
-        for entry in sorted(entries, key=lambda entry: _place(entry.name)):
+        if any(rest.strip(b"\0") for rest in iter(lambda: file.read(1 << 20), b"")):
+            raise tarfile.ReadError("more follows its end")
+        for _, entry in sorted(entries.items()):
             try:
                 member = archive.extractfile(entry)
-            except KeyError as error:
-                raise tarfile.ReadError(f"{entry.name} links to a file that it lacks") from error
-            if member:
-                yield entry.name, member
+            except (KeyError, RecursionError):
+                member = None
+            yield entry.name, member

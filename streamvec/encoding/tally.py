@@ -2,7 +2,9 @@
 
 import msgspec
 
-HIDDEN = "hidden files"
+# Why something was skipped. These are keys of `info`, and `MISSING` is followed by the field's name.
+HIDDEN, OURS, LINKS, MISSING = "hidden_files", "streamvec_outputs", "broken_links", "records_without:"
+DOC_LINES, REDIRECTS, NAMESPACES = "doc_lines", "redirects", "other_namespaces"
 
 
 class Tally(msgspec.Struct):

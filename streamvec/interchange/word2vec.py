@@ -36,6 +36,8 @@ def read_rows(stream: IO[bytes], name: str, decoding: Decoding) -> Iterator[Row]
         lines = (line for line in lines if line[1].strip() or len(line[1]) >= LONGEST_ROW)
         first = next(lines, (1, b""))
         header = _HEADER.match(first[1])
+        if re.match(rb"\s*-?\d+\.\d{3,}(e[-+]?\d+)?\s", first[1]):
+            raise StreamvecError(f"{name} starts with a value. Each row must start with its word.")
         dim = _checked(int(header[2]) if header else _trailing_numbers(first[1]), name)
         rows = (_text_row(*line, dim, name) for line in (lines if header else chain([first], lines)))
     count = 0
@@ -65,8 +67,9 @@ def _trailing_numbers(line: bytes) -> int:
 def _is_text(body: bytes, dim: int) -> bool:
     """Whether what follows a header begins with a word and numbers in digits."""
     line = next(iter(body.lstrip(b"\r\n").splitlines()), b"")
-    numbers = sum(bool(_NUMBER.fullmatch(field)) for field in line.split()[1:])
-    return not line or (not _CONTROLS.search(line) and numbers >= min(dim, 2))
+    values = line.split()[1:]
+    numbers = sum(bool(_NUMBER.fullmatch(field)) for field in values)
+    return not line or (not any(map(_CONTROLS.search, values)) and numbers >= min(dim, 2))
 
 
 def _text_row(number: int, line: bytes, dim: int, name: str) -> Row:
@@ -74,8 +77,8 @@ def _text_row(number: int, line: bytes, dim: int, name: str) -> Row:
         raise StreamvecError(f"{name}, line {number:,}: a row may be at most {LONGEST_ROW >> 20} MiB long.")
     word, *values = line.strip(b" \t\n").rsplit(None, dim)
     try:
-        # A word may hold spaces, as in GloVe's own files, but one that ends in a fraction is a row too long.
-        if len(values) != dim or re.search(rb"\s-?\d+\.\d+(e-?\d+)?\Z", word[-99:]):
+        # A word may hold spaces, as in GloVe's own files, but one that ends in a number is a row too long.
+        if len(values) != dim or any(map(_NUMBER.fullmatch, word.rsplit(None, 1)[1:])):
             raise ValueError
         with np.errstate(over="ignore"):
             return word.decode(errors="surrogatepass"), np.array(values, np.float32)

@@ -12,6 +12,8 @@ from streamvec.store.file import BAND_KEY, DAMAGE, OFFSETS, TEXT, StoreFile
 from streamvec.store.records import Scaled
 from streamvec.store.vectors import Batch, SparseRows, batch_words
 
+COMMON = 30_000  # words that may name a dimension: rarer ones have noisy values, and mean little to a reader
+
 
 class Band(NamedTuple):
     file: StoreFile
@@ -35,15 +37,15 @@ class Band(NamedTuple):
             yield words, *records.unpack_many(found, dim, self.file.value_type)
 
     def columns(self) -> index.Columns:
-        """From the index, or else by decoding the whole band. The last such band is kept for the next query."""
+        """From the index, or else by decoding the whole band. Those that name dimensions are kept."""
         file, size = self.file, self.stop - self.start
         if file.manifest.indexed:
             return index.Columns(lambda key: file.view(b"index", key), self.number, size, file.value_type)
-        number, blobs = file.last_scanned
-        if number != self.number:
+        if not (blobs := file.scanned.get(self.number, {})):
             rows, exponents = zip(*(scaled for _, _, scaled in self.scaled_batches()), strict=True)
             blobs = dict(index.blobs(self.number, Scaled(SparseRows.stack(list(rows)), np.concatenate(exponents))))
-            file.last_scanned = self.number, blobs
+            if self.start < COMMON:
+                file.scanned[self.number] = blobs
         return index.Columns(lambda key: blobs.get(key, b""), self.number, size, file.value_type)
 
 

@@ -66,7 +66,7 @@ class StoreFile:
     """An open file. LMDB lets a process open each only once, so stores share these, and the last user closes it."""
 
     def __init__(self, path: Path) -> None:
-        self.path, failing = path, ExitStack()
+        self.path, self.trailer, failing = path, _found_trailer(path), ExitStack()
         try:
             environment = failing.enter_context(
                 lmdb.open(str(path), subdir=False, readonly=True, lock=False, readahead=False, max_dbs=len(TABLES))
@@ -84,7 +84,7 @@ class StoreFile:
         finally:
             failing.close()  # or the error's traceback would keep the file open
         self.value_type = VALUES[self.manifest.precision]
-        self.last_scanned: tuple[int, dict[bytes, bytes]] = (-1, {})
+        self.scanned: dict[int, dict[bytes, bytes]] = {}  # for want of an index, by band
 
     @property
     def records(self) -> Any:
@@ -128,6 +128,10 @@ def open_file(path: Path) -> StoreFile:
             raise StreamvecError(f"{path} is not a store, which is one file. `streamvec export` makes one from a run.")
         if (file := _open_files.get((status.st_dev, status.st_ino))) is None:
             file = _open_files[status.st_dev, status.st_ino] = StoreFile(path)
+        elif file.trailer != _found_trailer(path):
+            raise StreamvecError(
+                f"{path} was overwritten while it was open. Close it first, or replace it by renaming."
+            )
         return file
 
 

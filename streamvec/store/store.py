@@ -13,12 +13,12 @@ from streamvec.arrays import Array
 from streamvec.atomic import StrPath
 from streamvec.errors import StreamvecError, UnknownWordError, needing, require, require_whole
 from streamvec.store import records
-from streamvec.store.bands import bands, best, read_batches
+from streamvec.store.bands import COMMON, bands, best, read_batches
 from streamvec.store.file import DAMAGE, StoreFile, open_file
 from streamvec.store.index import Columns
 from streamvec.store.pooling import Pooling, Texts, pool
 from streamvec.store.vectors import SparseRows, SparseVector, batch_words
-from streamvec.tokenizer import Tokenizer
+from streamvec.tokenizer import Tokenizer, TokenizerName
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 Term = str | SparseVector | Array
 Query = Term | Sequence[Term]
 Ranking = list[tuple[str, float]]
-COMMON = 30_000  # words that may name a dimension: rarer ones have noisy values, and mean little to a reader
 _EMPTY = records.HEADER.pack(0, 0, 0, 0)
 
 
@@ -60,10 +59,12 @@ class Store(Mapping[str, SparseVector]):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Store, (self._absolute,), {"id": self.id}
+    def __getstate__(self) -> dict[str, str]:
+        return {"path": str(self.path), "absolute": self._absolute, "id": self.id}
 
     def __setstate__(self, state: dict[str, str]) -> None:
+        """On another machine, a relative path may be the one that leads somewhere."""
+        Store.__init__(self, state["absolute" if os.path.exists(state["absolute"]) else "path"])
         if state["id"] != self.id:
             raise StreamvecError(
                 f"{self.path} is not the store that was pickled: it holds other vectors now, which would change "
@@ -213,43 +214,52 @@ class Store(Mapping[str, SparseVector]):
         return [pair for pair in ranking if pair[0] not in left_out][:k]
 
     def _unit(self, term: Term) -> Array:
-        vector = np.asarray(self[term] if isinstance(term, str) else term, np.float64)
+        given = self[term] if isinstance(term, str) else term
+        vector = np.asarray(given.toarray().ravel() if hasattr(given, "toarray") else given)  # scipy's rows too
+        require(vector.dtype.kind in "biuf", f"Give a word or a vector, not {term!r:.60}.")
+        vector = vector.astype(np.float64)
         require(vector.shape == (self.dim,), f"A query vector needs {self.dim} values, not the shape {vector.shape}.")
         require(bool(np.isfinite(vector).all()), "A query vector must hold finite values only.")
         return vector / (np.linalg.norm(vector) or 1)
 
     # Dimensions
 
-    def top_words(self, dim: int, k: int = 10, *, among: int | None = COMMON, negative: bool = False) -> Ranking:
-        """The k words with the largest positive values in a dimension, or with `negative` the most negative ones."""
+    def top_words(self, dim: int, k: int = 10, *, among: int | None = COMMON, lowest: bool = False) -> Ranking:
+        """The k words with the largest positive values in a dimension, or with `lowest` the most negative ones."""
         require_whole("A dimension", dim, 0, self.dim - 1)
-        sign = -1 if negative else 1
+        sign = -1 if lowest else 1
         ranking = self._best(lambda columns: sign * columns.column(dim), k, among)
         return [(word, sign * size) for word, size in ranking if size > 0]
 
-    def explain(self, word: str, other: str | None = None, *, k: int | None = None, words: int = 5) -> list[Part]:
-        """The dimensions that make up a word, or its cosine to another, largest first, each named by `words` words."""
+    def explain(self, word: str, other: str | None = None, *, k: int | None = None, top: int = 5) -> list[Part]:
+        """The dimensions that make up a word, or its cosine to another, largest first, each named by `top` words."""
         if k is not None:
             require_whole("-k", k, 0)
         vectors = [self[each].toarray() for each in (word, other) if each is not None]
         shares, parts = self._unit(vectors[0]) * self._unit(vectors[-1]), []
         for dim in np.argsort(-abs(shares), kind="stable")[: np.count_nonzero(shares)][:k].tolist():
             values = tuple(vector.item(dim) for vector in vectors)
-            top = self.top_words(dim, words, negative=values[0] < 0)
-            parts.append(Part(dim, shares.item(dim), values, [name for name, _ in top]))
+            named = self.top_words(dim, top, lowest=values[0] < 0)
+            parts.append(Part(dim, shares.item(dim), values, [name for name, _ in named]))
         return parts
 
     # Other libraries
 
-    def transform(self, texts: Texts, *, pooling: Pooling = "mean") -> "csr_array":
-        """A row for each text, or list of words: the mean, sum or maximum of the vectors of its known words."""
-        tokenizer = self._manifest.tokenizer or Tokenizer.named("whitespace")
-        return pool(texts, pooling, tokenizer.split, self._look_up, self.dim).to_scipy(self.dim)
+    def transform(
+        self, texts: Texts, *, pooling: Pooling = "mean", tokenizer: TokenizerName | None = None
+    ) -> "csr_array":
+        """A row for each text, or list of words: the mean, sum or maximum of the vectors of its known words.
 
-    def feature_names(self, words: int = 3) -> list[str]:
+        Texts are split as the corpus was, unless a `tokenizer` is named. An imported store splits at white space.
+        """
+        own = None if tokenizer else self._manifest.tokenizer
+        split = (own or Tokenizer.named(tokenizer or "whitespace")).split
+        return pool(texts, pooling, split, self._look_up, self.dim).to_scipy(self.dim)
+
+    def feature_names(self, *, top: int = 3) -> list[str]:
         """A unique name for each dimension, such as "17_violin_cello_viola"."""
-        tops = (self.top_words(dim, words) for dim in range(self.dim))
-        return ["_".join([str(dim), *(word for word, _ in top)]) for dim, top in enumerate(tops)]
+        tops = (self.top_words(dim, top) for dim in range(self.dim))
+        return ["_".join([str(dim), *(word for word, _ in named)]) for dim, named in enumerate(tops)]
 
     def to_gensim(self) -> Any:
         """Dense KeyedVectors, in memory, with the words' counts."""
@@ -265,14 +275,11 @@ class Store(Mapping[str, SparseVector]):
         return vectors
 
 
-def _terms(query: Query) -> list[Term]:
-    if isinstance(query, str | SparseVector | np.ndarray):
+def _terms(query: Any) -> list[Term]:
+    if isinstance(query, str) or hasattr(query, "toarray") or not isinstance(query, Iterable):
         return [query]
-    if (terms := list(query)) and all(isinstance(term, Real) for term in terms):
-        return [np.array(terms)]
-    for term in terms:
-        require(isinstance(term, str | SparseVector | np.ndarray), f"A query holds words and arrays, not {term!r:.60}.")
-    return terms
+    terms = list(query)
+    return [np.array(terms)] if terms and isinstance(terms[0], Real) else terms
 
 
 def open(path: StrPath) -> Store:

@@ -64,14 +64,15 @@ class _Tables:
     def __init__(self, environment: lmdb.Environment, path: Path) -> None:
         self._environment, self._path = environment, path
         self._tables = {name: environment.open_db(name) for name in TABLES}
-        self.content = xxhash.xxh3_128()
+        self.content = xxhash.xxh3_128()  # of the records, so that a copy without the index has the same id
 
     def append(self, table: bytes, pairs: Iterable[Pair]) -> None:
         pending: list[Pair] = []
         size = 0
         for key, value in pairs:
             pending.append((key, value))
-            self.content.update(key + value)
+            if table == b"records":
+                self.content.update(key + value)
             if (size := size + len(key) + len(value) + 100) > 4 * MIB:
                 self._commit(table, pending, size)
                 pending, size = [], 0

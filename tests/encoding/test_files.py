@@ -44,6 +44,8 @@ def plain(tmp_path_factory):
 SAME = {
     **{module.__name__: module.compress(TEXT.encode()) for module in (gzip, bz2, lzma, zstd)},
     "gzip members": b"".join(gzip.compress(line) for line in TEXT.encode().splitlines(keepends=True)),
+    "bzip2 streams": b"".join(bz2.compress(line) for line in TEXT.encode().splitlines(keepends=True)),
+    "padded xz streams": b"".join(lzma.compress(line) + bytes(4) for line in TEXT.encode().splitlines(keepends=True)),
     "zip": zipped(MEMBERS),
     "tar": tarred(MEMBERS),
     "tar.xz": lzma.compress(tarred(MEMBERS)),
@@ -72,6 +74,18 @@ def test_folders_are_sorted_and_skip_hidden_files_and_our_own_output(tmp_path, p
         (tmp_path / name).write_bytes(content)
     for _ in range(2):
         assert files_of(streamvec.encode(tmp_path, tmp_path / "corpus", workers=1)) == plain
+
+
+def test_a_tar_follows_links_and_takes_the_last_version_of_a_file(tmp_path):
+    (tmp_path / "all.tar").write_bytes(tarred({"a": b"old"}))
+    (tmp_path / "a").write_text("new")
+    (tmp_path / "b").symlink_to("a")
+    (tmp_path / "c").symlink_to("/elsewhere")
+    with tarfile.open(tmp_path / "all.tar", "a") as archive:
+        for name in "abc":
+            archive.add(tmp_path / name, name)
+    corpus = streamvec.encode(tmp_path / "all.tar", tmp_path / "corpus", workers=1)
+    assert (decoded_lines(corpus), streamvec.info(corpus)["skipped"]) == ([["new"], ["new"]], {"broken_links": 1})
 
 
 def test_pipes(tmp_path, plain):
@@ -137,7 +151,7 @@ def test_the_summary_shows_what_was_read_and_skipped(tmp_path):
     assert first.startswith("corpus: 19 tokens, 7 lines, 6 distinct words")
     assert rest == [
         "  files      1 JSON Lines, 4 text",
-        "  skipped    4 <doc> lines, 1 hidden files, 1 records without `text`, 1 tokens over 255 bytes",
+        "  skipped    doc lines (4), hidden files (1), records without `text` (1), tokens over 255 bytes (1)",
         "  top words  the, cat, café's, naïve, études, москва",
     ]
 
@@ -153,10 +167,13 @@ def test_the_summary_shows_what_was_read_and_skipped(tmp_path):
         (zipped({"[Content_Types].xml": b"<Types/>"}), "input is an office document"),
         (zipped(MEMBERS | {"picture": b"\x89PNG\0"}), "input/picture is a binary file"),
         (SAME["zip"][:-30], "input, which is cut short"),
+        (SAME["tar"] * 2, "more follows its end"),
+        (SAME["bz2"] + bytes(9) + SAME["bz2"][9:], "input: Invalid data"),
+        (SAME["lzma"] + SAME["lzma"][9:], "input, which is cut short or damaged"),
         (SAME["tar"][:1024], "input, which is cut short"),
         *((SAME[module.__name__][:-9], "input, which is cut short") for module in (gzip, bz2, lzma, zstd)),
     ],
-    ids=range(13),
+    ids=range(16),
 )
 def test_bad_input_is_named(tmp_path, content, message):
     with pytest.raises(StreamvecError, match=message):

@@ -45,7 +45,8 @@ ARTICLE = """{{Infobox|size=large}}'''Cats''' are [[mammal|small mammals]]<ref>S
 |}
 They eat&nbsp;[http://example.org fish].[[Category:Pets]]"""
 DUMP = (
-    '<mediawiki xmlns="http://www.mediawiki.org/xml/export-0.11/"><siteinfo><sitename>Wiki</sitename></siteinfo>\n'
+    '<mediawiki xmlns="http://www.mediawiki.org/xml/export-0.11/"><siteinfo><namespaces>'
+    '<namespace key="6">चित्र</namespace><namespace key="14">Kategorie</namespace></namespaces></siteinfo>\n'
     + page("Cat", "vandalism", ARTICLE)
     + page("Kitty", "#REDIRECT [[Cat]]", extra='<ns>0</ns><redirect title="Cat"/>')
     + page("Talk:Cat", "chatter", extra="<ns>1</ns>")
@@ -57,7 +58,7 @@ DUMP = (
 def test_the_field_gives_the_same_corpus_as_its_text(tmp_path, save):
     corpus = encode_bytes(save(RECORDS), tmp_path / "records")
     assert files_of(corpus) == files_of(encode_lines([record["text"] or "" for record in RECORDS], tmp_path))
-    assert streamvec.info(corpus)["skipped"] == {"records without `text`": 1}
+    assert streamvec.info(corpus)["skipped"] == {"records_without:text": 1}
 
 
 @pytest.mark.parametrize("save", [json_lines, parquet])
@@ -69,17 +70,42 @@ def test_fields_repeat_and_nest(tmp_path, save):
 @pytest.mark.parametrize("save", [json_lines, parquet])
 @pytest.mark.parametrize(
     ("field", "message"),
-    [("body", "found: id, text, meta.title, turns.say"), ("id", " 1: `id` holds 1"), ("meta", "such as meta.title")],
+    [
+        ("body", "found: id, text, meta.title, turns.say"),
+        ("id", " 1: `id` holds a number"),
+        ("meta", "such as meta.title"),
+    ],
 )
 def test_a_wrong_field_is_named_with_the_right_ones(tmp_path, save, field, message):
     with pytest.raises(StreamvecError, match=message):
         encode_bytes(save(RECORDS), tmp_path, field=field)
 
 
+def test_only_the_named_parquet_column_is_read(tmp_path):
+    kind = pyarrow.struct({"body": pyarrow.string(), "when": pyarrow.timestamp("us")})
+    table = pyarrow.table({"doc": pyarrow.array([{"body": "fine", "when": 2**62}], kind)})
+    pyarrow.parquet.write_table(table, file := io.BytesIO())
+    assert decoded_lines(encode_bytes(file.getvalue(), tmp_path, field="doc.body")) == [["fine"]]
+
+
+@pytest.mark.parametrize(
+    ("markup", "words"),
+    [
+        ("a [[चित्र:Taj|thumb]] [[kategorie: Mann]] [[Bild:X.JPG|mini]] [[fr:Chat]] __KEIN_INHALT__", "a"),
+        ("[[wikt:run|running]] in [[Re:Zero]] and [[Psalm 23:1|psalms]]", "running in re zero and psalms"),
+        ("ten{{nbsp}}km H<sub>2</sub>O<br>a<li>b</li><li>c</li>\n;term:def", "ten km h2o a b c term def"),
+        ('a\n:{| class="x"\n| cell\n|}\n{{s-start}}\n|-\n| align=left | cell\n|}\nb', "a b"),
+    ],
+)
+def test_markup_leaves_the_words_that_a_reader_sees(tmp_path, markup, words):
+    corpus = encode_bytes(DUMP.replace(escape(ARTICLE).encode(), escape(markup).encode()), tmp_path)
+    assert " ".join(map(" ".join, decoded_lines(corpus))) == words
+
+
 def test_a_dump_gives_the_articles_prose(tmp_path):
     corpus = encode_bytes(bz2.compress(DUMP), tmp_path, workers=2)
     assert list(map(" ".join, decoded_lines(corpus))) == ["cats are small mammals like lions", "diet", "they eat fish"]
-    assert streamvec.info(corpus)["skipped"] == {"redirects": 1, "pages that are not articles": 1}
+    assert streamvec.info(corpus)["skipped"] == {"redirects": 1, "other_namespaces": 1}
 
 
 @pytest.mark.parametrize(
@@ -89,11 +115,13 @@ def test_a_dump_gives_the_articles_prose(tmp_path):
         (json_lines([*RECORDS, "words"]), "input, line 4: a record must be a JSON object"),
         (json.dumps(RECORDS[0], indent=2).encode(), "line 1.*one whole object on each line"),
         (json.dumps(RECORDS).encode(), "input is a JSON array"),
+        (json.dumps([["one"], ["café", "b"]]).encode(), "input is a JSON array"),
+        (json_lines(["plain", "café", "more"]), "input holds JSON strings"),
         (rb'{"text": "half \ud83d"}', "line 1.*--errors replace"),
         (parquet(RECORDS)[:-9], "input, which is cut short"),
         (DUMP[:-20], "input is cut short"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_faults_are_named(tmp_path, content, message):
     with pytest.raises(StreamvecError, match=message):

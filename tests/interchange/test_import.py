@@ -57,6 +57,10 @@ def test_words_are_taken_as_they_are(tmp_path):
     assert "KING" not in store
 
 
+def test_a_control_character_in_a_word_does_not_make_the_file_binary(tmp_path):
+    assert imported(tmp_path, "2 2\n\x01 0.5 1.5\nb 0.1 0.2\n")["\x01"].values.tolist() == [0.5, 1.5]
+
+
 def test_the_first_of_a_repeated_word_wins_and_max_vocab_counts_distinct_words(tmp_path):
     events = []
     store = imported(tmp_path, "a 1 0\nb 2 0\na 3 0\nc 4 0\nd 5 0\n", max_vocab=3, progress=events.append)
@@ -75,6 +79,8 @@ def test_another_encoding_from_a_pipe(tmp_path):
         ("99999999999999 3\n" + GLOVE, "holds 4 rows, but its header promises 99,999,999,999,999"),
         (GLOVE + "short 1 2\n", "line 5: expected a word and 3 numbers"),
         (GLOVE + "long 0.5 1 2 3\n", "line 5"),
+        ("1 3\nsparse 0 0.5 0 0\n", "line 2"),
+        ("0.1234\t0.5\n0.2345\t0.6\n", "must start with its word"),
         (GLOVE.replace("1.5", "1,5"), "line 1"),
         (GLOVE + "bad 1 nan 2\n", "row 5: 'bad'"),
         (GLOVE + "bad 1 1e39 2\n", "row 5: 'bad'"),

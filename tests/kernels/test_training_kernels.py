@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from streamvec import kernels
-from streamvec.kernels import CARRY, LANES, cbow, rda, skipgram
+from streamvec.kernels import CARRY, LANES, cbow, codes, rda, skipgram
 from streamvec.kernels.prediction import Parameters
 from streamvec.kernels.sampling import Stream, subsample
 
@@ -34,8 +34,8 @@ def gradient_and_loss(logit, label):
     return label - 1 / (1 + np.exp(-logit)), np.logaddexp(0, -logit if label else logit)
 
 
-def shared_negatives(p, examples, negatives, span):
-    """An example is a target word and the context words whose mean predicts it."""
+def shared_negatives(p, examples, negatives, span, z=None):
+    """An example is a target word and the context words whose mean predicts it. A normaliser goes by the first."""
     accumulators, contexts = np.hsplit(p.rows, 2)
     (rate, context_rate, bias), steps, total = p.constants.T, len(negatives), 0.0
 
@@ -50,8 +50,11 @@ def shared_negatives(p, examples, negatives, span):
             pairs = [(i, examples[i][0], 1) for i in lanes]
             pairs += [(i, word, 0) for i in lanes for word in negatives[step] if word != examples[i][0]]
             before = {word: w(word) for _, word, _ in pairs}
+            offsets = {i: z.values[examples[i][1][0]] if z else 0 for i in lanes}
             for i, word, label in pairs:
-                g, loss = gradient_and_loss(p.gain * before[word] @ h[i] + bias[word], label)
+                g, loss = gradient_and_loss(p.gain * before[word] @ h[i] + bias[word] + offsets[i], label)
+                if z:
+                    z.values[examples[i][1]] += z.step * context_rate[examples[i][1]] * g
                 errors[i], total = errors[i] + g * (w(word) if label else before[word]), total + loss
                 accumulators[word] += p.step * rate[word] * g * h[i]
         for i, error in errors.items():
@@ -65,9 +68,9 @@ def cbow_reference(p, stream, draw):
     return shared_negatives(p, examples, draw(-(-len(examples) // LANES)), cbow.SPAN)
 
 
-def skipgram_reference(p, stream, draw):
+def skipgram_reference(p, stream, draw, z=None):
     examples = [(other, [word]) for i, word in enumerate(stream.words) for other in context(stream, i)]
-    return shared_negatives(p, examples, draw(-(-len(examples) // LANES)), 1)
+    return shared_negatives(p, examples, draw(-(-len(examples) // LANES)), 1, z)
 
 
 def rda_reference(p, stream, draw, t):
@@ -121,6 +124,33 @@ def test_agrees_with_numpy(train, reference, dim, tokens, window, k, low, high):
 
 
 @CASES
+def test_normalisers_agree_with_numpy(dim, tokens, window, k, low, high):
+    initial, constants, stream, draw = problem(dim, tokens, window, k)
+    ours = Parameters(initial.copy(), constants, *np.zeros((2, kernels.padded(dim)), np.float32), 0.7, 0.02, 0.03)
+    plain, first = ours._replace(rows=initial.astype(np.float64)), np.linspace(-1, 1, WORDS)
+    z, expected = skipgram.Normalizers(first.astype(np.float32), 0.01), skipgram.Normalizers(first.copy(), 0.01)
+    found = skipgram.train(ours, *skipgram.pairs(stream), draw, z)
+    assert found == pytest.approx(skipgram_reference(plain, stream, draw, expected), rel=1e-4)
+    assert_same_change(initial, ours.rows, plain.rows)
+    assert abs(expected.values - first).max() > 2e-3
+    np.testing.assert_allclose(z.values, expected.values, atol=5e-5)
+
+
+@pytest.mark.parametrize("low", [-np.inf, -1])
+def test_decoding_agrees_with_numpy(low):
+    random, side = np.random.default_rng(0), slice(16, 48)
+    atoms, pull, rows, dense = (random.standard_normal((count, 64), np.float32) for count in (70, 70, 9, 9))
+    sums, high = random.standard_normal((9, 70), np.float32), random.random(70, np.float32)
+    weights, code = np.arange(9, dtype=np.float32), sums - np.clip(sums, low * high, high)
+    expected_dense, expected_pull = dense.copy(), pull.copy()
+    expected_dense[:, side] = code @ atoms[:, side]
+    expected_pull[:, side] += (weights[:, None] * code).T @ rows[:, side]
+    codes.decode(codes.Dictionary(atoms, side.start, side.stop, low * high, high), sums, rows, weights, dense, pull)
+    np.testing.assert_allclose(dense, expected_dense, atol=1e-4)
+    np.testing.assert_allclose(pull, expected_pull, atol=1e-4)
+
+
+@CASES
 def test_the_published_rule_agrees_with_numpy(dim, tokens, window, k, low, high):
     initial, constants, stream, draw = problem(dim, tokens, window, k)
     t = np.full(WORDS, 2**25 - 3)  # beyond what one float32 counts, and about to carry
@@ -155,6 +185,6 @@ def test_no_positions(train):
     ids=["generic", "sixteen-wide"],
 )
 def test_agrees_with_numpy_on_other_targets(target):
-    command = [sys.executable, "-m", "pytest", __file__, "-k", "agrees_with_numpy and not other_targets"]
+    command = [sys.executable, "-m", "pytest", __file__, "-k", "with_numpy and not other_targets"]
     result = subprocess.run(command, env=os.environ | target, capture_output=True, text=True)
-    assert " 12 passed" in result.stdout, result.stdout
+    assert " 18 passed" in result.stdout, result.stdout

@@ -4,17 +4,24 @@ import itertools
 
 import numpy as np
 import pytest
-from support import FORMS, THINGS, TOPIC_WORDS, analogy_lines, encode_lines, final_bits, least_memory, snapshot_matrix
+from support import (
+    FORMS,
+    THINGS,
+    TOPIC_WORDS,
+    analogy_lines,
+    encode_lines,
+    final_bits,
+    least_memory,
+    snapshot_matrix,
+    spvec_variants,
+)
 
 import streamvec
 
 SPARSE = [
     streamvec.SparseCBOW(dim=40, window=4, sparsity=0.8),
     streamvec.SparseCBOW(dim=40, window=4, sparsity=0.8, signed=True),
-    *(
-        streamvec.SPVEC(dim=96, atom_dim=24, window=4, sparsity=0.8, loss=loss, shared_codes=shared)
-        for loss, shared in itertools.product(["ns", "nce"], [False, True])
-    ),
+    *spvec_variants(dim=96, atom_dim=24, window=4, sparsity=0.8),
 ]
 MODELS = [
     *SPARSE,

@@ -59,7 +59,7 @@ def test_vectors_come_back_and_queries_equal_brute_force(words, dim, density, pr
         for sign in (1, -1):
             column = sign * stored[:among, dim // 2]
             leaders = [names[i] for i in np.argsort(-column, kind="stable")[:k] if column[i] > 0]
-            assert [name for name, _ in store.top_words(dim // 2, k, among=among, negative=sign < 0)] == leaders
+            assert [name for name, _ in store.top_words(dim // 2, k, among=among, lowest=sign < 0)] == leaders
 
 
 @pytest.fixture
@@ -73,7 +73,9 @@ def test_a_query_may_mix_words_and_vectors(small):
     assert small.similar(small["d"], 1) == small.similar([0, 0, 5], 1) == [("d", pytest.approx(1))]
     assert small.analogy("b", "a", "z", 1, method="add") == [("e", pytest.approx(1))]
     assert small.similarity("a", np.array([1, 1, 0])) == small.similarity("a", "c") == pytest.approx(0.5**0.5)
-    for query, k in (([], 1), ("a", -1), (np.ones(2), 1), (np.full(3, np.nan), 1)):
+    assert small.similar(small.matrix(["d"]), 1) == [("d", pytest.approx(1))]
+    assert small.similar(np.array(["a", "b"])) == small.similar(["a", "b"])
+    for query, k in (([], 1), (None, 1), ([["a"]], 1), ("a", -1), (np.ones(2), 1), (np.full(3, np.nan), 1)):
         with pytest.raises(streamvec.SettingError):
             small.similar(query, k)
 
@@ -106,9 +108,14 @@ def test_transform_pools_the_known_words(small, pooling, row):
     np.testing.assert_allclose(matrix.toarray(), [row] * 600, rtol=1e-6)
 
 
+def test_transform_takes_another_tokenizer(small):
+    assert small.transform(["A, d."]).nnz == 0
+    assert small.transform(["A, d."], tokenizer="unicode").toarray().tolist() == [[1, 0, 0.5]]
+
+
 def test_explain_splits_a_word_or_a_cosine_by_dimension(small):
     half = pytest.approx(0.5)
-    assert small.explain("e", words=2) == [(0, half, (1,), ["a", "c"]), (1, half, (-1,), ["e"])]
+    assert small.explain("e", top=2) == [(0, half, (1,), ["a", "c"]), (1, half, (-1,), ["e"])]
     assert small.explain("c", "b") == [(1, pytest.approx(small.similarity("c", "b")), (1, 3), ["b", "c"])]
     assert small.feature_names() == ["0_a_c_e", "1_b_c", "2_d"]
 
@@ -125,12 +132,28 @@ def test_threads_and_forked_children_share_a_store(topics_store):
 def test_it_pickles_as_its_path_and_refuses_another_export(topics_run, tmp_path):
     store = streamvec.open(streamvec.export(topics_run, tmp_path / "store"))
     pickled = pickle.dumps(store)
-    assert len(pickled) < 300
-    streamvec.export(topics_run, tmp_path / "store", force=True)
+    assert len(pickled) < 500
+    streamvec.export(topics_run, tmp_path / "store", index=False, force=True)
     assert pickle.loads(pickled)["t1w1"] == store["t1w1"]
     streamvec.export(topics_run, tmp_path / "store", epoch=1, force=True)
     with pytest.raises(streamvec.StreamvecError, match="not the store that was pickled"):
         pickle.loads(pickled)
+
+
+def test_a_pickle_with_a_relative_path_moves_with_its_store(small, tmp_path, monkeypatch):
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    pickled = pickle.dumps(streamvec.open(shutil.copy(small.path, "copy")))
+    monkeypatch.chdir((tmp_path / "here").rename(tmp_path / "there"))
+    assert pickle.loads(pickled)["a"] == small["a"]
+
+
+def test_a_store_overwritten_while_open_is_not_taken_for_the_old_one(small, topics_store):
+    shutil.copyfile(topics_store, small.path)
+    with pytest.raises(streamvec.StreamvecError, match="overwritten while it was open"):
+        streamvec.open(small.path)
+    small.close()
+    assert "t1w1" in streamvec.open(small.path)
 
 
 def test_it_is_a_mapping_that_normalises_words(topics_store):

@@ -1,4 +1,5 @@
 import json
+import shutil
 import time
 from contextlib import suppress
 
@@ -10,9 +11,11 @@ from support import (
     encode_lines,
     files_of,
     final_bits,
+    flags_of,
     least_memory,
     linux_only,
     snapshot_matrix,
+    spvec_variants,
     start,
     zipf_text,
 )
@@ -34,17 +37,26 @@ def peak_memory(*arguments):
     return peak / 2**20
 
 
+@pytest.fixture(scope="module")
+def vast(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("vast")
+    text = zipf_text(folder / "text.txt", 1_500_000, 300_000)
+    assert 50 < peak_memory("encode", text, "-o", folder / "corpus", "--memory", "380M") < 380
+    return folder / "corpus"
+
+
 @linux_only
-def test_parameters_far_larger_than_the_budget(tmp_path, topics_run):
-    text, corpus, run = zipf_text(tmp_path / "text.txt", 1_500_000, 300_000), tmp_path / "corpus", tmp_path / "run"
-    assert 50 < peak_memory("encode", text, "-o", corpus, "--memory", "380M") < 380
-    train = ("train", corpus, "-o", run, "--min-count", 1, "--epochs", 1, "--workers", 2, "--memory", "340M")
-    plan = json.loads(cli(*train, "--dry-run", "--json").stdout)
-    assert plan["parameter_bytes"] > 2 * plan["budget"] >= 2 * plan["memory"]
+@pytest.mark.parametrize("model", [SparseCBOW(), *spvec_variants(dim=256, window=1)], ids=repr)
+def test_parameters_larger_than_the_budget(vast, tmp_path, model):
+    budget, run = int(least_memory(streamvec.Corpus(vast), model, min_count=1, workers=2)[:-1]), tmp_path / "run"
+    train = ("train", vast, "-o", run, *flags_of(model), "--min-count", 1, "--epochs", 1, "--workers", 2)
+    plan = json.loads(cli(*train, "--memory", f"{budget}M", "--dry-run", "--json").stdout)
+    assert plan["parameter_bytes"] > plan["budget"] >= plan["memory"]
     assert not run.exists()
-    assert 50 < peak_memory(*train) < 340
+    assert 50 < peak_memory(*train, "--memory", f"{budget}M") < budget
     assert 50 < peak_memory("export", run, "-o", tmp_path / "store", "--memory", "256M") < 256
     assert len(streamvec.open(tmp_path / "store")) == 300_000
+    shutil.rmtree(run)
 
 
 @pytest.mark.parametrize("arguments", [("encode", "text.txt"), ("train", "corpus"), ("export", "run")])

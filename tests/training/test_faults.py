@@ -9,14 +9,26 @@ from contextlib import suppress
 
 import psutil
 import pytest
-from support import cli, final_bits, flip_byte, last_checkpoint, least_memory, linux_only, python, start, wait_until
+from support import (
+    cli,
+    final_bits,
+    flags_of,
+    flip_byte,
+    last_checkpoint,
+    least_memory,
+    linux_only,
+    python,
+    spvec_variants,
+    start,
+    wait_until,
+)
 
 import streamvec
 from streamvec import Notice, SparseCBOW, TimeLimitReached
 
 MODEL = SparseCBOW(dim=32)
 JOB = {"min_count": 1, "epochs": 2, "sample": 1e-3, "workers": 1}
-FLAGS = ("--dim", 32, "--min-count", 1, "--epochs", 2, "--sample", 1e-3, "--resume")
+FLAGS = ("--workers", 1, "--min-count", 1, "--epochs", 2, "--sample", 1e-3, "--resume")
 
 
 @pytest.fixture(scope="module", params=["in memory", "out of core"])
@@ -45,9 +57,16 @@ def test_resuming_after_every_round_gives_the_same_bits(wide, tmp_path, unbroken
     assert final_bits(tmp_path) == unbroken[1]
 
 
-def test_kills_at_any_moment_give_the_same_bits(wide, tmp_path, unbroken):
+@pytest.mark.parametrize(
+    ("model", "memory"),
+    [(MODEL, "1G"), *((model, None) for model in (MODEL, *spvec_variants(dim=32, atom_dim=16, window=2)))],
+    ids=repr,
+)
+def test_kills_at_any_moment_give_the_same_bits(wide, tmp_path, model, memory):
+    memory = memory or least_memory(wide, model, **JOB)
+    whole = streamvec.train(wide, tmp_path / "whole", model, memory=memory, **JOB)
     run, chance, kills, half_written = tmp_path / "run", random.Random(1), 0, 0
-    arguments = ("train", wide.path, "-o", run, *FLAGS, "--workers", 1, "--memory", unbroken[0])
+    arguments = ("train", wide.path, "-o", run, *flags_of(model), *FLAGS, "--memory", memory)
     for sign, count in (("", 0), ("checkpoints/.*.draft", 3), ("checkpoints/*", 9), ("snapshots/.*.draft", 1)) * 2:
         before, seen = set(run.glob(sign)) if sign else set(), set()
         with start(*arguments, "--checkpoint-every", 0.001) as process:
@@ -61,7 +80,7 @@ def test_kills_at_any_moment_give_the_same_bits(wide, tmp_path, unbroken):
     assert kills >= 4
     assert half_written >= 1
     cli(*arguments)
-    assert final_bits(run) == unbroken[1]
+    assert final_bits(run) == final_bits(whole)
     assert not list(run.glob("*/.*"))
 
 
@@ -154,7 +173,7 @@ def test_a_second_trainer_is_refused(wide, tmp_path, trainer):
 @linux_only
 def test_a_full_disk_leaves_the_last_checkpoint(wide, tmp_path, unbroken):
     run = tmp_path / "run"
-    arguments = ("train", wide.path, "-o", run, *FLAGS, "--workers", 1, "--memory", unbroken[0])
+    arguments = ("train", wide.path, "-o", run, *flags_of(MODEL), *FLAGS, "--memory", unbroken[0])
     with start(*arguments, "--checkpoint-every", 0.001) as process:
         wait_until((run / "checkpoints" / "2").exists)
         process.rlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))  # from now on, large writes fail
