@@ -20,7 +20,8 @@ _SNIFFED = 4096
 
 _PARQUET, _PDF = rb"PAR1[\x00-\x08\x0e-\x1f]", rb"%PDF-\d"
 _KEY = r'\{\s*"(?:[^"\\\n]|\\.)*"\s*:'
-_JSON_LINES = rf"\s*(\{{\}}\s*)*{_KEY}"
+# After comment lines too, which the JSON parser then refuses: as plain text, the keys would become words.
+_JSON_LINES = rf"\s*(\{{\}}\s*)*{_KEY}|((#|//|```).*\n)+{_KEY}.*\n{_KEY}"
 _JSON_ARRAY = rf'\s*(\[\s*)+({_KEY}|"[^"\n]*"\s*(,\s*"|\]\s*[],\[]))'
 _JSON_STRINGS = r'("[^"\\\n]*"\n)*"[^"\\\n]*\\(u[0-9a-f]{4}|[n"]).*"\n'
 _MEDIAWIKI = r"\s*(<[?!][^>]*>\s*)*<mediawiki\b"

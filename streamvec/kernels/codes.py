@@ -2,7 +2,7 @@
 
     code = sums - clip(sums, low, high)
     dense = Σ code[j] · atoms[j]
-    pull[j] += weight · code[j] · row
+    pull[j] += code[j] · row          for the first `pulling` words
 
 Only the columns start..stop of the rows, the atoms and the results take part.
 """
@@ -26,7 +26,7 @@ class Dictionary(NamedTuple):
 
 @bare_kernel
 def _decode(
-    d: Dictionary, sums: Matrix, rows: Matrix, weights: Floats, dense: Matrix, pull: Matrix, used: Ids, code: Floats
+    d: Dictionary, sums: Matrix, rows: Matrix, pulling: int, dense: Matrix, pull: Matrix, used: Ids, code: Floats
 ) -> None:
     for i in range(len(sums)):
         values, row, out, count = sums[i], rows[i], dense[i], np.uint32(0)
@@ -41,13 +41,13 @@ def _decode(
             atom, value = d.atoms[used[n]], splat(code[n])
             for j in range(d.start, d.stop, ALIGNMENT):
                 store(out, j, load_line(out, j) + value * load_line(atom, j))
-        for n in range(count if weights[i] else 0):
-            pulled, value = pull[used[n]], splat(code[n] * weights[i])
+        for n in range(count if i < pulling else 0):
+            pulled, value = pull[used[n]], splat(code[n])
             for j in range(d.start, d.stop, ALIGNMENT):
                 store(pulled, j, load_line(pulled, j) + value * load_line(row, j))
 
 
-def decode(d: Dictionary, sums: Matrix, rows: Matrix, weights: Floats, dense: Matrix, pull: Matrix) -> None:
+def decode(d: Dictionary, sums: Matrix, rows: Matrix, pulling: int, dense: Matrix, pull: Matrix) -> None:
     """Turn `sums` into the codes, set `dense`, and add to `pull`."""
     room = sums.shape[1] + 1
-    _decode(d, sums, rows, weights, dense, pull, np.empty(room, np.uint32), np.empty(room, np.float32))
+    _decode(d, sums, rows, pulling, dense, pull, np.empty(room, np.uint32), np.empty(room, np.float32))

@@ -53,7 +53,7 @@ class AdaptiveNoise(msgspec.Struct, frozen=True, kw_only=True):
         self, space: Workspace, u: Array, v: Array, gain: float, frequencies: Frequencies, progress: float, run: Map
     ) -> None:
         """Adapt if it is time, and find each slot's cluster. The model's logit is gain · u·v."""
-        state, clusters, hot = space.state, space.scratch["clusters"], len(space.noise.chance) - 1
+        state, clusters, hot = space.state, space.scratch["clusters"], space.noise.hot
         if adapting := (due := int(progress / self.every)) > state["adaptations"][0]:
             state["adaptations"][0] = due
             list(run(self._cluster, [(state["centroids"], u[:hot], due)]))
@@ -64,11 +64,8 @@ class AdaptiveNoise(msgspec.Struct, frozen=True, kw_only=True):
 
     def _cluster(self, centroids: Array, u: Array, seed: int) -> None:
         """k-means by cosine. A cluster with no members starts again from a word."""
-        inverse_lengths, random = (
-            1 / np.maximum(np.sqrt(np.einsum("ij,ij->i", u, u)), 1e-20),
-            np.random.default_rng(seed),
-        )
-        nearest = np.empty(len(u), np.uint16)
+        inverse_lengths = 1 / np.maximum(np.sqrt(np.einsum("ij,ij->i", u, u)), 1e-20)
+        nearest, random = np.empty(len(u), np.uint16), np.random.default_rng(seed)
         for _ in range(self.iterations):
             empty = ~centroids.any(axis=1)
             centroids[empty] = u[words := random.integers(len(u), size=empty.sum())] * inverse_lengths[words, None]

@@ -48,6 +48,10 @@ class Noise(NamedTuple):
     alias: Array
     cold: Array  # their cumulative weights
 
+    @property
+    def hot(self) -> int:
+        return len(self.chance) - 1
+
     def drawer(self, key: int, negatives: int) -> Callable[[int], Array]:
         """The function from a number to that many sets of negatives."""
         return partial(kernels.sampling.draw_negatives, *self, key, negatives)

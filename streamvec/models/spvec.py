@@ -8,6 +8,7 @@ so it is enough to sum the latter, in x. Then α = soft(Bᵀx, τ). A round deco
 dense vectors, and adds how far they moved to x. docs/models.md gives the reasons for each departure from the paper.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
@@ -89,8 +90,8 @@ class SPVEC(SparseModel):
             export_give_back=0.37,
             export_most_back=0.6,
             export_floor=0.3,
+            first_spread=0.02,
             absorb=1.5 if self.shared_codes else 2.5,
-            absorb_power=0.0,
             atom_step=0.2,
             length_power=0.5,
             normalizer_step=0.1,
@@ -109,13 +110,11 @@ class Projected(Sparse, frozen=True, kw_only=True, tag="projected-spvec"):
     shared_codes: bool
     prune: float
     noise: AdaptiveNoise | None
-    absorb: float
-    absorb_power: float
+    first_spread: float  # of x
+    absorb: float  # x moves this many times as far as the dense vector did
     atom_step: float
-    length_power: float
-    normalizer_step: float
-    pull_power: float = 0.0
-    init: float = 0.02
+    length_power: float  # of the pull on an atom: at 0, all atoms are drawn to one length
+    normalizer_step: float  # as a share of the step
 
     @property
     def size(self) -> int:
@@ -142,12 +141,13 @@ class Projected(Sparse, frozen=True, kw_only=True, tag="projected-spvec"):
     def initial_rows(self, count: int, random: np.random.Generator) -> Array:
         rows = np.zeros((count, self.width), np.float32)
         for half in (self.accumulators(rows), self.contexts(rows)):
-            half[:] = self.init * random.standard_normal(half.shape, np.float32)
+            half[:] = self.first_spread * random.standard_normal(half.shape, np.float32)
         return rows
 
     def state_layout(self, words: int) -> Layout:
         noise = self.noise.state_layout(min(words, self.hot_words or words), self.size) if self.noise else {}
-        return {"atoms": ((self.dim, self._both), "f4"), "thresholds": ((len(self._sides), self.dim), "f4"), **noise}
+        atoms = (self.dim, self._both), "f4"
+        return {"atoms": atoms, "pull": atoms, "thresholds": ((len(self._sides), self.dim), "f4"), **noise}
 
     def initialize_state(self, state: State, frequencies: Frequencies, random: np.random.Generator) -> None:
         atoms = state["atoms"]
@@ -160,24 +160,20 @@ class Projected(Sparse, frozen=True, kw_only=True, tag="projected-spvec"):
         return {"dense": ((slots, self._both), "f4"), **(nce if self.noise else {})}
 
     def prepare(self, space: Workspace, frequencies: Frequencies, progress: float, run: Map) -> None:
-        pull = sum(run(self._decode, ((space, *span) for span in spans(len(space.rows), _TASK))))
-        self._turn_atoms(space.state["atoms"], pull, progress)
+        space.state["pull"][:] = sum(run(self._decode, ((space, *span) for span in spans(len(space.rows), _TASK))))
         if self.noise:
             v, u = self.accumulators(space.scratch["dense"]), self.contexts(space.scratch["dense"])
             self.noise.prepare(space, u, v, self.scale(progress) ** 2, frequencies, progress, run)
 
     def _decode(self, space: Workspace, start: int, stop: int) -> Array:
         """Set the dense vectors. Return Σ α·x over the hot words: minus the penalty's gradient for the atoms."""
-        atoms, pull = space.state["atoms"], np.zeros_like(space.state["atoms"])
+        atoms, pull, hot = space.state["atoms"], np.zeros_like(space.state["atoms"]), space.noise.hot
         for first, last in spans(stop, _BATCH, start):
             rows, dense = space.rows[first:last], space.scratch["dense"][first:last]
             for side, high in zip(self._sides, space.state["thresholds"], strict=True):
-                weights = (np.arange(first, last) < self.hot_words).astype(np.float32)
-                if self.pull_power:
-                    weights *= np.linalg.norm(rows[:, side], axis=1) ** self.pull_power
                 low = -high if self.signed else np.full_like(high, -np.inf)
                 dictionary = kernels.codes.Dictionary(atoms, side.start, side.stop, low, high)
-                kernels.codes.decode(dictionary, _sums(atoms, side, rows), rows, weights, dense, pull)
+                kernels.codes.decode(dictionary, _sums(atoms, side, rows), rows, hot - first, dense, pull)
             self._add_dense(space, first, last, -1)
         if self.noise:
             space.scratch["normalizers"][start:stop] = space.rows[start:stop, self._both]
@@ -185,15 +181,7 @@ class Projected(Sparse, frozen=True, kw_only=True, tag="projected-spvec"):
 
     def _add_dense(self, space: Workspace, start: int, stop: int, sign: int) -> None:
         """Once before the round and once after, with opposite signs, this adds how far the dense vectors moved."""
-        rates = sign * self.absorb * space.constants[start:stop, :1] ** self.absorb_power
-        space.rows[start:stop, : self._both] += rates * space.scratch["dense"][start:stop]
-
-    def _turn_atoms(self, atoms: Array, pull: Array, progress: float) -> None:
-        for old, toward in ((half(atoms), half(pull)) for half in (self.accumulators, self.contexts)):
-            strength = np.linalg.norm(toward, axis=1, keepdims=True) + 1e-30
-            target = toward / strength * (strength / strength.mean()) ** self.length_power
-            target *= np.linalg.norm(old) / (np.linalg.norm(target) + 1e-30)
-            old[:] = _whitened(old + self.atom_step * (1 - progress) * target)
+        space.rows[start:stop, : self._both] += sign * self.absorb * space.scratch["dense"][start:stop]
 
     def train(self, space: Workspace, work: Slice) -> tuple[float, int]:
         p = self.parameters(space.scratch["dense"], space.constants, work.progress)
@@ -211,6 +199,7 @@ class Projected(Sparse, frozen=True, kw_only=True, tag="projected-spvec"):
         list(run(self._absorb, ((space, *span) for span in spans(len(space.rows), _TASK))))
 
     def adjust(self, space: Workspace, sample: Array, progress: float, run: Map) -> float:
+        list(run(self._turn_atoms, ((space.state, half, progress) for half in (self.accumulators, self.contexts))))
         jobs = ((space, sample, number, progress) for number in range(len(self._sides)))
         return list(run(self._set_side_thresholds, jobs))[-1]
 
@@ -219,6 +208,13 @@ class Projected(Sparse, frozen=True, kw_only=True, tag="projected-spvec"):
             self._add_dense(space, *span, 1)
         if self.noise:
             space.rows[start:stop, self._both] = space.scratch["normalizers"][start:stop]
+
+    def _turn_atoms(self, state: State, half: Callable[[Array], Array], progress: float) -> None:
+        atoms, pull = half(state["atoms"]), half(state["pull"])
+        strength = np.linalg.norm(pull, axis=1, keepdims=True) + 1e-30
+        target = pull / strength * (strength / strength.mean()) ** self.length_power
+        target *= np.linalg.norm(atoms) / (np.linalg.norm(target) + 1e-30)
+        atoms[:] = _whitened(atoms + self.atom_step * (1 - progress) * target)
 
     def _set_side_thresholds(self, space: Workspace, sample: Array, number: int, progress: float) -> float:
         sums = _sums(space.state["atoms"], self._sides[number], space.rows[sample])

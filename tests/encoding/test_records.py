@@ -114,6 +114,7 @@ def test_a_dump_gives_the_articles_prose(tmp_path):
         (json_lines(RECORDS)[:-5], "input, line 3: this is not JSON"),
         (json_lines([*RECORDS, "words"]), "input, line 4: a record must be a JSON object"),
         (json.dumps(RECORDS[0], indent=2).encode(), "line 1.*one whole object on each line"),
+        (b"# exported today\n" + json_lines(RECORDS), "input, line 1: this is not JSON"),
         (json.dumps(RECORDS).encode(), "input is a JSON array"),
         (json.dumps([["one"], ["café", "b"]]).encode(), "input is a JSON array"),
         (json_lines(["plain", "café", "more"]), "input holds JSON strings"),
@@ -121,7 +122,7 @@ def test_a_dump_gives_the_articles_prose(tmp_path):
         (parquet(RECORDS)[:-9], "input, which is cut short"),
         (DUMP[:-20], "input is cut short"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_faults_are_named(tmp_path, content, message):
     with pytest.raises(StreamvecError, match=message):

@@ -141,11 +141,11 @@ def test_decoding_agrees_with_numpy(low):
     random, side = np.random.default_rng(0), slice(16, 48)
     atoms, pull, rows, dense = (random.standard_normal((count, 64), np.float32) for count in (70, 70, 9, 9))
     sums, high = random.standard_normal((9, 70), np.float32), random.random(70, np.float32)
-    weights, code = np.arange(9, dtype=np.float32), sums - np.clip(sums, low * high, high)
+    code = sums - np.clip(sums, low * high, high)
     expected_dense, expected_pull = dense.copy(), pull.copy()
     expected_dense[:, side] = code @ atoms[:, side]
-    expected_pull[:, side] += (weights[:, None] * code).T @ rows[:, side]
-    codes.decode(codes.Dictionary(atoms, side.start, side.stop, low * high, high), sums, rows, weights, dense, pull)
+    expected_pull[:, side] += code[:5].T @ rows[:5, side]
+    codes.decode(codes.Dictionary(atoms, side.start, side.stop, low * high, high), sums, rows, 5, dense, pull)
     np.testing.assert_allclose(dense, expected_dense, atol=1e-4)
     np.testing.assert_allclose(pull, expected_pull, atol=1e-4)
 
