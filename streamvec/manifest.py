@@ -2,6 +2,7 @@
 
 import errno
 import hashlib
+import os
 from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -14,6 +15,7 @@ from streamvec.errors import DamagedError, StreamvecError, explained
 
 NAME = "manifest.json"
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+Size = Annotated[int, msgspec.Meta(ge=1, le=2**63 - 1)]
 
 
 class _Header(msgspec.Struct):
@@ -99,7 +101,7 @@ def checksums(folder: Path, known: Mapping[Path, str] = {}) -> dict[str, str]:
 def verify_files(folder: Path, expected: Mapping[str, str]) -> None:
     for name, value in expected.items():
         path = folder / name
-        if not path.is_file():
+        if not os.path.isfile(path):
             raise DamagedError(f"{path} is missing.")
         try:
             found = checksum(path)

@@ -11,7 +11,7 @@ from streamvec.arrays import Array
 from streamvec.atomic import StrPath, publishing
 from streamvec.corpus.vocabulary import Vocabulary
 from streamvec.errors import DamagedError, StreamvecError
-from streamvec.manifest import Count, Manifest
+from streamvec.manifest import Count, Manifest, Size
 from streamvec.run.checkpoints import Checkpoint, Position
 from streamvec.run.series import Series
 from streamvec.run.snapshots import Snapshot
@@ -29,11 +29,11 @@ class CorpusFacts(msgspec.Struct, frozen=True):
     fingerprint: str
     tokenizer: Tokenizer
     tokens: Count
-    blocks: Count
+    blocks: Size
 
 
 class Schedule(msgspec.Struct, frozen=True):
-    epochs: int = 5
+    epochs: Size = 5
     sample: float = 1e-4
     lr: float | None = None
     seed: int = 1
@@ -60,6 +60,10 @@ class RunManifest(Manifest, frozen=True, kw_only=True):
     recipe: dict[str, Any]  # every constant that training uses, so that no later default changes the run
     resources: Resources
     files: dict[str, str] = msgspec.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not {"dim", "lr"} <= self.recipe.keys():
+            raise ValueError("the recipe is incomplete")
 
     def share_done(self, position: Position) -> float:
         return (position.epoch + position.block / self.corpus.blocks) / self.schedule.epochs

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamvec.arrays import Array
 from streamvec.atomic import publishing
-from streamvec.manifest import Count, Manifest, checksums, digest, verify_files
+from streamvec.manifest import Count, Manifest, Size, checksums, digest, verify_files
 from streamvec.run.tables import Table, create_group, write_arrays
 from streamvec.store.vectors import SparseRows
 
@@ -16,8 +16,8 @@ class SnapshotManifest(Manifest, frozen=True, kw_only=True):
     KIND = "snapshot"
 
     epoch: Count
-    words: Count
-    dim: Count
+    words: Size
+    dim: Size
     nonzeros: Count
     empty: Count  # vectors
     files: dict[str, str]

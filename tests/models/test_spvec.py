@@ -40,6 +40,14 @@ def test_the_atoms_rebuild_dense_vectors_that_know_the_topics(topics, tmp_path, 
     assert (topic[np.argsort(-dense @ dense.T)[:, :15]] == topic[:, None]).mean() > 0.98
 
 
+@pytest.mark.parametrize("options", [{}, {"loss": "nce", "clusters": 4, "shared_codes": True}])
+def test_the_papers_rule_finds_topics_with_a_larger_step(topics, tmp_path, options):
+    model = SPVEC(dim=32, atom_dim=16, window=2, sparsity=0.3, rule="paper", **options)
+    codes = snapshot_matrix(streamvec.train(topics, tmp_path, model, epochs=3, sample=0, lr=2e-3, workers=1))
+    codes, topic = codes / np.linalg.norm(codes, axis=1, keepdims=True), np.array([w[1] for w, _ in topics.vocab()])
+    assert (topic[np.argsort(-codes @ codes.T)[:, :15]] == topic[:, None]).mean() > 0.9
+
+
 def test_other_models_have_no_atoms(topics_run):
     with pytest.raises(streamvec.StreamvecError, match="no atoms"):
         topics_run.atoms()
