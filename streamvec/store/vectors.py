@@ -106,4 +106,4 @@ class Batch(NamedTuple):
 
 def batch_words(dim: int) -> int:
     """How many words make a batch, so that even dense ones take little memory."""
-    return min((1 << 19) // dim, 4096)
+    return min((1 << 18) // dim, 4096)

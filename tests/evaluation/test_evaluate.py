@@ -9,7 +9,8 @@ from gensim.models import KeyedVectors
 from support import SHARED, cli, encode_lines
 
 import streamvec
-from streamvec.evaluation import coherence, sources, survey
+from streamvec.evaluation import coherence, survey
+from streamvec.interchange import foreign
 
 
 def write_vectors(path, words, vectors):
@@ -26,7 +27,7 @@ def write_lines(path, rows):
 @pytest.fixture
 def grid(tmp_path, monkeypatch):
     """Noisy sparse vectors of things in forms, with test sets and a text about them."""
-    monkeypatch.setattr(sources, "_BATCH", 37)
+    monkeypatch.setattr(foreign, "batch_words", lambda dim: 37)
     random, cells = np.random.default_rng(0), list(itertools.product(range(100), range(5)))
     things, forms = random.normal(size=(100, 60)), random.normal(size=(5, 60))
     random.shuffle(cells)
