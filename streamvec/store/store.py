@@ -166,7 +166,7 @@ class Store(Mapping[str, SparseVector]):
         with file.reading():
             for start in range(0, len(words), size := batch_words(self.dim)):
                 found = file.get_many(batch := list(islice(waiting, size)))
-                for place in (place for place, record in enumerate(found) if record is None):
+                for place in () if all(found) else [place for place, record in enumerate(found) if record is None]:
                     record = self._search(batch[place])[1]
                     found[place], known[start + place] = record or _EMPTY, record is not None
                 parts.append(records.unpack_many(found, self.dim, file.value_type)[1].unscaled())

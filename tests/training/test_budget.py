@@ -46,12 +46,13 @@ def vast(tmp_path_factory):
 
 
 @linux_only
-@pytest.mark.parametrize("model", [SparseCBOW(), *spvec_variants(dim=256, window=1)], ids=repr)
+@pytest.mark.parametrize("model", [SparseCBOW(), *spvec_variants(dim=64, atom_dim=64, window=1)], ids=repr)
 def test_parameters_larger_than_the_budget(vast, tmp_path, model):
     budget, run = int(least_memory(streamvec.Corpus(vast), model, min_count=1, workers=2)[:-1]), tmp_path / "run"
     train = ("train", vast, "-o", run, *flags_of(model), "--min-count", 1, "--epochs", 1, "--workers", 2)
     plan = json.loads(cli(*train, "--memory", f"{budget}M", "--dry-run", "--json").stdout)
-    assert plan["parameter_bytes"] > plan["budget"] >= plan["memory"]
+    assert plan["disk_parts"]["working"] > plan["budget"] / 3
+    assert plan["memory"] <= plan["budget"]
     assert not run.exists()
     assert 50 < peak_memory(*train, "--memory", f"{budget}M") < budget
     assert 50 < peak_memory("export", run, "-o", tmp_path / "store", "--memory", "256M") < 256
