@@ -29,9 +29,8 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="measures or lim
 
 
 def spvec_variants(**options):
-    return [
-        streamvec.SPVEC(loss=loss, shared_codes=shared, **options) for loss in ("ns", "nce") for shared in (False, True)
-    ]
+    losses = {"loss": "ns"}, {"loss": "nce", "clusters": 4}
+    return [streamvec.SPVEC(shared_codes=shared, **loss, **options) for loss in losses for shared in (False, True)]
 
 
 def flags_of(model):

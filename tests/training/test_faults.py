@@ -6,6 +6,7 @@ import shutil
 import signal
 import time
 from contextlib import suppress
+from functools import partial
 
 import psutil
 import pytest
@@ -112,7 +113,8 @@ def test_a_lost_last_snapshot_is_made_again(topics, topics_run, tmp_path):
 def trainer(wide, tmp_path):
     """Two workers, well into a run that would take long."""
     arguments = ("train", wide.path, "-o", tmp_path / "run", "--dim", 16, "--epochs", 10_000, "--keep-snapshots", 1)
-    with start(*arguments, "--workers", 2, start_new_session=True) as process:
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job inherits it as ignored
+    with start(*arguments, "--workers", 2, start_new_session=True, preexec_fn=listen) as process:
         try:
             wait_until((tmp_path / "run" / "snapshots").exists)
             yield process
