@@ -56,11 +56,12 @@ class Scores(NamedTuple):
     weights: Floats  # 0 for a pair that is skipped
     vectors: Floats  # the negatives' w, interleaved likewise
     offsets: Floats  # for each lane, added to its logits
+    shifts: Floats  # for each of the step's words, added to its bias
 
     @staticmethod
     def for_negatives(negatives: int, width: int) -> "Scores":
         values, weights = aligned(2, padded((1 + negatives) * LANES))
-        return Scores(values, weights, aligned(negatives * width), aligned(LANES))
+        return Scores(values, weights, aligned(negatives * width), aligned(LANES), aligned(LANES + negatives))
 
 
 def aligned(*shape: int) -> np.ndarray:
@@ -79,7 +80,8 @@ def _score_targets(p: Parameters, targets: Ids, live: int, hidden: Floats, score
             dot += shrink(load_line(row, j), load_line(p.low, j), load_line(p.high, j)) * load_line(
                 hidden, j * LANES + lane * ALIGNMENT
             )
-        scores.values[lane] = -total(dot) * p.gain - p.constants[targets[lane], BIAS] - scores.offsets[lane]
+        bias = p.constants[targets[lane], BIAS] + scores.shifts[lane]
+        scores.values[lane] = -total(dot) * p.gain - bias - scores.offsets[lane]
         scores.weights[lane] = lane < live
 
 
@@ -96,7 +98,7 @@ def _score_negatives(
                 store(scores.vectors, j * len(negatives) + n * ALIGNMENT + part, w)
                 dots += w * load_lanes(hidden, j * LANES + part)
             prefetch(ahead, j)
-        at, bias = np.uint32((n + 1) * LANES), p.constants[negatives[n], BIAS]
+        at, bias = np.uint32((n + 1) * LANES), p.constants[negatives[n], BIAS] + scores.shifts[LANES + n]
         store_totals(scores.values, at, dots * p.gain)
         for lane in range(LANES):
             scores.values[at + lane] += bias + scores.offsets[lane]

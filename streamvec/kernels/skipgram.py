@@ -15,15 +15,26 @@ from streamvec.kernels import ALIGNMENT, LANES
 from streamvec.kernels.compiler import Floats, Ids, IdTable, Matrix, bare_kernel, kernel
 from streamvec.kernels.prediction import CONTEXT_RATE, Parameters, Scores, aligned, predict
 from streamvec.kernels.sampling import Stream, deal
-from streamvec.kernels.simd import load_line, splat, store
+from streamvec.kernels.simd import load_line, prefetch, splat, store
 
 
-class Normalizers(NamedTuple):
-    values: Floats  # z, for each row
+class Steps(NamedTuple):
+    """Pairs, arranged for training. Each array has a row for each step."""
+
+    centres: IdTable
+    words: IdTable  # the neighbours, and then the negatives
+    live: Ids  # how many lanes are filled
+
+
+class Contrast(NamedTuple):
+    """What noise-contrastive estimation adds to the logits."""
+
+    normalizers: Floats  # z, for each row
     step: float
+    shifts: Matrix  # for each of the steps' words
 
 
-_NONE = Normalizers(np.empty(0, np.float32), 0.0)
+_NONE = Contrast(np.empty(0, np.float32), 0.0, np.empty((0, 0), np.float32))
 
 
 @kernel
@@ -39,36 +50,42 @@ def pairs(stream: Stream) -> tuple[Ids, Ids]:
     return centres, neighbours
 
 
+def arrange(centres: Ids, neighbours: Ids, draw_negatives: Callable[[int], IdTable]) -> Steps:
+    targets, live = deal(neighbours)
+    return Steps(deal(centres)[0], np.hstack([targets, draw_negatives(len(targets))]), live)
+
+
 @bare_kernel
-def _train(
-    p: Parameters, centres: IdTable, steps: IdTable, live: Ids, z: Normalizers, vectors: Matrix, scores: Scores
-) -> float:
+def _train(p: Parameters, steps: Steps, nce: Contrast, vectors: Matrix, scores: Scores) -> float:
     hidden, errors, width, loss = vectors[0], vectors[1], vectors.shape[1] // LANES, 0.0
-    for i in range(len(steps)):
+    (centres, words, live), z = steps, nce.normalizers
+    for i in range(len(words)):
+        upcoming = min(i + 1, len(words) - 1)
         for lane in range(live[i]):
-            row = p.rows[centres[i, lane]]
+            row, ahead = p.rows[centres[i, lane]], p.rows[centres[upcoming, lane]]
             for j in range(0, width, ALIGNMENT):
                 store(hidden, j * LANES + lane * ALIGNMENT, load_line(row, width + j))
-            if len(z.values):
-                scores.offsets[lane] = z.values[centres[i, lane]]
-        loss += predict(p, steps[i], steps[min(i + 1, len(steps) - 1)], live[i], hidden, errors, scores)
+                prefetch(ahead, width + j)
+        if len(z):
+            for lane in range(live[i]):
+                scores.offsets[lane] = z[centres[i, lane]]
+            for column in range(words.shape[1]):
+                scores.shifts[column] = nce.shifts[i, column]
+        loss += predict(p, words[i], words[upcoming], live[i], hidden, errors, scores)
         for lane in range(live[i]):
             row, rate = p.rows[centres[i, lane]], p.constants[centres[i, lane], CONTEXT_RATE]
             step = splat(p.context_step * rate)
             for j in range(0, width, ALIGNMENT):
                 error = load_line(errors, j * LANES + lane * ALIGNMENT)
                 store(row, width + j, load_line(row, width + j) + step * error)
-            if len(z.values):
-                for at in range(lane, (1 + steps.shape[1] - LANES) * LANES, LANES):
-                    z.values[centres[i, lane]] += z.step * rate * scores.values[at]
+            if len(z):
+                for at in range(lane, (1 + words.shape[1] - LANES) * LANES, LANES):
+                    z[centres[i, lane]] += nce.step * rate * scores.values[at]
     return loss
 
 
-def train(
-    p: Parameters, centres: Ids, neighbours: Ids, draw_negatives: Callable[[int], IdTable], z: Normalizers = _NONE
-) -> tuple[float, int]:
+def train(p: Parameters, steps: Steps, nce: Contrast = _NONE) -> tuple[float, int]:
     """Train on every pair. Return the summed loss, and the number of pairs."""
-    targets, live = deal(neighbours)
-    negatives, width = draw_negatives(len(targets)), p.rows.shape[1] // 2
-    steps, scores = np.hstack([targets, negatives]), Scores.for_negatives(negatives.shape[1], width)
-    return _train(p, deal(centres)[0], steps, live, z, aligned(2, LANES * width), scores), len(centres)
+    width = p.rows.shape[1] // 2
+    scores = Scores.for_negatives(steps.words.shape[1] - LANES, width)
+    return _train(p, steps, nce, aligned(2, LANES * width), scores), int(steps.live.sum())

@@ -6,7 +6,7 @@ and predicted, so neither the cost nor the state grows with the vocabulary.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 import numpy as np
@@ -15,6 +15,9 @@ from streamvec import kernels
 from streamvec.arrays import Array, Layout, offsets_of, spans
 from streamvec.models.base import Map, Noise, State, Workspace
 from streamvec.models.frequencies import Frequencies
+
+if TYPE_CHECKING:
+    from streamvec.kernels.skipgram import Steps
 
 _SLOTS = 8192  # in a task
 
@@ -100,6 +103,20 @@ class AdaptiveNoise(msgspec.Struct, frozen=True, kw_only=True):
             noise = Noise(state["noise_chance"][cluster], state["noise_alias"][cluster], space.noise.cold)
             cold = np.full(len(noise.cold), shift[-1])
             yield Group(centres[pairs], neighbours[pairs], noise, np.concatenate([shift[:-1], cold]))
+
+    def steps(self, space: Workspace, centres: Array, neighbours: Array, key: int, k: int) -> tuple["Steps", Array]:
+        """With k negatives, and the shift of each of their words.
+
+        The groups take turns. In a long run of one cluster, common contexts would drift to fit that cluster alone.
+        """
+        parts = []
+        for number, group in enumerate(self.groups(space, centres, neighbours)):
+            steps = kernels.skipgram.arrange(group.centres, group.neighbours, group.noise.drawer(key ^ number, k))
+            parts.append((*steps, group.shift[steps.words], (np.arange(len(steps.live)) + 0.5) / len(steps.live)))
+        *columns, times = zip(*parts, strict=True)
+        order = np.argsort(np.concatenate(times), kind="stable")
+        centres, words, live, shifts = (np.concatenate(column)[order] for column in columns)
+        return kernels.skipgram.Steps(centres, words, live), shifts
 
 
 def _plain(state: State, frequencies: Frequencies) -> Array:

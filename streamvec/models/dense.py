@@ -63,7 +63,8 @@ class DenseSkipGram(Tuned, frozen=True, kw_only=True, tag="dense-skipgram"):
     def train(self, space: Workspace, work: Slice) -> tuple[float, int]:
         parameters = self.parameters(space.rows, space.constants, work.progress)
         pairs = kernels.skipgram.pairs(work.stream)
-        return kernels.skipgram.train(parameters, *pairs, space.noise.drawer(work.key, self.negatives))
+        steps = kernels.skipgram.arrange(*pairs, space.noise.drawer(work.key, self.negatives))
+        return kernels.skipgram.train(parameters, steps)
 
     def exporter(self, state: State, scan: Scan) -> Exporter:
         return partial(_whole, self.contexts)

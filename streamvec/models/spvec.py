@@ -136,7 +136,7 @@ class Projected(Sparse, frozen=True, kw_only=True, tag="projected-spvec"):
 
     @property
     def scratch_per_token(self) -> int:
-        return (self.window + 1) * (super().scratch_per_token + 20 * bool(self.noise))
+        return (self.window + 1) * (super().scratch_per_token + (20 + 2 * self.negatives) * bool(self.noise))
 
     def initial_rows(self, count: int, random: np.random.Generator) -> Array:
         rows = np.zeros((count, self.width), np.float32)
@@ -187,13 +187,13 @@ class Projected(Sparse, frozen=True, kw_only=True, tag="projected-spvec"):
         p = self.parameters(space.scratch["dense"], space.constants, work.progress)
         pairs = kernels.skipgram.pairs(work.stream)
         if not self.noise:
-            return kernels.skipgram.train(p, *pairs, space.noise.drawer(work.key, self.negatives))
-        z, loss = kernels.skipgram.Normalizers(space.scratch["normalizers"], self.normalizer_step * p.step), 0.0
-        for number, group in enumerate(self.noise.groups(space, *pairs)):
-            constants, draw = space.constants.copy(), group.noise.drawer(work.key ^ number, self.negatives)
-            constants[:, kernels.prediction.BIAS] += group.shift
-            loss += kernels.skipgram.train(p._replace(constants=constants), group.centres, group.neighbours, draw, z)[0]
-        return loss, len(pairs[0])
+            draw = space.noise.drawer(work.key, self.negatives)
+            return kernels.skipgram.train(p, kernels.skipgram.arrange(*pairs, draw))
+        if not len(pairs[0]):
+            return 0.0, 0
+        steps, shifts = self.noise.steps(space, *pairs, work.key, self.negatives)
+        nce = kernels.skipgram.Contrast(space.scratch["normalizers"], self.normalizer_step * p.step, shifts)
+        return kernels.skipgram.train(p, steps, nce)
 
     def finish(self, space: Workspace, run: Map) -> None:
         list(run(self._absorb, ((space, *span) for span in spans(len(space.rows), _TASK))))

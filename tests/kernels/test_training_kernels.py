@@ -50,11 +50,12 @@ def shared_negatives(p, examples, negatives, span, z=None):
             pairs = [(i, examples[i][0], 1) for i in lanes]
             pairs += [(i, word, 0) for i in lanes for word in negatives[step] if word != examples[i][0]]
             before = {word: w(word) for _, word, _ in pairs}
-            offsets = {i: z.values[examples[i][1][0]] if z else 0 for i in lanes}
+            offsets = {i: z.normalizers[examples[i][1][0]] if z else 0 for i in lanes}
             for i, word, label in pairs:
-                g, loss = gradient_and_loss(p.gain * before[word] @ h[i] + bias[word] + offsets[i], label)
+                logit = p.gain * before[word] @ h[i] + bias[word] + offsets[i] + (z.shifts[step, word] if z else 0)
+                g, loss = gradient_and_loss(logit, label)
                 if z:
-                    z.values[examples[i][1]] += z.step * context_rate[examples[i][1]] * g
+                    z.normalizers[examples[i][1]] += z.step * context_rate[examples[i][1]] * g
                 errors[i], total = errors[i] + g * (w(word) if label else before[word]), total + loss
                 accumulators[word] += p.step * rate[word] * g * h[i]
         for i, error in errors.items():
@@ -109,7 +110,7 @@ def assert_same_change(initial, rows, expected):
 
 
 def train_skipgram(p, stream, draw):
-    return skipgram.train(p, *skipgram.pairs(stream), draw)
+    return skipgram.train(p, skipgram.arrange(*skipgram.pairs(stream), draw))
 
 
 @CASES
@@ -124,16 +125,18 @@ def test_agrees_with_numpy(train, reference, dim, tokens, window, k, low, high):
 
 
 @CASES
-def test_normalisers_agree_with_numpy(dim, tokens, window, k, low, high):
+def test_normalisers_and_shifts_agree_with_numpy(dim, tokens, window, k, low, high):
     initial, constants, stream, draw = problem(dim, tokens, window, k)
     ours = Parameters(initial.copy(), constants, *np.zeros((2, kernels.padded(dim)), np.float32), 0.7, 0.02, 0.03)
     plain, first = ours._replace(rows=initial.astype(np.float64)), np.linspace(-1, 1, WORDS)
-    z, expected = skipgram.Normalizers(first.astype(np.float32), 0.01), skipgram.Normalizers(first.copy(), 0.01)
-    found = skipgram.train(ours, *skipgram.pairs(stream), draw, z)
+    steps = skipgram.arrange(*skipgram.pairs(stream), draw)
+    by_word = np.random.default_rng(0).standard_normal((len(steps.live), WORDS), np.float32)
+    z = skipgram.Contrast(first.astype(np.float32), 0.01, np.take_along_axis(by_word, steps.words, axis=1))
+    found, expected = skipgram.train(ours, steps, z), skipgram.Contrast(first.copy(), 0.01, by_word)
     assert found == pytest.approx(skipgram_reference(plain, stream, draw, expected), rel=1e-4)
     assert_same_change(initial, ours.rows, plain.rows)
-    assert abs(expected.values - first).max() > 2e-3
-    np.testing.assert_allclose(z.values, expected.values, atol=5e-5)
+    assert abs(expected.normalizers - first).max() > 2e-3
+    np.testing.assert_allclose(z.normalizers, expected.normalizers, atol=5e-5)
 
 
 @pytest.mark.parametrize("low", [-np.inf, -1])
