@@ -35,6 +35,12 @@ def layout_bytes(layout: Layout) -> int:
     return sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in layout.values())
 
 
+def aligned(*shape: int, boundary: int = 64) -> Array:
+    """Floats, all zero, that start at a multiple of `boundary` bytes: by default on a cache line."""
+    memory = np.zeros(math.prod(shape) + boundary // 4, np.float32)
+    return memory[-memory.ctypes.data % boundary // 4 :][: math.prod(shape)].reshape(shape)
+
+
 def read_into(descriptor: int, out: Array, offset: int, path: Path) -> None:
     if os.preadv(descriptor, [out.data], offset) != out.nbytes:
         raise DamagedError(f"{path} is damaged: it has been cut short.")

@@ -21,17 +21,17 @@ HUGE_PAGE = 2 << 20
 _MAP_FIXED, _MADV_COLLAPSE, _AT_FDCWD, _RENAME_EXCHANGE = 0x10, 25, -100, 2
 
 
-def _linux() -> bool:
+def is_linux() -> bool:
     return sys.platform == "linux" and os.environ.get("STREAMVEC_PORTABLE") != "1"
 
 
 def cpu_count() -> int:
-    return len(os.sched_getaffinity(0)) if _linux() else os.cpu_count() or 1
+    return len(os.sched_getaffinity(0)) if is_linux() else os.cpu_count() or 1
 
 
 def memory_limit() -> int:
     """Physical memory, or the limit of this process's control group if that is less."""
-    return min([int(psutil.virtual_memory().total), *(_cgroup_limits(Path("/")) if _linux() else ())])
+    return min([int(psutil.virtual_memory().total), *(_cgroup_limits(Path("/")) if is_linux() else ())])
 
 
 def _cgroup_limits(root: Path) -> Iterator[int]:
@@ -53,20 +53,20 @@ def memory_used(pids: Iterable[int]) -> int:
     for pid in pids:
         with suppress(psutil.Error):
             process = psutil.Process(pid)
-            sizes.append(process.memory_full_info().pss if _linux() else process.memory_info().rss)
-    return sum(sizes) if _linux() else max(sizes)
+            sizes.append(process.memory_full_info().pss if is_linux() else process.memory_info().rss)
+    return sum(sizes) if is_linux() else max(sizes)
 
 
 def peak_memory() -> int:
     """This process's largest resident size so far. The portable count may include its parent's at the fork."""
-    if _linux():
+    if is_linux():
         return _status_bytes("VmHWM")
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def private_memory() -> int:
     """What this process holds that no file backs, so that the system can neither share it nor take it back."""
-    return _status_bytes("RssAnon") if _linux() else int(psutil.Process().memory_full_info().uss)
+    return _status_bytes("RssAnon") if is_linux() else int(psutil.Process().memory_full_info().uss)
 
 
 def _status_bytes(name: str) -> int:
@@ -75,7 +75,7 @@ def _status_bytes(name: str) -> int:
 
 def create_shared(size: int) -> int:
     """A descriptor of nameless memory. It goes with its last user, so it cannot leak."""
-    if _linux():
+    if is_linux():
         descriptor = os.memfd_create("streamvec")
     else:
         with tempfile.TemporaryFile() as file:
@@ -87,7 +87,7 @@ def create_shared(size: int) -> int:
 def map_shared(descriptor: int) -> NDArray[np.uint8]:
     """Map `create_shared` memory, at a huge page's boundary so that it can use them."""
     size = os.fstat(descriptor).st_size
-    if not _linux():
+    if not is_linux():
         return np.frombuffer(mmap.mmap(descriptor, size), np.uint8)
     # Python cannot choose an address, so reserve a little more and map over the aligned part of it.
     reserved = np.frombuffer(mmap.mmap(-1, size + HUGE_PAGE, flags=mmap.MAP_PRIVATE), np.uint8)
@@ -102,7 +102,7 @@ def map_shared(descriptor: int) -> NDArray[np.uint8]:
 
 def use_huge_pages(memory: NDArray[np.uint8]) -> None:
     """Ask for huge pages under fresh shared memory, which makes random rows much faster. A refusal is normal."""
-    if _linux():
+    if is_linux():
         memory[::HUGE_PAGE] = 0  # only a range that holds a page can collapse
         ctypes.CDLL(None).madvise(*_span(memory), _MADV_COLLAPSE)
 
@@ -113,7 +113,7 @@ def _span(memory: NDArray[np.uint8]) -> tuple[ctypes.c_void_p, ctypes.c_size_t]:
 
 def request_reads(descriptor: int, spans: Iterable[tuple[int, int]]) -> None:
     """Have the disk start on these (offset, size) spans all at once, and read nothing around them."""
-    if _linux():
+    if is_linux():
         os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_RANDOM)
         for offset, size in spans:
             os.posix_fadvise(descriptor, offset, size, os.POSIX_FADV_WILLNEED)
@@ -121,6 +121,6 @@ def request_reads(descriptor: int, spans: Iterable[tuple[int, int]]) -> None:
 
 def exchange(first: Path, second: Path) -> bool:
     """Swap two paths in one step, where the system can."""
-    if not _linux() or not hasattr(libc := ctypes.CDLL(None), "renameat2"):
+    if not is_linux() or not hasattr(libc := ctypes.CDLL(None), "renameat2"):
         return False
     return bool(libc.renameat2(_AT_FDCWD, bytes(first), _AT_FDCWD, bytes(second), _RENAME_EXCHANGE) == 0)

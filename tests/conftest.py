@@ -16,7 +16,7 @@ def topics(tmp_path_factory):
 @pytest.fixture(scope="session")
 def topics_run(topics):
     model = streamvec.SparseCBOW(dim=32, sparsity=0.875)
-    return streamvec.train(topics, topics.path.with_name("run"), model, epochs=3, sample=0, workers=1)
+    return streamvec.train(topics, topics.path.with_name("run"), model, epochs=3, lr=0.2, sample=0, workers=1)
 
 
 @pytest.fixture(scope="session")

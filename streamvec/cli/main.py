@@ -1,5 +1,7 @@
 """The `streamvec` program."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated
@@ -51,4 +53,5 @@ def _program(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    atexit.register(gc.freeze)  # or Python would spend a tenth of a query on a last collection
     app(prog_name="streamvec")

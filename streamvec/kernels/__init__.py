@@ -20,7 +20,6 @@ __all__ = ["cbow", "codes", "prediction", "rda", "sampling", "skipgram", "text"]
 
 LANES = 8  # positions that advance together and share their negatives
 ALIGNMENT = 16  # floats in a cache line: every vector in a row is padded to a multiple
-CARRY = 2**20  # a counter in a row is two floats: low + high · CARRY
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -3,96 +3,104 @@
     h = Σ c / contexts          c += α · r · e / contexts          with e from `prediction`
 
 The positions are dealt to LANES lanes in consecutive parts, so words that share negatives are far apart in the text.
-A lane takes SPAN positions at a time. Their means come from prefix sums over the rows, and their errors go back
-through a difference array, so the cost hardly depends on the window.
+A lane takes SPAN positions at a time. Where neighbours have one radius, the window slides: a running sum gains one
+row and loses one, and so does the sum of the errors on their way back. The cost then hardly depends on the window.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
+from streamvec.arrays import aligned
 from streamvec.kernels import ALIGNMENT, LANES
 from streamvec.kernels.compiler import Floats, Ids, IdTable, Matrix, bare_kernel, inline
-from streamvec.kernels.prediction import CONTEXT_RATE, Parameters, Scores, aligned, predict
+from streamvec.kernels.prediction import CONTEXT_RATE, Parameters, Scores, Upcoming, predict
 from streamvec.kernels.sampling import Stream, deal
-from streamvec.kernels.simd import load_line, prefetch, store, zero_line
+from streamvec.kernels.simd import load_line, splat, store, zero_line
 
 SPAN = 16
-
-
-class _Span(NamedTuple):
-    """Scratch for one lane's positions. Indices count from the first row that their windows reach."""
-
-    left: Ids
-    right: Ids
-    share: Floats  # 1 / contexts
-    rate: Floats
-    lines: Matrix  # two cache lines for each row
+AHEAD = 24  # context vectors are fetched this many positions early: a span, and most of a window
 
 
 @inline
-def _locate(stream: Stream, start: int, stop: int, span: _Span) -> tuple[int, int]:
-    """Fill in the windows of start..stop, and return the positions that they reach."""
-    first, last = start, stop
-    for i in range(start, stop):
-        first, last = min(first, i - stream.before[i]), max(last, i + stream.after[i] + 1)
-    for i in range(start, stop):
-        span.left[i - start], span.right[i - start] = i - stream.before[i] - first, i + stream.after[i] + 1 - first
-        span.share[i - start] = 1 / (stream.before[i] + stream.after[i])
-    return first, last
+def _window(stream: Stream, i: int) -> tuple[int, int]:
+    """Its first and last position."""
+    return i - np.int64(stream.before[i]), i + np.int64(stream.after[i])  # type: ignore[return-value]
 
 
 @inline
-def _average(
-    p: Parameters, stream: Stream, start: int, stop: int, span: _Span, hidden: Matrix, lane: int, upcoming: int
-) -> None:
-    """Set the lane's h, while fetching the rows for the next span, which starts at `upcoming`."""
-    width, sums = hidden.shape[1] // LANES, span.lines
-    first, last = _locate(stream, start, stop, span)
-    words, own = stream.words[first:last], stream.words[start:stop]
-    ahead = stream.words[min(max(upcoming + first - start, 0), len(stream.words) - len(words)) :]
+def _share(stream: Stream, i: int) -> np.float32:
+    return np.float32(1) / np.float32(stream.before[i] + stream.after[i])
+
+
+@inline
+def _slide_end(stream: Stream, start: int, stop: int) -> int:
+    """The first position at which an edge of the window jumps."""
+    for i in range(start + 1, stop):
+        (left, right), (old_left, old_right) = _window(stream, i), _window(stream, i - 1)
+        if not (0 <= left - old_left <= 1 and 0 <= right - old_right <= 1):
+            return i
+    return stop
+
+
+@inline
+def _average(p: Parameters, stream: Stream, start: int, stop: int, hidden: Matrix, lane: int, running: Floats) -> None:
+    """Set the lane's h for positions over which the window slides."""
+    width, words, (old_left, old_right) = len(running), stream.words, _window(stream, start)
     for j in range(0, width, ALIGNMENT):
-        running = zero_line()
-        store(sums[0], 0, running)
-        for i in range(len(words)):
-            running += load_line(p.rows[words[i]], width + j)
-            store(sums[i + 1], 0, running)
-            prefetch(p.rows[ahead[i]], width + j)
-        for i in range(len(own)):
-            window = load_line(sums[span.right[i]], 0) - load_line(sums[span.left[i]], 0)
-            store(
-                hidden[i], j * LANES + lane * ALIGNMENT, (window - load_line(p.rows[own[i]], width + j)) * span.share[i]
-            )
+        summed = zero_line()
+        for other in range(old_left, old_right + 1):
+            summed += load_line(p.rows[words[other]], width + j)
+        store(running, j, summed)
+    for i in range(start, stop):
+        left, right = _window(stream, i)
+        own, entering, leaving = p.rows[words[i]], p.rows[words[right]], p.rows[words[old_left]]
+        enters, leaves, share = splat(right - old_right), splat(left - old_left), splat(_share(stream, i))
+        h = hidden[i - start]
+        for j in range(0, width, ALIGNMENT):
+            summed = load_line(running, j) + enters * load_line(entering, width + j)
+            summed -= leaves * load_line(leaving, width + j)
+            store(running, j, summed)
+            store(h, j * LANES + lane * ALIGNMENT, (summed - load_line(own, width + j)) * share)
+        old_left, old_right = left, right
 
 
 @inline
-def _spread(p: Parameters, stream: Stream, start: int, stop: int, span: _Span, errors: Matrix, lane: int) -> None:
-    width, edges = errors.shape[1] // LANES, span.lines
-    first, last = _locate(stream, start, stop, span)
-    words, own = stream.words[first:last], edges[start - first :]
-    for i in range(len(words)):
-        store(edges[i], 0, zero_line())
-        store(edges[i], ALIGNMENT, zero_line())
-        span.rate[i] = p.context_step * p.constants[words[i], CONTEXT_RATE]
-    for j in range(0, width, ALIGNMENT):
-        for i in range(stop - start):
-            part = load_line(errors[i], j * LANES + lane * ALIGNMENT) * span.share[i]
-            left, right = edges[span.left[i]], edges[span.right[i]]
-            store(left, 0, load_line(left, 0) + part)
-            store(right, 0, load_line(right, 0) - part)
-            store(own[i], ALIGNMENT, part)
-        running = zero_line()
-        for i in range(len(words)):
-            running += load_line(edges[i], 0)
-            store(edges[i], 0, zero_line())
-            error = running - load_line(edges[i], ALIGNMENT)  # a position is not its own context
-            store(p.rows[words[i]], width + j, load_line(p.rows[words[i]], width + j) + error * span.rate[i])
+def _add(running: Floats, factor: np.float32, errors: Floats, lane: int) -> None:
+    for j in range(0, len(running), ALIGNMENT):
+        store(running, j, load_line(running, j) + load_line(errors, j * LANES + lane * ALIGNMENT) * factor)
+
+
+@inline
+def _spread(p: Parameters, stream: Stream, start: int, stop: int, errors: Matrix, lane: int, running: Floats) -> None:
+    """The reverse of `_average`: each row takes the errors of the positions `tail` up to `head`, but for its own."""
+    width, head, tail = len(running), start, start
+    running[:] = 0
+    for other in range(_window(stream, start)[0], _window(stream, stop - 1)[1] + 1):
+        # One position enters and one leaves in the pass over the row below. At a line's ends there can be more.
+        while head + 1 < stop and _window(stream, head + 1)[0] <= other:
+            _add(running, _share(stream, head), errors[head - start], lane)
+            head += 1
+        while tail + 1 < stop and _window(stream, tail + 1)[1] < other:
+            _add(running, -_share(stream, tail), errors[tail - start], lane)
+            tail += 1
+        new, own = min(head, stop - 1), min(max(other, start), stop - 1)
+        enters, leaves = head < stop and _window(stream, new)[0] <= other, _window(stream, tail)[1] < other
+        gained, lost = splat(enters * _share(stream, new)), splat(leaves * _share(stream, tail))
+        withheld = splat((own == other) * _share(stream, own))
+        entering, leaving, itself = errors[new - start], errors[tail - start], errors[own - start]
+        row, step = p.rows[stream.words[other]], splat(p.context_step * p.constants[stream.words[other], CONTEXT_RATE])
+        for j in range(0, width, ALIGNMENT):
+            at = j * LANES + lane * ALIGNMENT
+            summed = load_line(running, j) + gained * load_line(entering, at) - lost * load_line(leaving, at)
+            store(running, j, summed)
+            store(row, width + j, load_line(row, width + j) + step * (summed - withheld * load_line(itself, at)))
+        head, tail = head + enters, tail + leaves
 
 
 @bare_kernel
 def _train(
-    p: Parameters, stream: Stream, steps: IdTable, live: Ids, span: _Span, vectors: Matrix, scores: Scores
+    p: Parameters, stream: Stream, steps: IdTable, live: Ids, running: Floats, vectors: Matrix, scores: Scores
 ) -> float:
     # A step's errors overwrite the step before's hidden vectors, which are spent and still in the cache.
     hidden, errors = vectors[1:], vectors[:-1]
@@ -101,23 +109,25 @@ def _train(
         last = min(first + SPAN, count)
         for lane in range(live[first]):
             start, stop = lane * count + first, min(lane * count + last, len(stream.words))
-            _average(p, stream, start, stop, span, hidden, lane, start + count if lane < LANES - 1 else last)
+            while start < stop:
+                end = _slide_end(stream, start, stop)
+                _average(p, stream, start, end, hidden[start - lane * count - first :], lane, running)
+                start = end
         for i in range(first, last):
-            upcoming = steps[min(i + 1, count - 1)]
+            upcoming = Upcoming(steps[min(i + 1, count - 1)], steps[min(i + AHEAD, count - 1)])
             loss += predict(p, steps[i], upcoming, live[i], hidden[i - first], errors[i - first], scores)
         for lane in range(live[first]):
             start, stop = lane * count + first, min(lane * count + last, len(stream.words))
-            _spread(p, stream, start, stop, span, errors, lane)
+            while start < stop:
+                end = _slide_end(stream, start, stop)
+                _spread(p, stream, start, end, errors[start - lane * count - first :], lane, running)
+                start = end
     return loss
 
 
 def train(p: Parameters, stream: Stream, draw_negatives: Callable[[int], IdTable]) -> tuple[float, int]:
     """Train on every position. Return the summed loss, and the number of positions."""
-    width = p.rows.shape[1] // 2
-    reach = SPAN + 1 + int(stream.before.max(initial=0)) + int(stream.after.max(initial=0))
-    left, right = np.zeros((2, SPAN), np.uint32)
-    span = _Span(left, right, aligned(SPAN), aligned(reach), aligned(reach, 2 * ALIGNMENT))
-    targets, live = deal(stream.words)
+    width, (targets, live) = p.rows.shape[1] // 2, deal(stream.words)
     negatives = draw_negatives(len(targets))
-    steps, scores = np.hstack([targets, negatives]), Scores.for_negatives(negatives.shape[1], width)
-    return _train(p, stream, steps, live, span, aligned(SPAN + 1, LANES * width), scores), len(stream.words)
+    steps, scores = np.hstack([targets, negatives]), Scores.for_negatives(negatives.shape[1])
+    return _train(p, stream, steps, live, aligned(width), aligned(SPAN + 1, LANES * width), scores), len(stream.words)

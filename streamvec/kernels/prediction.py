@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamvec.arrays import aligned
 from streamvec.kernels import ALIGNMENT, LANES, padded
 from streamvec.kernels.compiler import Floats, Ids, Matrix, inline
 from streamvec.kernels.simd import (
@@ -49,26 +50,26 @@ class Parameters(NamedTuple):
     context_step: float  # α
 
 
+class Upcoming(NamedTuple):
+    """Rows that a step fetches, a line here and a line there, so that the arithmetic hides the wait."""
+
+    words: Ids  # the next step's
+    contexts: Ids  # for each lane, a word whose context vector it will need
+
+
 class Scores(NamedTuple):
     """Scratch with LANES values for the targets and then LANES for each negative."""
 
     values: Floats
     weights: Floats  # 0 for a pair that is skipped
-    vectors: Floats  # the negatives' w, interleaved likewise
+    steps: Floats  # for each negative
     offsets: Floats  # for each lane, added to its logits
     shifts: Floats  # for each of the step's words, added to its bias
 
     @staticmethod
-    def for_negatives(negatives: int, width: int) -> "Scores":
+    def for_negatives(negatives: int) -> "Scores":
         values, weights = aligned(2, padded((1 + negatives) * LANES))
-        return Scores(values, weights, aligned(negatives * width), aligned(LANES), aligned(LANES + negatives))
-
-
-def aligned(*shape: int) -> np.ndarray:
-    """Zeros that start on a cache line."""
-    size = int(np.prod(shape))
-    memory = np.zeros(size + 16, np.float32)
-    return memory[-memory.ctypes.data % 64 // 4 :][:size].reshape(shape)
+        return Scores(values, weights, aligned(negatives), aligned(LANES), aligned(LANES + negatives))
 
 
 @inline
@@ -95,7 +96,6 @@ def _score_negatives(
         for j in range(0, len(hidden) // LANES, ALIGNMENT):
             for part in range(0, ALIGNMENT, WIDTH):
                 w = shrink(load(row, j + part), load(p.low, j + part), load(p.high, j + part))
-                store(scores.vectors, j * len(negatives) + n * ALIGNMENT + part, w)
                 dots += w * load_lanes(hidden, j * LANES + part)
             prefetch(ahead, j)
         at, bias = np.uint32((n + 1) * LANES), p.constants[negatives[n], BIAS] + scores.shifts[LANES + n]
@@ -130,41 +130,39 @@ def _update_targets(p: Parameters, targets: Ids, hidden: Floats, errors: Floats,
 
 
 @inline
-def _add_errors(negatives: int, errors: Floats, scores: Scores) -> None:
-    for j in range(0, len(errors) // LANES, ALIGNMENT):
+def _update_negatives(
+    p: Parameters, negatives: Ids, upcoming: Upcoming, hidden: Floats, errors: Floats, scores: Scores
+) -> None:
+    width = len(hidden) // LANES
+    for n in range(len(negatives)):
+        scores.steps[n] = p.step * p.constants[negatives[n], RATE]
+    for j in range(0, width, ALIGNMENT):
         for part in range(0, ALIGNMENT, WIDTH):
-            e = load_lanes(errors, j * LANES + part)
-            for n in range(negatives):
-                w = load(scores.vectors, j * negatives + n * ALIGNMENT + part)
-                e += splat_lanes(scores.values, (n + 1) * LANES) * w
+            h, e = load_lanes(hidden, j * LANES + part), load_lanes(errors, j * LANES + part)
+            low, high = load(p.low, j + part), load(p.high, j + part)
+            for n in range(len(negatives)):
+                row, g = p.rows[negatives[n]], splat_lanes(scores.values, (n + 1) * LANES)
+                accumulator = load(row, j + part)
+                e += g * shrink(accumulator, low, high)
+                store(row, j + part, accumulator + add_lanes(g * h) * scores.steps[n])
+                if part == 0 and n < LANES:
+                    prefetch(p.rows[upcoming.words[n]], j)
+                    prefetch(p.rows[upcoming.contexts[n]], width + j)
             store(errors, j * LANES + part, e)
 
 
 @inline
-def _update_negatives(p: Parameters, negatives: Ids, upcoming_targets: Ids, hidden: Floats, scores: Scores) -> None:
-    for n in range(len(negatives)):
-        row, ahead = p.rows[negatives[n]], p.rows[upcoming_targets[n % LANES]]
-        g = splat_lanes(scores.values, (n + 1) * LANES)
-        step = splat(p.step * p.constants[negatives[n], RATE])
-        for j in range(0, len(hidden) // LANES, ALIGNMENT):
-            for part in range(0, ALIGNMENT, WIDTH):
-                store(row, j + part, load(row, j + part) + step * add_lanes(g * load_lanes(hidden, j * LANES + part)))
-            prefetch(ahead, j)
-
-
-@inline
 def predict(
-    p: Parameters, words: Ids, upcoming: Ids, live: int, hidden: Floats, errors: Floats, scores: Scores
+    p: Parameters, words: Ids, upcoming: Upcoming, live: int, hidden: Floats, errors: Floats, scores: Scores
 ) -> float:
     """Update the rows of `words`, which are LANES targets and then the negatives. Set `errors`; return the loss.
 
-    Only the first `live` lanes count. The next step's words are `upcoming`, and their rows are fetched meanwhile.
+    Only the first `live` lanes count.
     """
     targets, negatives = words[:LANES], words[LANES:]
     _score_targets(p, targets, live, hidden, scores)
-    _score_negatives(p, targets, negatives, upcoming[LANES:], hidden, scores)
+    _score_negatives(p, targets, negatives, upcoming.words[LANES:], hidden, scores)
     loss = _turn_into_gradients(scores)
     _update_targets(p, targets, hidden, errors, scores)
-    _update_negatives(p, negatives, upcoming, hidden, scores)
-    _add_errors(len(negatives), errors, scores)
+    _update_negatives(p, negatives, upcoming, hidden, errors, scores)
     return loss

@@ -8,7 +8,7 @@ With h the mean of the context vectors, for the position's word (label 1) and th
 
 and then c += α · e / contexts for each context word.
 
-A row is G, c and a last cache line with t and 1 / count. A float32 stops counting at 2²⁴, so t takes two.
+A row is G, c and a last cache line with t / count, as the sum of two floats: one would stop counting at 2²⁴.
 """
 
 import math
@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamvec.kernels import ALIGNMENT, CARRY
+from streamvec.kernels import ALIGNMENT
 from streamvec.kernels.compiler import Floats, IdTable, Matrix, bare_kernel, inline
 from streamvec.kernels.sampling import Stream
 from streamvec.kernels.simd import load_line, shrink, splat, store, total, zero_line
@@ -36,7 +36,8 @@ class Parameters(NamedTuple):
 def _update(p: Parameters, word: int, label: int, h: Floats, e: Floats) -> float:
     row, width = p.rows[word], len(h)
     tally = row[2 * width :]
-    threshold = p.l1 * (np.float64(tally[0]) + np.float64(tally[1]) * CARRY) * p.inverse_counts[word, 0]
+    passes = np.float64(tally[0]) + np.float64(tally[1])
+    threshold = p.l1 * passes
     low, high, dot = splat(-threshold if p.signed else -math.inf), splat(threshold), zero_line()
     for j in range(0, width, ALIGNMENT):
         dot += shrink(load_line(row, j), low, high) * load_line(h, j)
@@ -46,9 +47,9 @@ def _update(p: Parameters, word: int, label: int, h: Floats, e: Floats) -> float
         accumulator = load_line(row, j)
         store(e, j, load_line(e, j) + shrink(accumulator, low, high) * (g * p.step))
         store(row, j, accumulator + load_line(h, j) * g)
-    tally[0], tally[2] = tally[0] + 1, p.inverse_counts[word, 0]
-    if tally[0] >= CARRY:
-        tally[0], tally[1] = 0, tally[1] + 1
+    passes += p.inverse_counts[word, 0]
+    tally[0] = passes
+    tally[1] = passes - tally[0]
     return max(logit, 0.0) - label * logit + math.log1p(math.exp(-abs(logit)))
 
 

@@ -30,8 +30,13 @@ def _uniforms(key: int, counter: int) -> tuple[float, float]:
 
 
 @kernel
-def subsample(blocks: IdTable, keys: Longs, keep: Floats, words: int, window: int, end_of_line: int) -> Stream:
-    """Drop ids from `words` on, and each other id with probability 1 - keep[id]; ids beyond `keep` all stay."""
+def subsample(
+    blocks: IdTable, keys: Longs, keep: Floats, words: int, window: int, hold: int, end_of_line: int
+) -> Stream:
+    """Drop ids from `words` on, and each other id with probability 1 - keep[id]; ids beyond `keep` all stay.
+
+    A radius is drawn from 1 to `window`, and holds for `hold` positions of a line.
+    """
     kept = np.empty(blocks.size + 1, np.uint32)
     before, after = np.empty_like(kept), np.empty_like(kept)
     count = line = 0
@@ -41,9 +46,10 @@ def subsample(blocks: IdTable, keys: Longs, keep: Floats, words: int, window: in
             if word == end_of_line:
                 if count - line == 1:
                     count = line
-                for position in range(line, count):
-                    radius = after[position]
-                    before[position], after[position] = min(radius, position - line), min(radius, count - 1 - position)
+                for first in range(line, count, hold):
+                    radius = after[first]
+                    for at in range(first, min(first + hold, count)):
+                        before[at], after[at] = min(radius, at - line), min(radius, count - 1 - at)
                 line = count
             else:
                 luck, reach = _uniforms(keys[block], i)

@@ -179,8 +179,16 @@ def store_totals(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     """array[index + lane] = the sum of that lane's floats."""
 
     def emit(e: _Emitter) -> None:
-        for item, register in zip(e.items(LANES, 1), e.registers(2, LANES), strict=True):
-            e.builder.store(_add_across(e, register), item)
+        def fold(a: Any, b: Any) -> Any:
+            """The sums of neighbouring floats, a's and then b's."""
+            picks = (ir.VectorType(_INT, WIDTH)(list(range(first, 2 * WIDTH, 2))) for first in (0, 1))
+            return e.builder.fadd(*(e.builder.shuffle_vector(a, b, pick) for pick in picks))
+
+        sums = e.registers(2, LANES)
+        for _ in range(WIDTH.bit_length() - 1):
+            sums = list(map(fold, sums[::2], sums[1::2] or sums))
+        totals = e.builder.shuffle_vector(sums[0], sums[0], ir.VectorType(_INT, LANES)(list(range(LANES))))
+        e.builder.store(totals, e.builder.bitcast(e.items(1, 0)[0], totals.type.as_pointer()), align=4)
 
     return _emits(types.none(array, index, lanes), emit)
 
@@ -193,11 +201,11 @@ def add_lanes(typing: Any, lanes: Any) -> Any:
 
 @intrinsic
 def prefetch(typing: Any, array: Any, index: Any) -> Any:
-    """Start fetching the cache line of array[index], to be written."""
+    """Start fetching the cache line of array[index], as far as the second cache: the first has too few buffers."""
 
     def emit(e: _Emitter) -> None:
         address = e.builder.bitcast(e.items(1, 0)[0], cgutils.voidptr_t)
-        e.call("llvm.prefetch.p0", ir.VoidType(), address, _INT(1), _INT(3), _INT(1))
+        e.call("llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(2), _INT(1))
 
     return _emits(types.none(array, index), emit)
 

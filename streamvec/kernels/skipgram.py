@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamvec.arrays import aligned
 from streamvec.kernels import ALIGNMENT, LANES
 from streamvec.kernels.compiler import Floats, Ids, IdTable, Matrix, bare_kernel, kernel
-from streamvec.kernels.prediction import CONTEXT_RATE, Parameters, Scores, aligned, predict
+from streamvec.kernels.prediction import CONTEXT_RATE, Parameters, Scores, Upcoming, predict
 from streamvec.kernels.sampling import Stream, deal
-from streamvec.kernels.simd import load_line, prefetch, splat, store
+from streamvec.kernels.simd import load_line, splat, store
 
 
 class Steps(NamedTuple):
@@ -60,18 +61,17 @@ def _train(p: Parameters, steps: Steps, nce: Contrast, vectors: Matrix, scores: 
     hidden, errors, width, loss = vectors[0], vectors[1], vectors.shape[1] // LANES, 0.0
     (centres, words, live), z = steps, nce.normalizers
     for i in range(len(words)):
-        upcoming = min(i + 1, len(words) - 1)
+        after = min(i + 1, len(words) - 1)
         for lane in range(live[i]):
-            row, ahead = p.rows[centres[i, lane]], p.rows[centres[upcoming, lane]]
+            row = p.rows[centres[i, lane]]
             for j in range(0, width, ALIGNMENT):
                 store(hidden, j * LANES + lane * ALIGNMENT, load_line(row, width + j))
-                prefetch(ahead, width + j)
         if len(z):
             for lane in range(live[i]):
                 scores.offsets[lane] = z[centres[i, lane]]
             for column in range(words.shape[1]):
                 scores.shifts[column] = nce.shifts[i, column]
-        loss += predict(p, words[i], words[upcoming], live[i], hidden, errors, scores)
+        loss += predict(p, words[i], Upcoming(words[after], centres[after]), live[i], hidden, errors, scores)
         for lane in range(live[i]):
             row, rate = p.rows[centres[i, lane]], p.constants[centres[i, lane], CONTEXT_RATE]
             step = splat(p.context_step * rate)
@@ -87,5 +87,5 @@ def _train(p: Parameters, steps: Steps, nce: Contrast, vectors: Matrix, scores: 
 def train(p: Parameters, steps: Steps, nce: Contrast = _NONE) -> tuple[float, int]:
     """Train on every pair. Return the summed loss, and the number of pairs."""
     width = p.rows.shape[1] // 2
-    scores = Scores.for_negatives(steps.words.shape[1] - LANES, width)
+    scores = Scores.for_negatives(steps.words.shape[1] - LANES)
     return _train(p, steps, nce, aligned(2, LANES * width), scores), int(steps.live.sum())

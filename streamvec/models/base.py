@@ -62,11 +62,13 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
 
     KERNELS: ClassVar[tuple[str, ...]]
     CONSTANTS: ClassVar[int]  # for each word
+    PAUSES: ClassVar[bool] = False  # whether `prepare`, `finish` and `adjust` need all training to have stopped
 
     dim: int
     window: int
     negatives: int
     lr: float
+    hold: int = 1  # neighbouring positions that share a drawn radius
     rounds_per_epoch: int = 30  # at least
     longest_round: int = 1024  # blocks
     sampled_rows: int = 0  # that `adjust` sees

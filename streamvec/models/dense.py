@@ -8,7 +8,7 @@ from streamvec import kernels
 from streamvec.arrays import Array
 from streamvec.models.base import Exporter, Model, Recipe, Scan, Slice, State, Workspace
 from streamvec.models.frequencies import Frequencies
-from streamvec.models.prediction import Tuned, default_decay, default_step
+from streamvec.models.prediction import HOLD, Tuned, default_decay, default_step
 from streamvec.store.vectors import SparseRows
 
 
@@ -21,7 +21,9 @@ class CBOW(Model):
     def _recipe(self, lr: float | None, epochs: int, frequencies: Frequencies) -> Recipe:
         lr = lr or default_step(0.3, epochs, frequencies)
         decay = default_decay(0.5, epochs, frequencies)
-        return DenseCBOW(**asdict(self), lr=lr, context_lr=lr, rate_power=-0.3, context_rate_power=-0.3, decay=decay)
+        return DenseCBOW(
+            **asdict(self), lr=lr, context_lr=lr, rate_power=-0.3, context_rate_power=-0.3, decay=decay, hold=HOLD
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

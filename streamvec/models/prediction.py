@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from streamvec import kernels
-from streamvec.arrays import Array
+from streamvec.arrays import Array, aligned
 from streamvec.models.base import Recipe
 from streamvec.models.frequencies import Frequencies
 
 if TYPE_CHECKING:
     from streamvec.kernels.prediction import Parameters
+
+HOLD = 64  # positions that share a radius in CBOW, whose kernel is fastest while the window only slides
 
 
 def _length(epochs: int, frequencies: Frequencies) -> float:
@@ -80,7 +82,7 @@ class Tuned(TwoVectors, frozen=True, kw_only=True):
         self, rows: Array, constants: Array, progress: float, low: Array | float = 0.0, high: Array | float = 0.0
     ) -> "Parameters":
         """For w = G - clip(G, low, high)."""
-        bounds = kernels.prediction.aligned(2, kernels.padded(self.size))
+        bounds = aligned(2, kernels.padded(self.size))
         bounds[0, : self.size], bounds[1, : self.size] = low, high
         left, gain = 1 - progress, self.scale(progress) ** 2
         return kernels.prediction.Parameters(

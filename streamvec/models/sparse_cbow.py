@@ -19,7 +19,7 @@ from streamvec.arrays import Array, Layout
 from streamvec.errors import require_number
 from streamvec.models.base import Exporter, Map, Recipe, Scan, Slice, State, Workspace
 from streamvec.models.frequencies import Frequencies
-from streamvec.models.prediction import TwoVectors, default_decay, default_step
+from streamvec.models.prediction import HOLD, TwoVectors, default_decay, default_step
 from streamvec.models.sparse import Sparse, SparseModel
 from streamvec.models.thresholds import Sparsifier, quantile, strengths
 from streamvec.store.vectors import SparseRows
@@ -53,6 +53,7 @@ class SparseCBOW(SparseModel):
             lr=lr,
             context_lr=self.context_lr or lr,
             epochs=epochs,
+            hold=HOLD,
             rate_power=-0.3,
             context_rate_power=-0.35,
             least_use=0.3,
@@ -133,8 +134,7 @@ class Published(TwoVectors, frozen=True, kw_only=True, tag="published-cbow"):
 
     def _passes(self, rows: Array) -> Array:
         """t / count."""
-        low, high, inverse_count = np.hsplit(rows[:, -kernels.ALIGNMENT :][:, :3], 3)
-        return (low + high * kernels.CARRY) * inverse_count
+        return rows[:, -kernels.ALIGNMENT :].sum(axis=1, keepdims=True)
 
     def _averages(self, rows: Array) -> Array:
         """G / (t / count), which is what λ is compared with."""

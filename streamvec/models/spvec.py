@@ -105,6 +105,7 @@ class Projected(Sparse, frozen=True, kw_only=True, tag="projected-spvec"):
     """
 
     KERNELS = ("skipgram", "codes")
+    PAUSES = True
 
     atom_dim: int
     shared_codes: bool

@@ -46,6 +46,7 @@ class Proximal(Recipe, frozen=True, kw_only=True, tag="proximal-spvec"):
     """A row is the word's code α, then β unless it is shared, then the normaliser z. A target sparsity steers λ."""
 
     KERNELS = ("skipgram",)
+    PAUSES = True
     CONSTANTS = 1
 
     sparsity: float | None

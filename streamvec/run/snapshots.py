@@ -1,6 +1,7 @@
 """A snapshot: the exported vectors after an epoch, as a CSR matrix in AnnData's Zarr layout."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -47,26 +48,31 @@ class Snapshot:
         return SparseRows(bounds - first, indices.read(first, last).astype(np.uint16), data.read(first, last))
 
 
-def write_snapshot(
+def draft_snapshot(
     folder: Path, epoch: int, shape: tuple[int, int], batches: Iterable[SparseRows], extras: Mapping[str, Array]
-) -> Snapshot:
+) -> Callable[[], None]:
+    """Write the vectors aside. Return the function that does the rest, and publishes them."""
     words, dim = shape
-    with publishing(folder) as draft:
-        create_group(draft, {"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": list(shape)})
-        indptr = Table.create(draft / "indptr", (words + 1,), "<i8")
+    with ExitStack() as stack:
+        draft = stack.enter_context(publishing(folder))
         # The number of values is known only at the end.
         chunk = min(4 * words, 1 << 22)
         indices, data = Table(draft / "indices", (0,), "<i4", chunk), Table(draft / "data", (0,), "<f4", chunk)
-        done = empty = 0
+        indptr, empty = Table(draft / "indptr", (0,), "<i8", min(words + 1, chunk)).append(np.zeros(1)), 0
         for batch in batches:
-            indptr.write(done, batch.indptr + data.shape[0])
+            indptr = indptr.append(batch.indptr[1:] + data.shape[0])
             indices, data = indices.append(batch.indices), data.append(batch.values)
             empty += int((np.diff(batch.indptr) == 0).sum())
-            done += len(batch.indptr) - 1
-        indices.describe()
-        data.describe()
-        write_arrays(draft, extras)
-        SnapshotManifest(
-            epoch=epoch, words=words, dim=dim, nonzeros=data.shape[0], empty=empty, files=checksums(draft)
-        ).write(draft)
-    return Snapshot(folder)
+        unpublished = stack.pop_all()
+
+    def finish() -> None:
+        with unpublished:
+            create_group(draft, {"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": list(shape)})
+            for table in (indptr, indices, data):
+                table.describe()
+            write_arrays(draft, extras)
+            SnapshotManifest(
+                epoch=epoch, words=words, dim=dim, nonzeros=data.shape[0], empty=empty, files=checksums(draft)
+            ).write(draft)
+
+    return finish

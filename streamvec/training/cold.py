@@ -2,77 +2,82 @@
 
 import mmap
 import os
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from streamvec import system
-from streamvec.arrays import Array, read_into, spans, write_from
+from streamvec import direct, system
+from streamvec.arrays import Array, aligned, read_into, spans, write_from
 from streamvec.atomic import opened
-from streamvec.run.tables import Table
 
-_REQUEST_ROWS = 2048
+PAGE_ROWS = 8  # so many rows are whole pages, which workers can write side by side without waiting for each other
+_REQUESTED = 2048  # rows at once, through the page cache
+_COPIED = 128  # rows at once, in memory
 
 
-def disk_row_bytes(row_bytes: int) -> int:
-    """Whole pages, unless that more than doubles a row.
+def padded_width(width: int) -> int:
+    """The floats of a row on disk, which are whole sectors. `gather` and `scatter` take such rows, aligned likewise."""
+    return width + -width % (direct.SECTOR // 4)
 
-    To write a part of a page, the system must first read the rest. A padded row also touches fewer pages.
-    """
-    padded = -(-row_bytes // mmap.PAGESIZE) * mmap.PAGESIZE
-    return padded if padded <= 2 * row_bytes else row_bytes
+
+def padded_rows(count: int, width: int) -> Array:
+    return aligned(count, padded_width(width), boundary=mmap.PAGESIZE)  # or a long write may be five times as slow
 
 
 @dataclass(frozen=True)
 class ColdOnDisk:
-    table: Table
-    width: int  # without the padding
+    path: Path
+    words: int
+    width: int
+    is_direct: bool
 
     @classmethod
     def create(cls, folder: Path, words: int, width: int) -> "ColdOnDisk":
-        return cls(Table.create(folder, (words, disk_row_bytes(4 * width) // 4), "<f4"), width)
-
-    @property
-    def words(self) -> int:
-        return self.table.shape[0]
+        folder.mkdir(parents=True)
+        with (path := folder / "rows").open("wb") as file:
+            file.truncate(words * 4 * padded_width(width))
+        return cls(path, words, width, direct.works_on(path))
 
     def read(self, start: int, stop: int) -> Array:
-        return self.table.read(start, stop)[:, : self.width]
+        rows = padded_rows(stop - start, self.width)
+        with self._opened() as descriptor:
+            read_into(descriptor, rows, start * rows.strides[0], self.path)
+        return rows[:, : self.width]
 
-    def write(self, start: int, rows: Array) -> None:
-        self.table.write(start, np.pad(rows, [(0, 0), (0, self.table.shape[1] - self.width)]))
+    def write(self, start: int, values: Array) -> None:
+        rows = padded_rows(len(values), self.width)
+        rows[:, : self.width] = values
+        with self._opened() as descriptor:
+            write_from(descriptor, rows, start * rows.strides[0])
 
-    def request(self, ids: Array) -> None:
-        """Start the disk on these rows, without waiting for it."""
-        for _ in self._batches(ids, request=True):
-            pass
+    def gather(self, ids: Array, rows: Array, places: Array) -> None:
+        """rows[places] = table[ids]"""
+        self._transfer(direct.READ, ids, rows, places)
 
-    def gather(self, ids: Array, out: Array) -> None:
-        for file, descriptor, offsets, first in self._batches(ids, request=True):
-            for offset, row in zip(offsets, out[first:], strict=False):
-                read_into(descriptor, row, offset, file)
+    def scatter(self, ids: Array, rows: Array, places: Array) -> None:
+        """table[ids] = rows[places]"""
+        self._transfer(direct.WRITE, ids, rows, places)
 
-    def scatter(self, ids: Array, rows: Array) -> None:
-        padded = np.zeros(self.table.shape[1], np.float32)
-        for _, descriptor, offsets, first in self._batches(ids, request=padded.nbytes % mmap.PAGESIZE > 0):
-            for offset, row in zip(offsets, rows[first:], strict=False):
-                padded[: self.width] = row
-                write_from(descriptor, padded, offset)
+    def _opened(self) -> AbstractContextManager[int]:
+        return opened(self.path, os.O_RDWR | (os.O_DIRECT if self.is_direct else 0))
 
-    def _batches(self, ids: Array, request: bool) -> Iterator[tuple[Path, int, list[int], int]]:
-        """Each batch's file, its offsets there, and its place in `ids`."""
-        size = self.table.row_bytes
-        for start, stop in self.table.chunks():
-            first, last = np.searchsorted(ids, [start, stop]).tolist()
-            if first < last:
-                with opened(file := self.table.file(start), os.O_RDWR) as descriptor:
-                    for low, high in spans(last, _REQUEST_ROWS, first):
-                        offsets = ((ids[low:high].astype(np.int64) - start) * size).tolist()
-                        if request:
-                            system.request_reads(descriptor, ((offset, size) for offset in offsets))
-                        yield file, descriptor, offsets, low
+    def _transfer(self, operation: int, ids: Array, rows: Array, places: Array) -> None:
+        size = 4 * padded_width(self.width)
+        with self._opened() as descriptor:
+            if self.is_direct and direct.has_queue():
+                direct.transfer(operation, descriptor, ids.astype(np.int64) * size, rows, places)
+                return
+            for start, stop in spans(len(ids), _REQUESTED):
+                offsets = (ids[start:stop].astype(np.int64) * size).tolist()
+                # To write a part of a page, too, the system must first read it.
+                system.request_reads(descriptor, ((offset, size) for offset in offsets))
+                for offset, place in zip(offsets, places[start:stop].tolist(), strict=True):
+                    if operation == direct.READ:
+                        read_into(descriptor, rows[place], offset, self.path)
+                    else:
+                        write_from(descriptor, rows[place], offset)
 
 
 @dataclass(frozen=True)
@@ -91,14 +96,13 @@ class ColdInMemory:
     def write(self, start: int, rows: Array) -> None:
         self.rows[start : start + len(rows)] = rows
 
-    def request(self, ids: Array) -> None:
-        """They are here already."""
+    def gather(self, ids: Array, rows: Array, places: Array) -> None:
+        for start, stop in spans(len(ids), _COPIED):
+            rows[places[start:stop], : self.rows.shape[1]] = self.rows[ids[start:stop]]
 
-    def gather(self, ids: Array, out: Array) -> None:
-        np.take(self.rows, ids, axis=0, out=out, mode="clip")  # the default mode would buffer `out`
-
-    def scatter(self, ids: Array, rows: Array) -> None:
-        self.rows[ids] = rows
+    def scatter(self, ids: Array, rows: Array, places: Array) -> None:
+        for start, stop in spans(len(ids), _COPIED):
+            self.rows[ids[start:stop]] = rows[places[start:stop], : self.rows.shape[1]]
 
 
 Cold = ColdOnDisk | ColdInMemory

@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from streamvec import manifest, system
+from streamvec.arrays import Array
 from streamvec.atomic import require_replaceable
 from streamvec.corpus.corpus import Corpus
 from streamvec.errors import SettingError, StreamvecError, flag, require, require_number, require_whole
@@ -71,6 +72,12 @@ class Job:
     frequencies: Frequencies
     plan: Plan
     resumed: Run | None
+
+    @property
+    def sampled_words(self) -> Array:
+        """Those whose rows the model adjusts itself by, spread evenly over the ranks."""
+        samples = min(self.recipe.sampled_rows, self.plan.words)
+        return ((np.arange(samples) + 0.5) * self.plan.words / samples).astype(np.uint32)
 
     @property
     def working_folder(self) -> Path:

@@ -1,6 +1,7 @@
 """Loss, sparsity, speed and memory as training goes: to the listener each round, and to metrics.jsonl now and then."""
 
 import time
+from concurrent.futures import Executor, Future
 
 import msgspec
 
@@ -9,18 +10,23 @@ from streamvec.atomic import sync
 from streamvec.events import Listener, Progress
 from streamvec.run.checkpoints import Position
 from streamvec.run.run import Run
+from streamvec.workers.pool import Pool
 
 _LINE_SECONDS = 2.0
 _LINES = 2000  # a long run writes about this many
 
 
 class Meter:
-    def __init__(self, run: Run, pids: list[int], listener: Listener, position: Position, seconds: float) -> None:
-        self._run, self._pids, self._listener = run, pids, listener
+    def __init__(
+        self, run: Run, pool: Pool, threads: Executor, listener: Listener, position: Position, seconds: float
+    ) -> None:
+        self._run, self._pool, self._listener = run, pool, listener
         self._began = time.monotonic() - seconds
         self._total = run.manifest.corpus.tokens * run.manifest.schedule.epochs
         self._done = self._words_done(position)
-        self._metrics: dict[str, float] = {"memory": system.memory_used(pids)}
+        self._threads = threads
+        self._memory = self._measure_memory()
+        self._metrics: dict[str, float] = {"memory": self._memory.result()}
         self._start_line()
         listener(Progress("training", self._done, self._total, "words"))
 
@@ -28,11 +34,15 @@ class Meter:
     def seconds(self) -> float:
         return time.monotonic() - self._began
 
+    def _measure_memory(self) -> Future[int]:
+        """It takes milliseconds for each process."""
+        return self._threads.submit(system.memory_used, self._pool.pids)
+
     def _words_done(self, position: Position) -> int:
         return round(self._run.manifest.share_done(position) * self._total)
 
     def _start_line(self) -> None:
-        self._line_began, self._line_done = self.seconds, self._done
+        self._line_began, self._line_done, self._line_busy = self.seconds, self._done, self._pool.busy_seconds
         self._loss, self._predictions, self._cold_rows = 0.0, 0, 0
 
     def record(self, position: Position, loss: float, predictions: int, cold_rows: int, sparsity: float | None) -> None:
@@ -49,11 +59,13 @@ class Meter:
         self._listener(Progress("training", self._done, self._total, "words", dict(self._metrics)))
 
     def write_line(self, **extra: float) -> None:
-        self._metrics["memory"] = system.memory_used(self._pids)
+        if self._memory.done():
+            self._metrics["memory"], self._memory = self._memory.result(), self._measure_memory()
         line = {
             "progress": self._done / self._total,
             "seconds": round(self.seconds, 3),
             "words_per_second": round((self._done - self._line_done) / (self.seconds - self._line_began)),
+            "working_seconds": round((self._pool.busy_seconds - self._line_busy) / self._pool.size, 3),
             "predictions": self._predictions,
             "cold_rows": self._cold_rows,
         }

@@ -13,11 +13,12 @@ from streamvec.errors import StreamvecError
 from streamvec.manifest import checksum
 from streamvec.models.base import Recipe
 from streamvec.run.tables import Table
-from streamvec.training.cold import Cold
+from streamvec.training.cold import PAGE_ROWS, Cold
 from streamvec.training.order import key
 
 T = TypeVar("T")
 _BAND_VALUES = 1 << 19
+_SAMPLES, _SAMPLED_ROWS = 64, 256
 
 
 class DivergedError(StreamvecError):
@@ -36,8 +37,13 @@ class Rows:
         return len(self.hot) + (self.cold.words if self.cold else 0), self.hot.shape[1]
 
     def bands(self, start: int = 0, stop: int | None = None) -> Iterator[tuple[int, int]]:
-        size = max(_BAND_VALUES // max(self.shape[1], 2 * self.dim), 1)
+        size = max(_BAND_VALUES // max(self.shape[1], 2 * self.dim) // PAGE_ROWS, 1) * PAGE_ROWS
         return spans(self.shape[0] if stop is None else stop, size, start)
+
+    def sample(self) -> Iterator[tuple[int, int]]:
+        """Short bands at even distances, or all rows if there are few."""
+        for start, stop in spans(self.shape[0], max(-(-self.shape[0] // _SAMPLES), _SAMPLED_ROWS)):
+            yield from self.bands(start, min(start + _SAMPLED_ROWS, stop))
 
     def read(self, start: int, stop: int) -> Array:
         if self.cold is None or stop <= len(self.hot):

@@ -1,14 +1,17 @@
 """The corpus as training sees it: shuffled blocks, subsampled."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from streamvec import kernels
 from streamvec.arrays import Array
 from streamvec.corpus.shards import END_OF_LINE, Shards
+from streamvec.models.base import Recipe
+from streamvec.models.frequencies import Frequencies
 from streamvec.training.order import key
+from streamvec.workers.shared import SharedMemory
 
 if TYPE_CHECKING:
     from streamvec.kernels.sampling import Stream
@@ -20,19 +23,27 @@ class Text:
     keep: Array  # the chance of each word that is subsampled, and then a 1
     words: int
     window: int
+    hold: int
     seed: int
+
+    @classmethod
+    def prepare(cls, shards: Shards, frequencies: Frequencies, recipe: Recipe, seed: int, memory: SharedMemory) -> Self:
+        subsampled = frequencies.spectrum.between(0, frequencies.subsampled_words)
+        keep = memory.allocate((subsampled.words + 1,), np.float32)
+        keep[:-1] = np.repeat(frequencies.keep_chance(subsampled.counts).astype(np.float32), subsampled.sizes)
+        keep[-1] = 1
+        return cls(shards, keep, frequencies.spectrum.words, recipe.window, recipe.hold, seed)
 
     def sample(self, epoch: int, blocks: Array) -> "Stream":
         keys = np.array([key(self.seed, epoch, block) for block in blocks.tolist()], np.int64)
         ids = self.shards.read_blocks(blocks)
-        return kernels.sampling.subsample(ids, keys, self.keep, self.words, self.window, END_OF_LINE)
+        return kernels.sampling.subsample(ids, keys, self.keep, self.words, self.window, self.hold, END_OF_LINE)
 
     def count_positions(self, epoch: int, blocks: Array) -> int:
         return len(self.sample(epoch, blocks).words)
 
     def cold_tokens(self, blocks: Array, hot: int) -> tuple[Array, Array]:
         """The tokens beyond the first `hot` words, before subsampling, and how many each block has."""
-        self.shards.request_blocks(blocks)
         ids = self.shards.read_blocks(blocks)
         cold = (hot <= ids) & (ids < self.words)
         return ids.compress(cold.ravel()), cold.sum(axis=1, dtype=np.uint16)

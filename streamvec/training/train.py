@@ -1,5 +1,6 @@
 """`train`: open or create the run, find where it stands, and hand it to the engine."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -80,16 +81,18 @@ def carry_out(request: Request, corpus: Corpus, output: Path, deadline: Deadline
                 return job.resumed
         job.require_disk()
         with open_pool(job.plan.workers, job.recipe.KERNELS, progress, _shared_bytes(job)) as pool:
-            text = _text(job, pool)
+            text = Text.prepare(job.corpus.shards, job.frequencies, job.recipe, job.settings.schedule.seed, pool.shared)
             run = job.resumed or _create_run(job, text, pool)
             run.record(job.settings.resources)
             try:
                 _clear_working_rows(job)
-                engine = Engine(job, run, text, pool, progress)
-                engine.load(checkpoint)
-                if checkpoint and run.progress == 1:
-                    engine.snapshot()
-                engine.train(deadline)
+                with ThreadPoolExecutor(4) as threads:  # to move rows, plan, publish and measure, all at once
+                    engine = Engine(job, run, text, pool, threads, progress)
+                    engine.load(checkpoint)
+                    if checkpoint and run.progress == 1:
+                        engine.snapshotter.take(engine.position.epoch)
+                        engine.snapshotter.wait()
+                    engine.train(deadline)
             finally:
                 _clear_working_rows(job)
     _check_sparsity(run, progress)
@@ -153,14 +156,6 @@ def _is_complete(run: Run) -> bool:
     except StreamvecError:
         return False  # the last checkpoint gives it again
     return True
-
-
-def _text(job: Job, pool: Pool) -> Text:
-    frequencies = job.frequencies
-    subsampled = frequencies.spectrum.between(0, frequencies.subsampled_words)
-    keep = pool.shared.allocate((subsampled.words + 1,), np.float32)
-    keep[:-1], keep[-1] = np.repeat(frequencies.keep_chance(subsampled.counts).astype(np.float32), subsampled.sizes), 1
-    return Text(job.corpus.shards, keep, job.plan.words, job.recipe.window, job.settings.schedule.seed)
 
 
 def _create_run(job: Job, text: Text, pool: Pool) -> Run:

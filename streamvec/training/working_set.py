@@ -1,7 +1,6 @@
 """The rows that a round trains on, in shared memory: the hot words, and then slots for the round's cold ones."""
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -10,12 +9,11 @@ from streamvec.arrays import Array, Layout, spans
 from streamvec.corpus.vocabulary import BATCH
 from streamvec.models.base import Noise, Recipe, Slice, State, Workspace
 from streamvec.models.frequencies import Frequencies
-from streamvec.training.cold import Cold
+from streamvec.training.cold import padded_width
 from streamvec.training.order import key
 from streamvec.training.plan import Plan
 from streamvec.training.rounds import Round
 from streamvec.training.text import Text
-from streamvec.workers.pool import Pool
 from streamvec.workers.shared import SharedMemory
 
 
@@ -24,6 +22,7 @@ class WorkingSet:
     """Every array is shared, so sending this to a worker copies none of them."""
 
     rows: Array
+    staged: Array  # cold rows on their way to or from the spare slots
     constants: Array
     chance: Array  # with `alias` and `cold_noise`, the noise
     alias: Array
@@ -37,6 +36,7 @@ class WorkingSet:
         """Of its own arrays, the model's scratch and the model's state."""
         own: Layout = {
             "rows": ((plan.slots, recipe.width), "f4"),
+            "staged": ((plan.spare, padded_width(recipe.width)), "f4"),
             "constants": ((plan.slots, recipe.CONSTANTS), "f4"),
             "chance": ((plan.hot + 1,), "f4"),
             "alias": ((plan.hot + 1,), "u4"),
@@ -67,8 +67,8 @@ class WorkingSet:
             self.constants[start:stop] = recipe.constants(counts, frequencies)
         kernels.sampling.fill_alias_table(frequencies.noise_table(self.hot), self.chance, self.alias)
 
-    def gather(self, round: Round, table: Cold, recipe: Recipe, frequencies: Frequencies, pool: Pool) -> "WorkingSet":
-        """Fill spare slots for a round, and return the working set cut to those."""
+    def holding(self, round: Round, recipe: Recipe, frequencies: Frequencies) -> "WorkingSet":
+        """Describe the spare slots as a round's cold words, and return the working set cut to those."""
         size = len(round.cold)
         filled = replace(self, cold=self.cold[:size], cold_noise=self.cold_noise[:size])
         filled.cold[:] = round.cold
@@ -76,16 +76,7 @@ class WorkingSet:
         self.constants[self.hot : self.hot + size] = recipe.constants(counts, frequencies)
         # A cold negative comes from the round's own tokens. These weights leave the noise unchanged on average.
         np.cumsum(round.occurrences * frequencies.noise(counts) / counts, out=filled.cold_noise)
-        pool.run(table.gather, filled._shares(pool.size))
         return filled
-
-    def scatter(self, table: Cold, pool: Pool) -> None:
-        pool.run(table.scatter, self._shares(pool.size))
-
-    def _shares(self, workers: int) -> list[tuple[Array, Array]]:
-        """The cold words' places in their table, and their rows, dealt out."""
-        bounds = np.linspace(0, len(self.cold), 2 * workers + 1, dtype=int)
-        return [(self.cold[a:b] - self.hot, self.rows[self.hot + a : self.hot + b]) for a, b in pairwise(bounds)]
 
     def slots_of(self, words: Array) -> Array:
         slots, cold = words.copy(), words >= self.hot

@@ -3,14 +3,18 @@
 import importlib
 import json
 import os
+import selectors
 import socket
 import subprocess
 import sys
+import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from functools import cached_property
-from multiprocessing.connection import Connection, wait
-from typing import Any, TypeVar, cast
+from multiprocessing.connection import Connection
+from typing import Any, Generic, TypeVar, cast
 
 from threadpoolctl import threadpool_limits
 
@@ -21,6 +25,20 @@ from streamvec.workers.shared import SharedMemory
 
 T = TypeVar("T")
 Jobs = Iterable[tuple[Any, ...]]
+_SOCKET_BYTES = 200_000  # as much as Linux allows by default
+
+
+@dataclass
+class Pending(Generic[T]):
+    """The result of a task that has been handed out."""
+
+    advance: Callable[[], None]  # waits until some task ends
+    outcome: list[T] = field(default_factory=list)
+
+    def result(self) -> T:
+        while not self.outcome:
+            self.advance()
+        return self.outcome[0]
 
 
 class Pool:
@@ -28,10 +46,27 @@ class Pool:
 
     def __init__(self, shared: SharedMemory) -> None:
         self.shared = shared
+        self.busy_seconds = 0.0  # summed over the tasks that have ended
 
-    def map(self, task: Callable[..., T], jobs: Jobs) -> Iterator[T]:
+    def submit(self, task: Callable[..., T], *job: Any) -> Pending[T]:
+        """Hand task(*job) to a worker, as soon as one is free."""
+        began, result = time.perf_counter(), task(*job)
+        self.busy_seconds += time.perf_counter() - began
+        return Pending(self._collect, [result])
+
+    def queue(self, task: Callable[..., T], *job: Any) -> Pending[T]:
+        """As `submit`, for a short task. It may wait behind another, so that its worker never waits for us."""
+        return self.submit(task, *job)
+
+    def map(self, task: Callable[..., T], jobs: Jobs, queued: bool = False) -> Iterator[T]:
         """task(*job) for each job, in order. Jobs are drawn only as workers come free."""
-        return (task(*job) for job in jobs)
+        waiting: deque[Pending[T]] = deque()
+        for job in jobs:
+            waiting.append((self.queue if queued else self.submit)(task, *job))
+            while waiting and (waiting[0].outcome or len(waiting) > 3 * self.size):  # or results could pile up
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
 
     def run(self, task: Callable[..., T], jobs: Jobs) -> list[T]:
         return list(self.map(task, jobs))
@@ -40,46 +75,50 @@ class Pool:
     def pids(self) -> list[int]:
         return [os.getpid()]
 
+    def _collect(self) -> None:
+        """Wait until a running task ends."""
+
 
 class _ProcessPool(Pool):
     def __init__(self, shared: SharedMemory, connections: list[Connection]) -> None:
         super().__init__(shared)
-        self.size, self._connections = len(connections), connections
+        self.size, self._selector = len(connections), selectors.PollSelector()
+        self._tasks = {connection: deque[Pending[Any]]() for connection in connections}
+        for connection in connections:
+            self._selector.register(connection, selectors.EVENT_READ)
 
     @cached_property
     def pids(self) -> list[int]:
         """Each worker announces itself once its kernels are loaded."""
-        return [os.getpid(), *(self._receive(connection) for connection in self._connections)]
+        return [os.getpid(), *(self._receive(connection) for connection in self._tasks)]
 
-    def map(self, task: Callable[..., T], jobs: Jobs) -> Iterator[T]:
-        idle = list(self._connections)
-        running: dict[Connection, int] = {}
-        results: dict[int, T] = {}
-        delivered = 0
+    def submit(self, task: Callable[..., T], *job: Any) -> Pending[T]:
+        return self._send(task, job, 0)
 
-        def collect() -> Iterator[T]:
-            nonlocal delivered
-            for connection in cast(list[Connection], wait(running)):
-                results[running.pop(connection)] = self._receive(connection)
-                idle.append(connection)
-            while delivered in results:
-                yield results.pop(delivered)
-                delivered += 1
+    def queue(self, task: Callable[..., T], *job: Any) -> Pending[T]:
+        return self._send(task, job, 1)
 
-        for number, job in enumerate(jobs):
-            request = self.shared.pack((task, job))
-            assert self.pids
-            while not idle or len(results) > 2 * self.size:  # one slow task must not let results pile up
-                yield from collect()
-            running[connection := idle.pop()] = number
-            with _watching():
-                connection.send_bytes(request)
-        while running:
-            yield from collect()
+    def _send(self, task: Callable[..., T], job: tuple[Any, ...], most_ahead: int) -> Pending[T]:
+        request = self.shared.pack((task, job))
+        _ = self.pids  # which each worker sends first
+        if len(request) > _SOCKET_BYTES // 4:  # or both ends could be stuck sending
+            most_ahead = 0
+        while len(self._tasks[connection := min(self._tasks, key=lambda each: len(self._tasks[each]))]) > most_ahead:
+            self._collect()
+        self._tasks[connection].append(pending := Pending[T](self._collect))
+        with _watching():
+            connection.send_bytes(request)
+        return pending
+
+    def _collect(self) -> None:
+        for key, _ in self._selector.select():
+            result = self._receive(connection := cast(Connection, key.fileobj))
+            self._tasks[connection].popleft().outcome.append(result)
 
     def _receive(self, connection: Connection) -> Any:
         with _watching():
-            result, error = self.shared.unpack(connection.recv_bytes())
+            result, error, seconds = self.shared.unpack(connection.recv_bytes())
+        self.busy_seconds += seconds
         if error:
             raise error
         return result
@@ -115,9 +154,15 @@ def open_pool(workers: int, kernel_names: Sequence[str], progress: Listener, sha
         yield _ProcessPool(shared, connections) if connections else Pool(shared)
 
 
+def _socket_pair() -> list[int]:
+    for end in (ends := socket.socketpair()):
+        end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
+    return [end.detach() for end in ends]
+
+
 @contextmanager
 def _processes(workers: int, modules: list[str], memory: int) -> Iterator[list[Connection]]:
-    pairs = [[end.detach() for end in socket.socketpair()] for _ in range(workers)]
+    pairs = [_socket_pair() for _ in range(workers)]
     connections, sockets = [Connection(ours) for ours, _ in pairs], [theirs for _, theirs in pairs]
     lifeline, our_end = os.pipe()
     arguments = json.dumps({"lifeline": lifeline, "memory": memory, "sockets": sockets, "modules": modules})

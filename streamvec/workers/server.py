@@ -10,6 +10,7 @@ import os
 import signal
 import sys
 import threading
+import time
 import traceback
 import warnings
 from contextlib import suppress
@@ -33,19 +34,21 @@ def _die_with_parent(lifeline: int) -> None:
 
 def _serve(connection: Connection, shared: SharedMemory) -> None:
     with suppress(EOFError, ConnectionError):
-        connection.send_bytes(shared.pack((os.getpid(), None)))
+        connection.send_bytes(shared.pack((os.getpid(), None, 0.0)))
         while True:
             connection.send_bytes(_run(connection.recv_bytes(), shared))
 
 
 def _run(request: bytes, shared: SharedMemory) -> bytes:
+    """The reply is a result, an error, and the seconds of work."""
+    began = time.perf_counter()
     try:
         function, arguments = shared.unpack(request)
         del request
-        return shared.pack((function(*arguments), None))
+        return shared.pack((function(*arguments), None, time.perf_counter() - began))
     except Exception as error:
         error.add_note(f"In a worker:\n{traceback.format_exc()}")
-        return shared.pack((None, error))
+        return shared.pack((None, error, 0.0))
 
 
 def main(lifeline: int, memory: int, sockets: list[int], modules: list[str]) -> None:

@@ -5,6 +5,7 @@ The messages are pickles. They only ever cross a socket pair between one call's 
 
 import io
 import pickle
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,7 @@ from numpy.typing import DTypeLike
 
 from streamvec import system
 from streamvec.arrays import Array, Layout
-
-_CACHE_LINE = 64
+from streamvec.direct import SECTOR
 
 
 class SharedMemory:
@@ -23,7 +23,7 @@ class SharedMemory:
 
     def allocate(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         array: Array = np.ndarray(shape, dtype, self.memory, self._used)
-        self._used += -(-array.nbytes // _CACHE_LINE) * _CACHE_LINE
+        self._used += -(-array.nbytes // SECTOR) * SECTOR
         return array
 
     def allocate_all(self, layout: Layout) -> dict[str, Array]:
@@ -42,18 +42,22 @@ class SharedMemory:
         return unpacker.load()
 
 
+def _view(memory: Array, shape: tuple[int, ...], dtype: str, offset: int, strides: tuple[int, ...]) -> Array:
+    return np.ndarray(shape, dtype, memory, offset, strides)
+
+
 class _Packer(pickle.Pickler):
     memory: Array
 
-    def persistent_id(self, value: object) -> object:
+    def reducer_override(self, value: object) -> Any:
         if isinstance(value, np.ndarray) and np.may_share_memory(value, self.memory):
-            return value.shape, value.dtype.str, value.ctypes.data - self.memory.ctypes.data, value.strides
-        return None
+            return _view, (value.shape, value.dtype.str, value.ctypes.data - self.memory.ctypes.data, value.strides)
+        return NotImplemented
 
 
 class _Unpacker(pickle.Unpickler):
     memory: Array
 
-    def persistent_load(self, reference: Any) -> Array:
-        shape, dtype, offset, strides = reference
-        return np.ndarray(shape, dtype, self.memory, offset, strides)
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        return partial(_view, self.memory) if found is _view else found

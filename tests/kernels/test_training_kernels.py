@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from streamvec import kernels
-from streamvec.kernels import CARRY, LANES, cbow, codes, rda, skipgram
+from streamvec.kernels import LANES, cbow, codes, rda, skipgram
 from streamvec.kernels.prediction import Parameters
 from streamvec.kernels.sampling import Stream, subsample
 
@@ -47,17 +47,19 @@ def shared_negatives(p, examples, negatives, span, z=None):
         h = {i: contexts[examples[i][1]].mean(axis=0) for lanes in together.values() for i in lanes}
         errors = dict.fromkeys(h, 0.0)
         for step, lanes in together.items():
-            pairs = [(i, examples[i][0], 1) for i in lanes]
-            pairs += [(i, word, 0) for i in lanes for word in negatives[step] if word != examples[i][0]]
-            before = {word: w(word) for _, word, _ in pairs}
+            updates = [([i], examples[i][0], 1) for i in lanes]
+            updates += [([i for i in lanes if word != examples[i][0]], word, 0) for word in negatives[step]]
+            scored = {word: w(word) for _, word, _ in updates}
             offsets = {i: z.normalizers[examples[i][1][0]] if z else 0 for i in lanes}
-            for i, word, label in pairs:
-                logit = p.gain * before[word] @ h[i] + bias[word] + offsets[i] + (z.shifts[step, word] if z else 0)
-                g, loss = gradient_and_loss(logit, label)
-                if z:
-                    z.normalizers[examples[i][1]] += z.step * context_rate[examples[i][1]] * g
-                errors[i], total = errors[i] + g * (w(word) if label else before[word]), total + loss
-                accumulators[word] += p.step * rate[word] * g * h[i]
+            for group, word, label in updates:
+                current = w(word)
+                for i in group:
+                    logit = p.gain * scored[word] @ h[i] + bias[word] + offsets[i] + (z.shifts[step, word] if z else 0)
+                    g, loss = gradient_and_loss(logit, label)
+                    if z:
+                        z.normalizers[examples[i][1]] += z.step * context_rate[examples[i][1]] * g
+                    errors[i], total = errors[i] + g * current, total + loss
+                    accumulators[word] += p.step * rate[word] * g * h[i]
         for i, error in errors.items():
             words = examples[i][1]
             np.add.at(contexts, words, p.context_step * context_rate[words, None] * error / len(words))
@@ -92,7 +94,7 @@ def rda_reference(p, stream, draw, t):
 def problem(dim, tokens, window, k):
     random = np.random.default_rng(dim)
     ids = np.where(random.random(tokens) < 0.04, 2**32 - 1, random.integers(WORDS, size=tokens)).astype(np.uint32)
-    stream = subsample(ids[None], np.array([1]), np.ones(1, np.float32), WORDS, window, 2**32 - 1)
+    stream = subsample(ids[None], np.array([1]), np.ones(1, np.float32), WORDS, window, 1 + dim % 7, 2**32 - 1)
     rows = np.zeros((WORDS, 2, kernels.padded(dim)), np.float32)
     rows[..., :dim] = random.normal(0, 0.4, (WORDS, 2, dim))
     constants = random.uniform([0.5, 0.5, -3], [2, 2, 0], (WORDS, 3)).astype(np.float32)
@@ -156,15 +158,14 @@ def test_decoding_agrees_with_numpy(low):
 @CASES
 def test_the_published_rule_agrees_with_numpy(dim, tokens, window, k, low, high):
     initial, constants, stream, draw = problem(dim, tokens, window, k)
-    t = np.full(WORDS, 2**25 - 3)  # beyond what one float32 counts, and about to carry
-    tallies = np.zeros((WORDS, kernels.ALIGNMENT), np.float32)
-    tallies[:, 1], tallies[:, 0] = np.divmod(t, CARRY)
-    ours = rda.Parameters(np.hstack([initial, tallies]), constants[:, :1] / 2**25, high, low > -1, 0.2, 0.1)
+    t, inverse_counts = np.full(WORDS, 2**26), constants[:, :1] / 2**26  # beyond what one float32 counts
+    tallies = np.pad(constants[:, :1], [(0, 0), (0, kernels.ALIGNMENT - 1)])
+    ours = rda.Parameters(np.hstack([initial, tallies]), inverse_counts, high, low > -1, 0.2, 0.1)
     plain = ours._replace(rows=initial.astype(np.float64))
     assert rda.train(ours, stream, draw) == pytest.approx(rda_reference(plain, stream, draw, t), rel=1e-4)
     rows, tallies = np.hsplit(ours.rows, [initial.shape[1]])
     assert_same_change(initial, rows, plain.rows)
-    assert (tallies[:, :2].astype(int) @ [1, CARRY]).tolist() == t.tolist()
+    np.testing.assert_allclose(tallies.sum(axis=1, dtype=np.float64) / inverse_counts[:, 0], t, rtol=0, atol=0.01)
 
 
 @pytest.mark.parametrize("train", [cbow.train, train_skipgram])

@@ -75,5 +75,5 @@ def test_resuming_out_of_core_gives_the_same_bits(wide, tmp_path, model):
 def test_a_dimension_stands_for_one_topic(topics_store):
     store = streamvec.open(topics_store)
     tops = [store.top_words(dim, 5) for dim in range(store.dim)]
-    assert np.mean([len({word[:2] for word, _ in top}) == 1 for top in tops]) > 0.7
+    assert np.mean([len({word[:2] for word, _ in top}) == 1 for top in tops]) > 0.8
     assert all((vector.values > 0).all() for vector in store.values())

@@ -38,10 +38,17 @@ def test_signs(topics, tmp_path, options, negative):
 def test_the_paper_rule_exports_the_published_formula(topics, tmp_path):
     run = train(topics, tmp_path, rule="paper", l1=0.05)
     rows = zarr.open_array(last_checkpoint(run) / "rows", mode="r")[:]
-    summed, t, counts = rows[:, :32], rows[:, 64:65], np.array([[count] for _, count in topics.vocab()])
+    summed, counts = rows[:, :32], np.array([[count] for _, count in topics.vocab()])
+    t = rows[:, 64:].sum(axis=1, keepdims=True) * counts
     assert t.sum() == pytest.approx(3 * 11 * topics.tokens, rel=1e-3)  # negatives count too
     expected = run.manifest.recipe["lr"] * np.sign(summed) * np.maximum(abs(summed) - 0.05 * t / counts, 0)
     np.testing.assert_allclose(snapshot_matrix(run), expected, atol=1e-5)
+
+
+def test_a_snapshot_fitted_to_some_words_is_near_the_target(wide, tmp_path):
+    run = streamvec.train(wide, tmp_path, SparseCBOW(dim=32, sparsity=0.8), min_count=1, epochs=2, workers=1)
+    assert run.snapshot(1).manifest.sparsity == pytest.approx(0.8, abs=0.01)
+    assert run.snapshot(2).manifest.sparsity == pytest.approx(0.8, abs=0.001)
 
 
 def test_a_target_out_of_reach_is_reported(topics, tmp_path):
@@ -57,5 +64,6 @@ def test_a_weak_word_gets_a_threshold_of_its_own_and_is_shrunk_less():
     assert vectors.to_dense(4).tolist() == [[6, 4, 2, 0], [2.375, 1.375, 0, 0], [1, 0, 0, 0]]
 
 
-def test_dimensions_stay_in_use_even_with_more_of_them_than_topics(topics_run):
-    assert snapshot_matrix(topics_run).any(axis=0).sum() >= 30  # of 32
+def test_dimensions_stay_in_use_even_with_more_of_them_than_topics(topics, tmp_path):
+    run = streamvec.train(topics, tmp_path, SparseCBOW(dim=32, sparsity=0.875), epochs=3, sample=0, workers=1)
+    assert snapshot_matrix(run).any(axis=0).sum() >= 30  # of 32

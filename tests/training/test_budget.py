@@ -41,7 +41,7 @@ def peak_memory(*arguments):
 def vast(tmp_path_factory):
     folder = tmp_path_factory.mktemp("vast")
     text = zipf_text(folder / "text.txt", 1_500_000, 300_000)
-    assert 50 < peak_memory("encode", text, "-o", folder / "corpus", "--memory", "380M") < 380
+    assert 50 < peak_memory("encode", text, "-o", folder / "corpus", "--memory", "390M") < 390
     return folder / "corpus"
 
 

@@ -1,13 +1,11 @@
 import numpy as np
 import pytest
 
-from streamvec.events import ignore
 from streamvec.run.checkpoints import Position
 from streamvec.training.order import shuffled
 from streamvec.training.plan import Plan
 from streamvec.training.rounds import plan_round
 from streamvec.training.text import Text
-from streamvec.workers.pool import open_pool
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 4, 5, 17, 1000, 4097])
@@ -21,22 +19,21 @@ def test_the_order_is_well_mixed_and_changes_with_seed_and_epoch():
 
 
 def test_rounds_fill_their_slots_and_train_each_token_once(wide):
-    text = Text(wide.shards, np.ones(1, np.float32), wide.words, 5, 1)
+    text = Text(wide.shards, np.ones(1, np.float32), wide.words, 5, 1, 1)
     plan = Plan(1, 0, wide.words, 4, hot=500, spare=4200, round_blocks=40, adjust_blocks=50, hot_tokens=0)
     sampled, position, seen = np.arange(0, wide.words, 400, dtype=np.uint32), Position(), []
-    with open_pool(1, [], ignore) as pool:
-        while position.epoch == 0:
-            round = plan_round(position, text, plan, sampled, pool)
-            words = np.concatenate([text.sample(0, round.blocks[a:b]).words for a, b in round.slices(3)])
-            counts = np.bincount(words, minlength=wide.words)
-            needed = np.union1d(words, sampled[: round.adjusts * len(sampled)])
-            assert np.isin(needed[needed >= plan.hot], round.cold).all()
-            assert np.abs(round.occurrences - counts[round.cold]).sum() < 5
-            assert round.adjusts == (round.end.block % 50 == 0)
-            assert len(round.cold) <= plan.spare
-            assert len(round.cold) > 0.8 * plan.spare or round.adjusts
-            position = round.end
-            seen.append(counts)
+    while position.epoch == 0:
+        round = plan_round(position, text, plan, sampled)
+        words = np.concatenate([text.sample(0, round.blocks[a:b]).words for a, b in round.slices(3, taper=True)])
+        counts = np.bincount(words, minlength=wide.words)
+        needed = np.union1d(words, sampled[: round.adjusts * len(sampled)])
+        assert np.isin(needed[needed >= plan.hot], round.cold).all()
+        assert np.abs(round.occurrences - counts[round.cold]).sum() < 5
+        assert round.adjusts == (round.end.block // 50 > position.block // 50 or round.end.epoch == 1)
+        assert len(round.cold) <= plan.spare
+        assert len(round.cold) > 0.8 * plan.spare or round.end.epoch == 1
+        position = round.end
+        seen.append(counts)
     missed = np.array([count for _, count in wide.vocab()]) - sum(seen)
     assert missed.min() == 0
     assert missed.sum() < 20  # a word that the edge of a block leaves with no context

@@ -16,5 +16,8 @@ def test_results_come_in_order_and_arrays_are_shared(workers):
         shared = pool.shared.allocate((4, 3), np.float32)
         pool.run(np.copyto, [(shared[:, column], column) for column in range(3)])
         assert shared.tolist() == [[0, 1, 2]] * 4
+        large = [(bytes(size),) for size in (10, 2_000_000) * 10]  # in both directions, and beyond a socket's buffer
+        assert [(each,) for each in pool.map(bytes, large, queued=True)] == large
+        assert list(map(len, pool.map(bytes, [(2_000_000,)] * 10, queued=True))) == [2_000_000] * 10
         with pytest.raises(ZeroDivisionError):
             pool.run(operator.truediv, [(1, 0)])
