@@ -20,7 +20,9 @@ _MARKS = {
 }
 # Broken bytes decode to a surrogate, which no text holds. Whoever knows the line can then name it, or count them.
 _HANDLER = "streamvec.surrogate"
-codecs.register_error(_HANDLER, lambda error: ("\udc80", error.end))
+BROKEN_BYTE = "\udc80"
+codecs.register_error(_HANDLER, lambda error: (BROKEN_BYTE, error.end))
+_ESCAPES = ("utf-7", "unicode-escape", "raw-unicode-escape")  # these can spell other surrogates
 BROKEN = re.compile("[\ud800-\udfff]")
 
 
@@ -37,10 +39,11 @@ class Decoding:
         except (LookupError, TypeError, ValueError):
             raise SettingError(f"--encoding must be such as utf-8, latin-1 or cp1251, not {encoding!r}.") from None
         name = codecs.lookup(encoding).name
+        require(name not in _ESCAPES, f"--encoding must be such as utf-8, latin-1 or cp1251, not {encoding!r}.")
         return cls(f"{name}-le" if name in ("utf-16", "utf-32") else name, errors)  # for files without a mark
 
     def open(self, stream: IO[bytes]) -> IO[str]:
-        """Every line ends in LF. Pass what is read through `repair`."""
+        """Every line ends in LF. Pass what holds a BROKEN_BYTE through `repair`."""
         head, stream = peek(stream, 4)
         encoding = next((name for mark, name in _MARKS.items() if head.startswith(mark)), self.encoding)
         return io.TextIOWrapper(stream, encoding, _HANDLER)

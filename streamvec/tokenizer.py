@@ -17,7 +17,7 @@ Splitting = Literal["unicode", "whitespace", "given"]  # the last is for words t
 MAX_WORD_BYTES = 255
 
 # A word starts with a letter and goes on over letters and marks, and over a connector that one of those follows.
-SEPARATOR, LINE_END, CONNECTOR, MARK, LETTER = range(5)
+SEPARATOR, LINE_END, CONNECTOR, MARK, LETTER, IGNORED = range(6)
 _CONNECTORS = "'-_.\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}"
 _REWRITTEN = {"\N{SOFT HYPHEN}": "", "\N{RIGHT SINGLE QUOTATION MARK}": "'"}
 
@@ -86,12 +86,15 @@ def character_classes(name: Splitting) -> NDArray[np.uint8]:
         classes = np.full(sys.maxunicode + 1, LETTER, np.uint8)
         classes[list(b"\0" if name == "given" else b" \t\v\f")] = SEPARATOR
     else:
-        by_category = {"L": LETTER, "N": LETTER, "M": MARK}
+        by_initial = np.full(256, SEPARATOR, np.uint8)
+        by_initial[list(b"LNM")] = LETTER, LETTER, MARK
         classes = np.full(sys.maxunicode + 1, SEPARATOR, np.uint8)
         for start, stop in ((0, 0x40000), (0xE0000, 0xE1000)):  # the other planes are unassigned or private
-            categories = map(unicodedata.category, map(chr, range(start, stop)))
-            classes[start:stop] = [by_category.get(category[0], SEPARATOR) for category in categories]
+            categories = "".join(map(unicodedata.category, map(chr, range(start, stop))))
+            classes[start:stop] = by_initial[np.frombuffer(categories.encode(), np.uint8)[::2]]
         classes[list(map(ord, _CONNECTORS))] = CONNECTOR
+        for old, new in _REWRITTEN.items():  # so that text splits before it is cleaned as it does after
+            classes[ord(old)] = classes[ord(new)] if new else IGNORED
     classes[list(b"\r\n")] = LINE_END
     return classes
 

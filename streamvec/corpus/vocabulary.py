@@ -5,7 +5,9 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from streamvec.arrays import Array, ArrayFile, spans
+import numpy as np
+
+from streamvec.arrays import Array, ArrayFile, offsets_of, spans
 from streamvec.corpus.spectrum import Spectrum
 
 BATCH = 1 << 16
@@ -17,6 +19,12 @@ class Words(NamedTuple):
     text: Array
     offsets: Array
     counts: Array
+
+    @staticmethod
+    def joined(parts: "list[Words]") -> "Words":
+        lengths = np.concatenate([np.diff(part.offsets) for part in parts])
+        text, _, counts = map(np.concatenate, zip(*parts, strict=True))
+        return Words(text, offsets_of(lengths), counts)
 
     def spellings(self) -> list[bytes]:
         text = self.text.tobytes()
@@ -47,6 +55,11 @@ class Vocabulary:
 
     def batches(self, stop: int | None = None) -> Iterator[Words]:
         return (self.read(*span) for span in spans(len(self) if stop is None else min(stop, len(self)), BATCH))
+
+    def write(self, rank: int, byte: int, words: Words) -> None:
+        self.offsets.write(rank + 1, words.offsets[1:] + byte)
+        self.text.write(byte, words.text)
+        self.counts.write(rank, words.counts)
 
     def append(self, words: Words) -> None:
         self.offsets.append(words.offsets[1:] + len(self.text))

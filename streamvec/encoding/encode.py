@@ -26,7 +26,7 @@ from streamvec.workers.pool import open_pool
 
 _FILES = (manifest.NAME, origin.NAME, "vocabulary/*.npy", "shards/[0-9]*.npy")
 _READER_BYTES = 100 * MIB  # pieces on their way, and pyarrow or a decompressor with a window as large as xz -9's
-_WORKER_BYTES = 90 * MIB  # a piece in which no word repeats
+_WORKER_BYTES = 96 * MIB  # a piece in which no word repeats
 
 
 def encode(

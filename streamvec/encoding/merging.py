@@ -11,7 +11,7 @@ import numpy as np
 from streamvec import kernels
 from streamvec.arrays import ArrayFile, offsets_of, spans
 from streamvec.atomic import publishing
-from streamvec.corpus.vocabulary import BATCH, Vocabulary
+from streamvec.corpus.vocabulary import BATCH, Vocabulary, Words
 from streamvec.encoding.pieces import select_words
 from streamvec.manifest import digest
 
@@ -51,8 +51,7 @@ def write_merge(work: Path, merge: Merge) -> None:
         while (done < sizes).any():
             until = np.minimum(done + _WINDOW, sizes)
             windows = list(map(Vocabulary.read, parts, done.tolist(), until.tolist()))
-            text = np.concatenate([window.text for window in windows])
-            offsets = offsets_of(np.concatenate([np.diff(window.offsets) for window in windows]))
+            text, offsets, _ = Words.joined(windows)
             distinct, places = kernels.text.sort_distinct(text, offsets[:-1], offsets[1:])
 
             # Words past the end of a window that has more to come must wait for it.
@@ -76,4 +75,4 @@ def hand_down_ranks(work: Path, ranks_folder: Path, merge: Merge) -> None:
     for span in spans(len(ranks), 4 * BATCH):
         batch, bits = ranks.read(*span), origins.read(*span)
         for part, output in enumerate(outputs):
-            output.append(batch[bits & (1 << part) != 0])
+            output.append(batch.compress(bits & (1 << part) != 0))

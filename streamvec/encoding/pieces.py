@@ -43,7 +43,8 @@ class Piece(msgspec.Struct, frozen=True):
 
 
 def local_ids(folder: Path) -> ArrayFile:
-    return ArrayFile(folder / "ids.npy", "<u4")
+    """Most pieces need only two bytes for an id. Either way, a line end is the largest."""
+    return ArrayFile(folder / "ids.npy", "<u2" if len(Vocabulary(folder)) < 2**16 else "<u4")
 
 
 def select_words(text: Array, starts: Array, stops: Array, counts: Array) -> Words:
@@ -98,13 +99,10 @@ def tokenize(raw: bytes, tokenizer: Tokenizer, splitting: Splitting) -> tuple[Ar
     """The text as indices into its sorted words; those words; and how many tokens were dropped as too long."""
     if tokenizer.pattern is not None:
         raw = _matches(raw, tokenizer)
-    elif tokenizer.name == "unicode" and not raw.isascii():
-        raw = tokenizer.clean(raw.decode()).encode()
-    raw = raw.lower() if tokenizer.lowercase else raw  # ASCII only: `_fold` does the rest
     text = np.frombuffer(raw, np.uint8)
     ids, starts, stops = kernels.text.split(text, character_classes(splitting), END_OF_LINE)
-    if tokenizer.pattern is None and (tokenizer.lowercase or tokenizer.name == "unicode") and not raw.isascii():
-        text = _fold(raw, starts, stops, tokenizer)
+    if tokenizer.pattern is None and (tokenizer.lowercase or tokenizer.name == "unicode"):
+        text, starts, stops = _normalized(text, starts, stops, tokenizer)
 
     fits = stops - starts <= MAX_WORD_BYTES
     places = np.full(len(fits), -1)
@@ -115,16 +113,17 @@ def tokenize(raw: bytes, tokenizer: Tokenizer, splitting: Splitting) -> tuple[Ar
     return ids, select_words(text, starts[distinct], stops[distinct], counts), int(found - counts.sum())
 
 
-def _fold(raw: bytes, starts: Array, stops: Array, tokenizer: Tokenizer) -> Array:
-    """Append the normal form of each distinct word that is not ASCII to the text, and point the word at it."""
-    text = bytearray(raw)
-    for first, last in spans(len(starts), BATCH):
-        lengths = stops[first:last] - starts[first:last]
-        joined = kernels.text.join(np.frombuffer(raw, np.uint8), starts[first:last], stops[first:last])
-        foreign = first + np.flatnonzero(np.maximum.reduceat(joined, offsets_of(lengths)[:-1]) >= 0x80)
-        places = zip(starts[foreign].tolist(), stops[foreign].tolist(), strict=True)
-        folded = [tokenizer.fold(raw[start:stop].decode()).encode() for start, stop in places]
-        offsets = len(text) + offsets_of(np.array([len(word) for word in folded], np.int64))
-        starts[foreign], stops[foreign] = offsets[:-1], offsets[1:]
-        text += b"".join(folded)
-    return np.frombuffer(text, np.uint8)
+def _normalized(text: Array, starts: Array, stops: Array, tokenizer: Tokenizer) -> tuple[Array, Array, Array]:
+    """The same words in their normal forms, which may be alike. Only those that are not ASCII need decoding."""
+    joined, offsets = kernels.text.join(text, starts, stops), offsets_of(stops - starts)
+    raw, starts, stops = joined.tobytes(), offsets[:-1].copy(), offsets[1:]
+    foreign = np.flatnonzero(np.maximum.reduceat(joined, starts) >= 0x80)
+    normal = bytearray(raw.lower() if tokenizer.lowercase else raw)
+    for first, last in spans(len(foreign), BATCH):
+        words = foreign[first:last]
+        lines = b"\n".join(map(raw.__getitem__, map(slice, starts[words].tolist(), stops[words].tolist())))
+        lines = tokenizer.normalize(lines.decode()).encode() + b"\n"
+        stops[words] = len(normal) + np.flatnonzero(np.frombuffer(lines, np.uint8) == ord("\n"))
+        starts[words] = np.append(len(normal), stops[words[:-1]] + 1)
+        normal += lines
+    return np.frombuffer(normal, np.uint8), starts, stops

@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Literal, NamedTuple
 
-from streamvec.decoding import Decoding
+from streamvec.decoding import BROKEN_BYTE, Decoding
 from streamvec.encoding import records, wiki
 from streamvec.encoding.sources import unpack
 from streamvec.encoding.tally import DOC_LINES, Tally
@@ -15,7 +15,7 @@ from streamvec.errors import StreamvecError, require
 from streamvec.streams import naming_damage, open_stream, peek, seekable, source_name
 
 Boundary = Literal["line", "paragraph"]
-_CHUNK = 1 << 18  # characters
+_CHUNK = 1 << 16  # characters
 _SNIFFED = 4096
 
 _PARQUET, _PDF = rb"PAR1[\x00-\x08\x0e-\x1f]", rb"%PDF-\d"
@@ -89,9 +89,11 @@ class Reading:
                         f"{name} is a binary file: it has NUL bytes. Leave it out, or if it is UTF-16 text without "
                         "a byte order mark, give --encoding utf-16-le (as from Windows) or utf-16-be."
                     )
-                part = part.replace("\0", "\udc80")  # further on, a NUL is a broken byte
-            part, replaced = self.decoding.repair(part, name, line)
-            tally.replaced, line = tally.replaced + replaced, line + part.count("\n")
+                part = part.replace("\0", BROKEN_BYTE)
+            if BROKEN_BYTE in part:
+                part, replaced = self.decoding.repair(part, name, line)
+                tally.replaced += replaced
+            line += part.count("\n")
             yield part
 
     def documents(self, texts: Iterator[str]) -> Iterator[Chunk]:

@@ -4,7 +4,10 @@ import numpy as np
 
 from streamvec.arrays import Array
 from streamvec.kernels.compiler import Bytes, Ids, Longs, inline, kernel
-from streamvec.tokenizer import CONNECTOR, LETTER, LINE_END, MARK
+from streamvec.tokenizer import CONNECTOR, IGNORED, LETTER, LINE_END, MARK, SEPARATOR
+
+_EDGES = 4096
+_MASKS = np.array([2**64 - 2 ** (64 - 8 * size) for size in range(9)], np.uint64)
 
 
 @inline
@@ -21,24 +24,56 @@ def _character(text: Bytes, classes: Bytes, at: int) -> tuple[int, int]:
 
 
 @inline
-def _word_end(text: Bytes, classes: Bytes, at: int) -> int:
-    while at < len(text):
-        kind, following = _character(text, classes, at)
-        if kind == CONNECTOR and following < len(text):
-            kind, following = _character(text, classes, following)
-        if kind != LETTER and kind != MARK:
-            break
-        at = following
-    return at
+def _continues(text: Bytes, classes: Bytes, at: int) -> bool:
+    """Whether a word goes on after a connector."""
+    kind = IGNORED
+    while kind == IGNORED and at < len(text):
+        kind, at = _character(text, classes, at)
+    return kind in (MARK, LETTER)
+
+
+@inline
+def _find_edges(text: Bytes, classes: Bytes, at: int, edges: Longs) -> tuple[int, int]:
+    """Fill `edges` with the start and stop of each word from `at` on, a line end being a word of no length.
+
+    Return how many there are, and where to go on. No branch depends on where words end, which no CPU can predict.
+    """
+    found, inside = 0, False
+    while at < len(text) and found < len(edges) // 2:
+        for at in range(at, min(at + len(edges) // 2 - 4, len(text))):  # noqa: B020
+            byte = text[np.uint64(at)]
+            kind = classes[byte]
+            if (byte >= 0x80) | ((kind != LETTER) & (kind != SEPARATOR)):
+                break
+            edges[np.uint64(found)] = at
+            found += inside != (kind == LETTER)
+            inside = kind == LETTER
+        kind, following = _character(text, classes, at)  # perhaps again, which does no harm
+        goes_on = kind in (MARK, IGNORED) or (kind == CONNECTOR and _continues(text, classes, following))
+        within = kind == LETTER or (inside and goes_on)
+        edges[found] = at
+        found += inside != within
+        if kind == LINE_END:
+            edges[found] = edges[found + 1] = at
+            found += 2
+        at, inside = following, within
+    if inside and at < len(text):
+        return found - 1, edges[found - 1]
+    edges[found] = at
+    return found + inside, at
 
 
 @inline
 def _head(text: Bytes, start: int, stop: int) -> np.uint64:
     """A word's first eight bytes as a number, which settles most comparisons."""
-    head, size = np.uint64(0), min(stop - start, 8)
-    for i in range(start, start + size):
-        head = (head << np.uint64(8)) | text[np.uint64(i)]
-    return head << np.uint64(64 - 8 * size)
+    head, size = np.uint64(0), min(max(stop - start, 0), 8)
+    if start + 8 <= len(text):
+        for i in range(8):  # compiles to one load
+            head |= np.uint64(text[np.uint64(start) + np.uint64(i)]) << np.uint64(56 - 8 * i)
+    else:
+        for i in range(size):
+            head |= np.uint64(text[start + i]) << np.uint64(56 - 8 * i)
+    return head & _MASKS[np.uint64(size)]
 
 
 @inline
@@ -51,94 +86,109 @@ def _compare_tails(text: Bytes, start: int, stop: int, other_start: int, other_s
 
 
 @inline
-def _hash(text: Bytes, start: int, stop: int, head: np.uint64) -> np.uint64:
-    odd = np.uint64(0x9E3779B97F4A7C15)
-    value = head
-    for i in range(start + 8, stop):
+def _slot(table: Array, text: Bytes, start: int, stop: int, keys: Array, starts: Longs, stops: Longs) -> np.uint64:
+    """Where the table has this word, or else has room for it. It leaves the word's key in the last row of `keys`."""
+    head, neck, odd = _head(text, start, stop), _head(text, start + 8, stop), np.uint64(0x9E3779B97F4A7C15)
+    keys[-1, 0], keys[-1, 1] = head, neck
+    value = head + (neck >> np.uint64(3)) * odd
+    for i in range(start + 16, stop):
         value = (value + text[i]) * odd
-    return ((value ^ (value >> np.uint64(32))) * odd) >> np.uint64(32)
-
-
-@inline
-def _refill(table: Array, text: Bytes, starts: Longs, stops: Longs, heads: Array) -> None:
-    for word in range(len(starts)):
-        slot = np.int64(_hash(text, starts[word], stops[word], heads[word])) & (len(table) - 1)
-        while table[slot] >= 0:
-            slot = (slot + 1) & (len(table) - 1)
-        table[slot] = word
+    mask = np.uint64(len(table) - 1)
+    slot = ((value ^ (value >> np.uint64(32))) * odd >> np.uint64(32)) & mask
+    while table[slot] >= 0:
+        word = table[slot]
+        same_key = (keys[np.uint64(word), 0] == head) & (keys[np.uint64(word), 1] == neck)
+        if same_key and (stop - start < 16 or _compare_tails(text, start, stop, starts[word], stops[word]) == 0):
+            break
+        slot = (slot + np.uint64(1)) & mask
+    return slot
 
 
 @kernel
 def split(text: Bytes, classes: Bytes, end_of_line: int) -> tuple[Ids, Longs, Longs]:
-    """The text as ids, given in order of first appearance, and the start and stop of each distinct word."""
+    """The text as ids, given in order of first appearance, and the start and stop of each distinct word.
+
+    No word holds a NUL, so a short one is known by its key: its first 16 bytes.
+    """
     most = len(text) // 2 + 1
-    tokens = np.empty(len(text), np.uint32)
-    starts, stops, heads = np.empty(most, np.int64), np.empty(most, np.int64), np.empty(most, np.uint64)
-    table = np.full(1 << 12, -1, np.int32)
+    tokens, edges = np.empty(len(text), np.uint32), np.empty(_EDGES, np.int64)
+    starts, stops, keys = np.empty(most, np.int64), np.empty(most, np.int64), np.empty((most + 1, 2), np.uint64)
+    table = np.full(1 << 16, -1, np.int32)
     count = distinct = at = 0
     while at < len(text):
-        start = at
-        kind, at = _character(text, classes, at)
-        if kind == LINE_END and (count == 0 or tokens[count - 1] != end_of_line):
-            tokens[count] = end_of_line
-            count += 1
-        if kind != LETTER:
-            continue
-        at = _word_end(text, classes, at)
-        head = _head(text, start, at)
-        slot = np.int64(_hash(text, start, at, head)) & (len(table) - 1)
-        while table[slot] >= 0:
-            word = table[slot]
-            if heads[word] == head and _compare_tails(text, start, at, starts[word], stops[word]) == 0:
-                break
-            slot = (slot + 1) & (len(table) - 1)
-        if table[slot] < 0:
-            starts[distinct], stops[distinct], heads[distinct], table[slot] = start, at, head, distinct
-            distinct += 1
-        tokens[count] = table[slot]
-        count += 1
-        if 2 * distinct > len(table):
+        found, at = _find_edges(text, classes, at, edges)
+        for edge in range(0, found, 2):
+            start, stop = edges[edge], edges[edge + 1]
+            if start == stop:
+                tokens[count + edge // 2] = end_of_line
+                continue
+            slot = _slot(table, text, start, stop, keys, starts, stops)
+            if table[slot] < 0:
+                starts[distinct], stops[distinct], table[slot] = start, stop, distinct
+                keys[distinct, 0], keys[distinct, 1] = keys[-1, 0], keys[-1, 1]
+                distinct += 1
+            tokens[count + edge // 2] = table[slot]
+        count += found // 2
+        if 3 * distinct > len(table):
             table = np.full(4 * len(table), -1, np.int32)
-            _refill(table, text, starts[:distinct], stops, heads)
+            for word in range(distinct):
+                table[_slot(table, text, starts[word], stops[word], keys, starts, stops)] = word
     return tokens[:count], starts[:distinct], stops[:distinct]
 
 
 @kernel
-def sort_distinct(text: Bytes, starts: Longs, stops: Longs) -> tuple[Longs, Longs]:
-    """Like np.unique in byte order: one index for each distinct word, and each word's place among those."""
-    size = len(starts)
-    heads = np.empty(size, np.uint64)
-    order, merged = np.empty(size, np.int64), np.empty(size, np.int64)
-    for i in range(size):
-        heads[i], order[i] = _head(text, starts[i], stops[i]), i
+def _heads(text: Bytes, starts: Longs, stops: Longs) -> Longs:
+    """As signed numbers in the same order."""
+    heads = np.empty(len(starts), np.int64)
+    for i in range(len(starts)):
+        heads[i] = _head(text, starts[i], stops[i]) ^ np.uint64(1 << 63)
+    return heads
 
-    def precedes(a: int, b: int) -> bool:
-        if heads[a] != heads[b]:
-            return bool(heads[a] < heads[b])
-        return _compare_tails(text, starts[a], stops[a], starts[b], stops[b]) < 0
 
-    run = 1
-    while run < size:
-        for first in range(0, size, 2 * run):
-            middle, last = min(first + run, size), min(first + 2 * run, size)
+@inline
+def _merge_sort(text: Bytes, starts: Longs, stops: Longs, words: Longs, scratch: Longs) -> None:
+    """Of words with one head."""
+    run = len(words)
+    for i in range(1, len(words)):  # most often they are one word, from many pieces
+        if _compare_tails(text, starts[words[i - 1]], stops[words[i - 1]], starts[words[i]], stops[words[i]]) > 0:
+            run = 1
+    while run < len(words):
+        for first in range(0, len(words), 2 * run):
+            middle, last = min(first + run, len(words)), min(first + 2 * run, len(words))
             left, right = first, middle
             for i in range(first, last):
-                if left == middle or (right < last and precedes(order[right], order[left])):
-                    merged[i] = order[right]
-                    right += 1
+                a, b = words[min(left, last - 1)], words[min(right, last - 1)]
+                if left == middle or (
+                    right < last and _compare_tails(text, starts[b], stops[b], starts[a], stops[a]) < 0
+                ):
+                    scratch[i], right = b, right + 1
                 else:
-                    merged[i] = order[left]
-                    left += 1
-        order, merged, run = merged, order, 2 * run
+                    scratch[i], left = a, left + 1
+        for i in range(len(words)):
+            words[i] = scratch[i]
+        run *= 2
 
-    places, distinct = merged, 0
-    for i in range(size):
-        word = order[i]
-        if distinct == 0 or precedes(order[distinct - 1], word):
-            order[distinct] = word
-            distinct += 1
-        places[word] = distinct - 1
+
+@kernel
+def _settle_ties(text: Bytes, starts: Longs, stops: Longs, heads: Longs, order: Longs) -> tuple[Longs, Longs]:
+    places, scratch, distinct, first = np.empty_like(order), np.empty_like(order), 0, 0
+    for last in range(1, len(order) + 1):
+        if last == len(order) or heads[order[last]] != heads[order[first]]:
+            _merge_sort(text, starts, stops, order[first:last], scratch)
+            for i in range(first, last):
+                word, before = order[i], order[distinct - 1]
+                if i == first or _compare_tails(text, starts[before], stops[before], starts[word], stops[word]):
+                    order[distinct] = word
+                    distinct += 1
+                places[word] = distinct - 1
+            first = last
     return order[:distinct], places
+
+
+def sort_distinct(text: Bytes, starts: Longs, stops: Longs) -> tuple[Longs, Longs]:
+    """Like np.unique in byte order: one index for each distinct word, and each word's place among those."""
+    heads = _heads(text, starts, stops)
+    return _settle_ties(text, starts, stops, heads, np.argsort(heads))
 
 
 @kernel
@@ -147,7 +197,7 @@ def join(text: Bytes, starts: Longs, stops: Longs) -> Bytes:
     joined, at = np.empty((stops - starts).sum(), np.uint8), 0
     for word in range(len(starts)):
         for i in range(starts[word], stops[word]):
-            joined[at] = text[i]
+            joined[np.uint64(at)] = text[np.uint64(i)]
             at += 1
     return joined
 

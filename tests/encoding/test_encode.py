@@ -1,5 +1,6 @@
 import lzma
 import os
+import random
 import re
 import resource
 import tempfile
@@ -18,8 +19,10 @@ from streamvec import StreamvecError
 from streamvec.encoding import cutting, merging, reading, steps
 from streamvec.tokenizer import Tokenizer
 
-AWKWARD = st.sampled_from([*" \n\r\t'’-_.aAbΣİé,\u0301\u00ad\u200d\u00a0中𐐀", "abcdefgh", "x" * 130])
-UNICODE = st.lists(AWKWARD | st.characters(min_codepoint=1, codec="utf-8"), min_size=10, max_size=60).map("".join)
+AWKWARD = [*" \n\r\t'’-_.aAbΣİé,\u0301\u00ad\u200d\u00a0中𐐀", "abcdefgh", "x" * 130]
+UNICODE = st.lists(
+    st.sampled_from(AWKWARD) | st.characters(min_codepoint=1, codec="utf-8"), min_size=10, max_size=60
+).map("".join)
 
 
 def assert_encodes(corpus, text, tokenizer):
@@ -52,6 +55,13 @@ def test_equals_the_plain_definition_wherever_pieces_are_cut(text, piece, name, 
 @pytest.mark.parametrize("workers", [2, 3])
 def test_equals_the_plain_definition_however_many_workers_run(workers, text, piece, name):
     assert_encodes_in_pieces(text, piece, name, True, workers)
+
+
+@pytest.mark.parametrize("name", ["unicode", "whitespace"])
+def test_equals_the_plain_definition_on_a_long_piece(tmp_path, name):
+    """Its words are found in many batches, and share their first 8 or 16 bytes."""
+    text = "".join(random.Random(0).choices([*AWKWARD[:-1], *" " * 4, "abcdefg", "abcdefghabcdefgh"], k=100_000))
+    assert_encodes(encode_lines([text], tmp_path, tokenizer=name), text, Tokenizer.named(name))
 
 
 def test_many_pieces_merges_and_shards_under_few_descriptors(tmp_path, monkeypatch):
