@@ -30,9 +30,9 @@ def peer(*arguments: object) -> list[str]:
     return [sys.executable, str(BENCH / "peer.py"), *map(str, arguments)]
 
 
-def timed(command: list[str]) -> float:
+def timed(command: list[str], quiet: bool = False) -> float:
     began = time.perf_counter()
-    subprocess.run(command, check=True)
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL if quiet else None)
     return time.perf_counter() - began
 
 

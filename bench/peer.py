@@ -1,9 +1,8 @@
-"""Train gensim on a plain text file, as one process that can be timed and measured from outside."""
+"""Train gensim or fastText on a plain text file, as one process that can be timed and measured from outside."""
 
 import argparse
+import time
 from pathlib import Path
-
-from gensim.models import Word2Vec
 
 SETTINGS = {
     "cbow": {"sg": 0, "vector_size": 300, "window": 10, "negative": 10, "alpha": 0.05},
@@ -11,7 +10,41 @@ SETTINGS = {
 }
 
 
+def gensim(options: argparse.Namespace) -> None:
+    from gensim.models import Word2Vec
+
+    common = {"epochs": options.epochs, "min_count": options.min_count, "workers": options.workers, "sample": 1e-4}
+    model = Word2Vec(corpus_file=str(options.text), seed=options.seed, **common, **SETTINGS[options.model])
+    if options.output:
+        model.wv.save_word2vec_format(str(options.output), binary=True)
+
+
+def gensim_scan(options: argparse.Namespace) -> None:
+    """Prints the seconds of counting words alone, without the import."""
+    from gensim.models import Word2Vec
+
+    model, began = Word2Vec(), time.perf_counter()
+    model.scan_vocab(corpus_file=str(options.text))
+    print(time.perf_counter() - began)
+
+
+def fasttext(options: argparse.Namespace) -> None:
+    """Without character n-grams, which would make it slower."""
+    from fasttext import train_unsupervised
+    from gensim.models import KeyedVectors
+
+    like = SETTINGS[options.model]
+    shape = {"dim": like["vector_size"], "ws": like["window"], "neg": like["negative"], "lr": like["alpha"]}
+    common = {"epoch": options.epochs, "minCount": options.min_count, "thread": options.workers, "t": 1e-4}
+    model = train_unsupervised(str(options.text), model=options.model, maxn=0, verbose=0, **shape, **common)
+    if options.output:
+        vectors = KeyedVectors(like["vector_size"])
+        vectors.add_vectors(model.words, model.get_input_matrix()[: len(model.words)])
+        vectors.save_word2vec_format(str(options.output), binary=True)
+
+
 def main() -> None:
+    jobs = {job.__name__: job for job in (gensim, gensim_scan, fasttext)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("text", type=Path)
     parser.add_argument("--output", type=Path, help="where to write word2vec binary vectors")
@@ -20,18 +53,9 @@ def main() -> None:
     parser.add_argument("--min-count", type=int, default=5)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--job", choices=jobs, default="gensim")
     options = parser.parse_args()
-    model = Word2Vec(
-        corpus_file=str(options.text),
-        epochs=options.epochs,
-        min_count=options.min_count,
-        sample=1e-4,
-        workers=options.workers,
-        seed=options.seed,
-        **SETTINGS[options.model],
-    )
-    if options.output:
-        model.wv.save_word2vec_format(str(options.output), binary=True)
+    jobs[options.job](options)
 
 
 if __name__ == "__main__":

@@ -37,8 +37,17 @@ def summed_pss(root: psutil.Process) -> int:
     return total
 
 
-def watch(command: list[str], evicting: Iterable[Path] = (), stdin: IO[bytes] | None = None, status: int = 0) -> Usage:
-    """Memory is sampled ten times a second, and the folders in `evicting` leave the page cache every second."""
+def watch(
+    command: list[str],
+    evicting: Iterable[Path] = (),
+    stdin: IO[bytes] | None = None,
+    status: int = 0,
+    peak: bool = True,
+) -> Usage:
+    """The folders in `evicting` leave the page cache every second.
+
+    For the `peak`, memory is sampled ten times a second, which takes about a seventh of a core.
+    """
     evict(evicting)
     done, sizes = threading.Event(), [0]
 
@@ -50,7 +59,7 @@ def watch(command: list[str], evicting: Iterable[Path] = (), stdin: IO[bytes] | 
 
     began = time.perf_counter()
     process = psutil.Popen(command, stdin=stdin)
-    chores = [(0.1, lambda: sizes.append(summed_pss(process))), (1.0, lambda: evict(evicting))]
+    chores = [(1.0, lambda: evict(evicting))] + [(0.1, lambda: sizes.append(summed_pss(process)))] * peak
     threads = [threading.Thread(target=every, args=chore, daemon=True) for chore in chores]
     for thread in threads:
         thread.start()

@@ -1,0 +1,122 @@
+"""Time the CBOW kernel on a finished run's rows, beside what the machine allows. Prints words/s as JSON.
+
+It is a process of its own, because Numba fixes its target on import.
+"""
+
+import argparse
+import json
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from operator import call
+from pathlib import Path
+from statistics import median
+
+import numba
+import numpy as np
+
+import streamvec
+from streamvec.arrays import aligned
+from streamvec.corpus.shards import BLOCK
+from streamvec.kernels import ALIGNMENT, LANES, cbow, padded
+from streamvec.kernels.compiler import Floats, Ids, Matrix
+from streamvec.kernels.simd import WIDTH, add_lanes, load_lanes, load_line, prefetch, splat, store, total
+from streamvec.models.base import Slice
+from streamvec.models.frequencies import Frequencies
+from streamvec.models.registry import read_recipe
+from streamvec.run.checkpoints import Checkpoint
+from streamvec.training.plan import LONGEST_SLICE, make_plan
+from streamvec.training.text import Text
+from streamvec.training.working_set import WorkingSet
+from streamvec.workers.pool import open_pool
+
+SLICES = 60
+CACHED_ROWS = 64
+AHEAD = 8  # rows
+kernel = numba.njit(nogil=True, _nrt=False)
+
+
+@kernel
+def multiply_add(start: Floats, count: int) -> float:
+    """`count` multiplications and additions of floats that never leave the registers."""
+    first, second, factor = load_lanes(start, 0), splat(start[1]), splat(start[0])
+    third, fourth, fifth = splat(start[2]), splat(start[3]), splat(start[4])
+    for _ in range(count // (WIDTH * (LANES + 4))):
+        first, second = first * factor + factor, second * factor + factor
+        third, fourth, fifth = third * factor + factor, fourth * factor + factor, fifth * factor + factor
+    return total(add_lanes(first) + second + third + fourth + fifth)
+
+
+@kernel
+def touch(vectors: Matrix, ids: Ids) -> None:
+    """Read and write each of these, fetching ahead."""
+    for i in range(len(ids) - AHEAD):
+        vector, ahead = vectors[ids[i]], vectors[ids[i + AHEAD]]
+        for j in range(0, len(vector), ALIGNMENT):
+            store(vector, j, load_line(vector, j) + 1e-9)
+            prefetch(ahead, j)
+
+
+def words_per_second(tasks: Sequence[Callable[[], object]], threads: int) -> float:
+    def once() -> float:
+        with ThreadPoolExecutor(threads) as executor:
+            began = time.perf_counter()
+            list(executor.map(call, tasks))
+            return time.perf_counter() - began
+
+    tasks[0]()
+    return SLICES * LONGEST_SLICE * BLOCK / median(once() for _ in range(3))
+
+
+def measure(corpus: streamvec.Corpus, run: streamvec.Run, threads: int) -> dict[str, float]:
+    recipe, schedule, spectrum = read_recipe(run.manifest.recipe), run.manifest.schedule, corpus.vocabulary.spectrum()
+    frequencies = Frequencies(spectrum.between(0, spectrum.words_with_at_least(schedule.min_count)), schedule.sample)
+    plan, random = make_plan(recipe, frequencies, corpus.shards.blocks, threads, 1 << 40), np.random.default_rng(0)
+    with open_pool(1, recipe.KERNELS, print, plan.memory) as pool:
+        working = WorkingSet.allocate(plan, recipe, pool.shared)
+        working.prepare_hot(recipe, frequencies)
+        checkpoint = Checkpoint(run.checkpoints.path(run.checkpoints.numbers()[-1]))
+        working.rows[:] = checkpoint.rows().read(0, plan.words)
+        working.state["thresholds"][:] = checkpoint.state()["thresholds"]
+        space, text = working.space, Text.prepare(corpus.shards, frequencies, recipe, 0, pool.shared)
+        blocks = random.integers(corpus.shards.blocks, size=(SLICES, LONGEST_SLICE))
+        work = [Slice(text.sample(0, each), key, 0.95) for key, each in enumerate(blocks)]
+
+        def rows_of(part: Slice) -> Ids:
+            """Each position has a target, a context vector and its share of negatives. A vector is half a row."""
+            words = part.stream.words
+            negatives = space.noise.drawer(part.key, recipe.negatives)(len(words) // LANES)
+            return random.permutation(np.concatenate([2 * words, 2 * words + 1, 2 * negatives.ravel()]))
+
+        def in_cache(part: Slice) -> Callable[[], object]:
+            rows = aligned(CACHED_ROWS, recipe.width)
+            rows[:] = space.rows[:CACHED_ROWS]
+            p = recipe.parameters(rows, space.constants, part.progress, -np.inf, space.state["thresholds"])
+            stream, draw = part.stream, space.noise.drawer(part.key, recipe.negatives)
+            return partial(
+                cbow.train, p, stream._replace(words=stream.words % CACHED_ROWS), lambda n: draw(n) % CACHED_ROWS
+            )
+
+        vectors, used = space.rows.reshape(-1, padded(recipe.dim)), [rows_of(part) for part in work]
+        per_position = 3 * (1 + recipe.negatives) * recipe.dim  # a score, an update and an error for each word
+        start = np.linspace(0.5, 0.9, LANES * ALIGNMENT, dtype=np.float32)
+        tasks = {
+            "arithmetic alone": [partial(multiply_add, start, per_position * len(w.stream.words)) for w in work],
+            "as many random rows alone": [
+                partial(touch, vectors, random.integers(len(vectors), size=len(ids), dtype=np.uint32)) for ids in used
+            ],
+            "the job's own rows alone": [partial(touch, vectors, ids) for ids in used],
+            "the kernel, with every row in the cache": [in_cache(part) for part in work],
+            "the kernel": [partial(recipe.train, space, part) for part in work],
+        }
+        return {name: words_per_second(each, threads) for name, each in tasks.items()}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("run", type=Path)
+    parser.add_argument("--threads", type=int, default=2)
+    options = parser.parse_args()
+    print(json.dumps(measure(streamvec.Corpus(options.corpus), streamvec.Run(options.run), options.threads)))
