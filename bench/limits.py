@@ -5,6 +5,7 @@ It is a process of its own, because Numba fixes its target on import.
 
 import argparse
 import json
+import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -58,15 +59,17 @@ def touch(vectors: Matrix, ids: Ids) -> None:
             prefetch(ahead, j)
 
 
-def words_per_second(tasks: Sequence[Callable[[], object]], threads: int) -> float:
-    def once() -> float:
-        with ThreadPoolExecutor(threads) as executor:
-            began = time.perf_counter()
-            list(executor.map(call, tasks))
-            return time.perf_counter() - began
+def words_per_second(kinds: dict[str, Sequence[Callable[[], object]]], threads: int) -> dict[str, float]:
+    """The kinds take turns, and the first turn does not count."""
 
-    tasks[0]()
-    return SLICES * LONGEST_SLICE * BLOCK / median(once() for _ in range(3))
+    def once(tasks: Sequence[Callable[[], object]]) -> float:
+        began = time.perf_counter()
+        list(executor.map(call, tasks))
+        return SLICES * LONGEST_SLICE * BLOCK / (time.perf_counter() - began)
+
+    with ThreadPoolExecutor(threads) as executor:
+        turns = [{name: once(tasks) for name, tasks in kinds.items()} for _ in range(4)]
+    return {name: median(turn[name] for turn in turns[1:]) for name in kinds}
 
 
 def measure(corpus: streamvec.Corpus, run: streamvec.Run, threads: int) -> dict[str, float]:
@@ -98,6 +101,13 @@ def measure(corpus: streamvec.Corpus, run: streamvec.Run, threads: int) -> dict[
                 cbow.train, p, stream._replace(words=stream.words % CACHED_ROWS), lambda n: draw(n) % CACHED_ROWS
             )
 
+        def apart(part: Slice) -> None:
+            if not hasattr(own, "rows"):
+                own.rows = aligned(*space.rows.shape)
+                own.rows[:] = space.rows
+            recipe.train(space._replace(rows=own.rows), part)
+
+        own = threading.local()
         vectors, used = space.rows.reshape(-1, padded(recipe.dim)), [rows_of(part) for part in work]
         per_position = 3 * (1 + recipe.negatives) * recipe.dim  # a score, an update and an error for each word
         start = np.linspace(0.5, 0.9, LANES * ALIGNMENT, dtype=np.float32)
@@ -108,9 +118,10 @@ def measure(corpus: streamvec.Corpus, run: streamvec.Run, threads: int) -> dict[
             ],
             "the job's own rows alone": [partial(touch, vectors, ids) for ids in used],
             "the kernel, with every row in the cache": [in_cache(part) for part in work],
+            "the kernel, with no row shared between cores": [partial(apart, part) for part in work],
             "the kernel": [partial(recipe.train, space, part) for part in work],
         }
-        return {name: words_per_second(each, threads) for name, each in tasks.items()}
+        return words_per_second(tasks, threads)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from streamvec.kernels import ALIGNMENT, LANES
 from streamvec.kernels.compiler import Floats, Ids, IdTable, Matrix, bare_kernel, inline
 from streamvec.kernels.prediction import CONTEXT_RATE, Parameters, Scores, Upcoming, predict
 from streamvec.kernels.sampling import Stream, deal
-from streamvec.kernels.simd import load_line, splat, store, zero_line
+from streamvec.kernels.simd import claim, load_line, splat, store, zero_line
 
 SPAN = 16
 AHEAD = 24  # context vectors are fetched this many positions early: a span, and most of a window
@@ -60,6 +60,7 @@ def _average(p: Parameters, stream: Stream, start: int, stop: int, hidden: Matri
         for j in range(0, width, ALIGNMENT):
             summed = load_line(running, j) + enters * load_line(entering, width + j)
             summed -= leaves * load_line(leaving, width + j)
+            claim(entering, width + j)
             store(running, j, summed)
             store(h, j * LANES + lane * ALIGNMENT, (summed - load_line(own, width + j)) * share)
         old_left, old_right = left, right
@@ -90,7 +91,9 @@ def _spread(p: Parameters, stream: Stream, start: int, stop: int, errors: Matrix
         withheld = splat((own == other) * _share(stream, own))
         entering, leaving, itself = errors[new - start], errors[tail - start], errors[own - start]
         row, step = p.rows[stream.words[other]], splat(p.context_step * p.constants[stream.words[other], CONTEXT_RATE])
+        soon = p.rows[stream.words[min(other + 3, len(stream.words) - 1)]]
         for j in range(0, width, ALIGNMENT):
+            claim(soon, width + j)
             at = j * LANES + lane * ALIGNMENT
             summed = load_line(running, j) + gained * load_line(entering, at) - lost * load_line(leaving, at)
             store(running, j, summed)

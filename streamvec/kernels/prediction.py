@@ -22,6 +22,7 @@ from streamvec.kernels.compiler import Floats, Ids, Matrix, inline
 from streamvec.kernels.simd import (
     WIDTH,
     add_lanes,
+    claim,
     load,
     load_lanes,
     load_line,
@@ -81,6 +82,7 @@ def _score_targets(p: Parameters, targets: Ids, live: int, hidden: Floats, score
             dot += shrink(load_line(row, j), load_line(p.low, j), load_line(p.high, j)) * load_line(
                 hidden, j * LANES + lane * ALIGNMENT
             )
+            claim(row, j)
         bias = p.constants[targets[lane], BIAS] + scores.shifts[lane]
         scores.values[lane] = -total(dot) * p.gain - bias - scores.offsets[lane]
         scores.weights[lane] = lane < live
@@ -98,6 +100,7 @@ def _score_negatives(
                 w = shrink(load(row, j + part), load(p.low, j + part), load(p.high, j + part))
                 dots += w * load_lanes(hidden, j * LANES + part)
             prefetch(ahead, j)
+            claim(row, j)
         at, bias = np.uint32((n + 1) * LANES), p.constants[negatives[n], BIAS] + scores.shifts[LANES + n]
         store_totals(scores.values, at, dots * p.gain)
         for lane in range(LANES):

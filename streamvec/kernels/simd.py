@@ -199,15 +199,24 @@ def add_lanes(typing: Any, lanes: Any) -> Any:
     return _emits(_ONE(lanes), lambda e: [_add_up(e, LANES)])
 
 
+def _hint(array: Any, index: Any, to_write: bool, nearness: int) -> Any:
+    def emit(e: _Emitter) -> None:
+        address = e.builder.bitcast(e.items(1, 0)[0], cgutils.voidptr_t)
+        e.call("llvm.prefetch.p0", ir.VoidType(), address, _INT(int(to_write)), _INT(nearness), _INT(1))
+
+    return _emits(types.none(array, index), emit)
+
+
 @intrinsic
 def prefetch(typing: Any, array: Any, index: Any) -> Any:
     """Start fetching the cache line of array[index], as far as the second cache: the first has too few buffers."""
+    return _hint(array, index, False, 2)
 
-    def emit(e: _Emitter) -> None:
-        address = e.builder.bitcast(e.items(1, 0)[0], cgutils.voidptr_t)
-        e.call("llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(2), _INT(1))
 
-    return _emits(types.none(array, index), emit)
+@intrinsic
+def claim(typing: Any, array: Any, index: Any) -> Any:
+    """Start taking that line away from the other cores, so that a store to it need not wait."""
+    return _hint(array, index, True, 3)
 
 
 @inline
