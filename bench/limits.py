@@ -31,6 +31,7 @@ from streamvec.training.plan import LONGEST_SLICE, make_plan
 from streamvec.training.text import Text
 from streamvec.training.working_set import WorkingSet
 from streamvec.workers.pool import open_pool
+from streamvec.workers.shared import worker_number
 
 SLICES = 60
 CACHED_ROWS = 64
@@ -67,7 +68,8 @@ def words_per_second(kinds: dict[str, Sequence[Callable[[], object]]], threads: 
         list(executor.map(call, tasks))
         return SLICES * LONGEST_SLICE * BLOCK / (time.perf_counter() - began)
 
-    with ThreadPoolExecutor(threads) as executor:
+    numbers = iter(range(threads))
+    with ThreadPoolExecutor(threads, initializer=lambda: worker_number.set(next(numbers))) as executor:
         turns = [{name: once(tasks) for name, tasks in kinds.items()} for _ in range(4)]
     return {name: median(turn[name] for turn in turns[1:]) for name in kinds}
 
@@ -80,23 +82,26 @@ def measure(corpus: streamvec.Corpus, run: streamvec.Run, threads: int) -> dict[
         working = WorkingSet.allocate(plan, recipe, pool.shared)
         working.prepare_hot(recipe, frequencies)
         checkpoint = Checkpoint(run.checkpoints.path(run.checkpoints.numbers()[-1]))
-        working.rows[:] = checkpoint.rows().read(0, plan.words)
+        working.rows[: plan.words] = checkpoint.rows().read(0, plan.words)
+        for worker in range(threads):
+            working.reset_copy(worker)
         working.state["thresholds"][:] = checkpoint.state()["thresholds"]
         space, text = working.space, Text.prepare(corpus.shards, frequencies, recipe, 0, pool.shared)
         blocks = random.integers(corpus.shards.blocks, size=(SLICES, LONGEST_SLICE))
-        work = [Slice(text.sample(0, each), key, 0.95) for key, each in enumerate(blocks)]
+        draws = [space.noise.drawer(key, recipe.negatives) for key in range(SLICES)]
+        work = [Slice(text.sample(0, each), draw, 0, 0.95) for each, draw in zip(blocks, draws, strict=True)]
 
         def rows_of(part: Slice) -> Ids:
             """Each position has a target, a context vector and its share of negatives. A vector is half a row."""
             words = part.stream.words
-            negatives = space.noise.drawer(part.key, recipe.negatives)(len(words) // LANES)
+            negatives = part.draw_negatives(len(words) // LANES)
             return random.permutation(np.concatenate([2 * words, 2 * words + 1, 2 * negatives.ravel()]))
 
         def in_cache(part: Slice) -> Callable[[], object]:
             rows = aligned(CACHED_ROWS, recipe.width)
             rows[:] = space.rows[:CACHED_ROWS]
             p = recipe.parameters(rows, space.constants, part.progress, -np.inf, space.state["thresholds"])
-            stream, draw = part.stream, space.noise.drawer(part.key, recipe.negatives)
+            stream, draw = part.stream, part.draw_negatives
             return partial(
                 cbow.train, p, stream._replace(words=stream.words % CACHED_ROWS), lambda n: draw(n) % CACHED_ROWS
             )
@@ -119,7 +124,8 @@ def measure(corpus: streamvec.Corpus, run: streamvec.Run, threads: int) -> dict[
             "the job's own rows alone": [partial(touch, vectors, ids) for ids in used],
             "the kernel, with every row in the cache": [in_cache(part) for part in work],
             "the kernel, with no row shared between cores": [partial(apart, part) for part in work],
-            "the kernel": [partial(recipe.train, space, part) for part in work],
+            "the kernel, with every row shared": [partial(recipe.train, space, part) for part in work],
+            "the kernel": [partial(working.train_copy, recipe, part) for part in work],
         }
         return words_per_second(tasks, threads)
 

@@ -14,9 +14,9 @@ import platformdirs
 import xxhash
 
 if TYPE_CHECKING:
-    from streamvec.kernels import cbow, codes, prediction, rda, sampling, skipgram, text
+    from streamvec.kernels import cbow, codes, copies, prediction, rda, sampling, skipgram, text
 
-__all__ = ["cbow", "codes", "prediction", "rda", "sampling", "skipgram", "text"]
+__all__ = ["cbow", "codes", "copies", "prediction", "rda", "sampling", "skipgram", "text"]
 
 LANES = 8  # positions that advance together and share their negatives
 ALIGNMENT = 16  # floats in a cache line: every vector in a row is padded to a multiple

@@ -37,7 +37,8 @@ class Slice(NamedTuple):
     """One worker's part of a round. Its words are slots."""
 
     stream: "Stream"
-    key: int  # for its random draws
+    draw_negatives: Callable[[int], Array]  # so many sets, from the plain noise
+    key: int  # for other random draws
     progress: float  # of the whole run, from 0 to 1
 
 
@@ -62,6 +63,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
 
     KERNELS: ClassVar[tuple[str, ...]]
     CONSTANTS: ClassVar[int]  # for each word
+    COPIES: ClassVar[bool] = False  # whether workers may train on copies of rows, which must be two vectors
     PAUSES: ClassVar[bool] = False  # whether `prepare`, `finish` and `adjust` need all training to have stopped
 
     dim: int

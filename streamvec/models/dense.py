@@ -45,11 +45,12 @@ class SkipGram(Model):
 
 
 class DenseCBOW(Tuned, frozen=True, kw_only=True, tag="dense-cbow"):
-    KERNELS = ("cbow",)
+    KERNELS = ("cbow", "copies")
+    COPIES = True
 
     def train(self, space: Workspace, work: Slice) -> tuple[float, int]:
         parameters = self.parameters(space.rows, space.constants, work.progress)
-        return kernels.cbow.train(parameters, work.stream, space.noise.drawer(work.key, self.negatives))
+        return kernels.cbow.train(parameters, work.stream, work.draw_negatives)
 
     def exporter(self, state: State, scan: Scan) -> Exporter:
         return partial(_whole, self.accumulators)
@@ -65,7 +66,7 @@ class DenseSkipGram(Tuned, frozen=True, kw_only=True, tag="dense-skipgram"):
     def train(self, space: Workspace, work: Slice) -> tuple[float, int]:
         parameters = self.parameters(space.rows, space.constants, work.progress)
         pairs = kernels.skipgram.pairs(work.stream)
-        steps = kernels.skipgram.arrange(*pairs, space.noise.drawer(work.key, self.negatives))
+        steps = kernels.skipgram.arrange(*pairs, work.draw_negatives)
         return kernels.skipgram.train(parameters, steps)
 
     def exporter(self, state: State, scan: Scan) -> Exporter:

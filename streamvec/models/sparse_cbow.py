@@ -69,7 +69,8 @@ class SparseCBOW(SparseModel):
 class Thresholded(Sparse, frozen=True, kw_only=True, tag="thresholded-cbow"):
     """The default rule: w = soft(G, τ), with τ set after each round. Only a dimension that is dying has its own."""
 
-    KERNELS = ("cbow",)
+    KERNELS = ("cbow", "copies")
+    COPIES = True
 
     def state_layout(self, words: int) -> Layout:
         return {"thresholds": ((self.dim,), "f4")}
@@ -79,7 +80,7 @@ class Thresholded(Sparse, frozen=True, kw_only=True, tag="thresholded-cbow"):
         parameters = self.parameters(
             space.rows, space.constants, work.progress, -high if self.signed else -np.inf, high
         )
-        return kernels.cbow.train(parameters, work.stream, space.noise.drawer(work.key, self.negatives))
+        return kernels.cbow.train(parameters, work.stream, work.draw_negatives)
 
     def adjust(self, space: Workspace, sample: Array, progress: float, run: Map) -> float:
         return self.set_thresholds(space.state["thresholds"], self.accumulators(space.rows[sample]), progress)
@@ -118,7 +119,7 @@ class Published(TwoVectors, frozen=True, kw_only=True, tag="published-cbow"):
     def train(self, space: Workspace, work: Slice) -> tuple[float, int]:
         l1, steps = space.state["l1"].item(), (self.lr, self.context_lr * (1 - work.progress))
         parameters = kernels.rda.Parameters(space.rows, space.constants, l1, self.signed, *steps)
-        return kernels.rda.train(parameters, work.stream, space.noise.drawer(work.key, self.negatives))
+        return kernels.rda.train(parameters, work.stream, work.draw_negatives)
 
     def adjust(self, space: Workspace, sample: Array, progress: float, run: Map) -> float:
         strength = strengths(self._averages(space.rows[sample]), self.signed)

@@ -188,8 +188,7 @@ class Projected(Sparse, frozen=True, kw_only=True, tag="projected-spvec"):
         p = self.parameters(space.scratch["dense"], space.constants, work.progress)
         pairs = kernels.skipgram.pairs(work.stream)
         if not self.noise:
-            draw = space.noise.drawer(work.key, self.negatives)
-            return kernels.skipgram.train(p, kernels.skipgram.arrange(*pairs, draw))
+            return kernels.skipgram.train(p, kernels.skipgram.arrange(*pairs, work.draw_negatives))
         if not len(pairs[0]):
             return 0.0, 0
         steps, shifts = self.noise.steps(space, *pairs, work.key, self.negatives)

@@ -73,6 +73,7 @@ class Engine:
             self.position, self.seconds = checkpoint.manifest.position, checkpoint.manifest.seconds
             for name, values in checkpoint.state().items():
                 self.state[name][:] = values
+        self.pool.run(self.working.reset_copy, ((worker,) for worker in range(self.job.plan.workers)))
         with self.run.metrics_path.open("ab") as metrics:
             metrics.truncate(min(metrics.tell(), checkpoint.manifest.metrics_bytes if checkpoint else 0))
 

@@ -15,6 +15,8 @@ LONGEST_SLICE = 16  # blocks
 _FEWEST_HOT = 10_000  # with fewer, too many negatives would come from the round's own words
 _SPARE_PER_WORKER = 5_000
 _SLOT_BYTES = 64  # beside a slot's row and constants: its noise, and the lists that plan a round
+_COPIED_ROWS, _COPIED_BYTES = 2048, 5 * MIB  # more would cost more to reconcile than they save
+_FEWEST_TURNS = 100  # slices of a worker in an epoch; with fewer, its copy would lag too far behind
 _TASK_BYTES = 20 * MIB  # a band of rows on its way to a snapshot
 
 
@@ -30,6 +32,7 @@ class Plan:
     adjust_blocks: int  # the model adjusts itself after a round that reaches a multiple of this, or an epoch's end
     hot_tokens: float  # the hot words' share of the tokens trained on
     cold_in_memory: bool = False
+    copied: int = 0  # the most frequent words, of whose rows each worker has a copy
 
     @property
     def slots(self) -> int:
@@ -51,9 +54,14 @@ def make_plan(recipe: Recipe, frequencies: Frequencies, blocks: int, workers: in
     spare_bytes = slot_bytes + 4 * padded_width(recipe.width)  # with its staged row
     fewest_spare = BLOCK + recipe.sampled_rows  # so that any one block fits
 
+    def copied(workers: int) -> int:
+        wanted = recipe.COPIES and 1 < workers <= blocks // (_FEWEST_TURNS * LONGEST_SLICE)
+        return min(_COPIED_ROWS, _COPIED_BYTES // row_bytes, words) if wanted else 0
+
     def fixed(workers: int) -> int:
         sample = 2 * min(recipe.sampled_rows, words) * max(row_bytes, 8 * recipe.dim)
         scratch = (2 * recipe.window + 100) * row_bytes + LONGEST_SLICE * BLOCK * recipe.scratch_per_token
+        scratch += copied(workers) * (slot_bytes + row_bytes)
         tables = 4 * frequencies.subsampled_words + 3 * layout_bytes(recipe.state_layout(words))
         return interpreter_bytes(workers) + workers * (_TASK_BYTES + scratch) + sample + tables
 
@@ -84,4 +92,16 @@ def make_plan(recipe: Recipe, frequencies: Frequencies, blocks: int, workers: in
     memory, cold_bytes = fixed(workers) + hot * slot_bytes + spare * spare_bytes, (words - hot) * row_bytes
     cold_in_memory = memory + cold_bytes <= budget
     memory += cold_bytes * cold_in_memory
-    return Plan(workers, memory, words, row_bytes, hot, spare, round_blocks, adjust_blocks, hot_tokens, cold_in_memory)
+    return Plan(
+        workers,
+        memory,
+        words,
+        row_bytes,
+        hot,
+        spare,
+        round_blocks,
+        adjust_blocks,
+        hot_tokens,
+        cold_in_memory,
+        copied(workers),
+    )

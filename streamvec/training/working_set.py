@@ -1,4 +1,4 @@
-"""The rows that a round trains on, in shared memory: the hot words, and then slots for the round's cold ones."""
+"""The rows that a round trains on, in shared memory: the hot words, slots for the round's cold ones, and copies."""
 
 from dataclasses import dataclass, replace
 
@@ -10,11 +10,12 @@ from streamvec.corpus.vocabulary import BATCH
 from streamvec.models.base import Noise, Recipe, Slice, State, Workspace
 from streamvec.models.frequencies import Frequencies
 from streamvec.training.cold import padded_width
+from streamvec.training.copies import Copy
 from streamvec.training.order import key
 from streamvec.training.plan import Plan
 from streamvec.training.rounds import Round
 from streamvec.training.text import Text
-from streamvec.workers.shared import SharedMemory
+from streamvec.workers.shared import SharedMemory, worker_number
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class WorkingSet:
 
     rows: Array
     staged: Array  # cold rows on their way to or from the spare slots
+    bases: Array  # of each worker's copy
     constants: Array
     chance: Array  # with `alias` and `cold_noise`, the noise
     alias: Array
@@ -34,10 +36,12 @@ class WorkingSet:
     @staticmethod
     def layouts(plan: Plan, recipe: Recipe) -> tuple[Layout, Layout, Layout]:
         """Of its own arrays, the model's scratch and the model's state."""
+        rows = plan.slots + plan.workers * plan.copied
         own: Layout = {
-            "rows": ((plan.slots, recipe.width), "f4"),
+            "rows": ((rows, recipe.width), "f4"),
             "staged": ((plan.spare, padded_width(recipe.width)), "f4"),
-            "constants": ((plan.slots, recipe.CONSTANTS), "f4"),
+            "bases": ((plan.workers, plan.copied, recipe.width), "f4"),
+            "constants": ((rows, recipe.CONSTANTS), "f4"),
             "chance": ((plan.hot + 1,), "f4"),
             "alias": ((plan.hot + 1,), "u4"),
             "cold_noise": ((plan.spare,), "f8"),
@@ -60,6 +64,15 @@ class WorkingSet:
         used = self.hot + len(self.cold)
         scratch, noise = {name: each[:used] for name, each in self.scratch.items()}, (self.chance, self.alias)
         return Workspace(self.rows[:used], self.constants[:used], scratch, self.state, Noise(*noise, self.cold_noise))
+
+    def _copy(self, worker: int) -> Copy:
+        workers, copied, _ = self.bases.shape
+        return Copy(self.rows, len(self.rows) - (workers - worker) * copied, self.bases[worker])
+
+    def reset_copy(self, worker: int) -> None:
+        """Once the hot words have their rows and constants."""
+        (copy := self._copy(worker)).reset()
+        self.constants[copy.slots] = self.constants[: len(copy.base)]
 
     def prepare_hot(self, recipe: Recipe, frequencies: Frequencies) -> None:
         for start, stop in spans(self.hot, BATCH):
@@ -87,4 +100,14 @@ class WorkingSet:
         """Train on a slice of the round. Return the summed loss and the number of predictions."""
         stream = text.sample(epoch, blocks)
         stream = stream._replace(words=self.slots_of(stream.words))
-        return recipe.train(self.space, Slice(stream, key(text.seed, epoch, int(blocks[0]), "noise"), progress))
+        noise_key = key(text.seed, epoch, int(blocks[0]), "noise")
+        return self.train_copy(
+            recipe, Slice(stream, self.space.noise.drawer(noise_key, recipe.negatives), noise_key, progress)
+        )
+
+    def train_copy(self, recipe: Recipe, work: Slice) -> tuple[float, int]:
+        """On the calling worker's copy of those rows that have one."""
+        copy = self._copy(worker_number.get())
+        loss = recipe.train(self.space._replace(rows=self.rows, constants=self.constants), copy.redirected(work))
+        copy.reconcile()
+        return loss

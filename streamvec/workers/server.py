@@ -16,7 +16,7 @@ import warnings
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
-from streamvec.workers.shared import SharedMemory
+from streamvec.workers.shared import SharedMemory, worker_number
 
 
 def _die_with_parent(lifeline: int) -> None:
@@ -68,6 +68,7 @@ def main(lifeline: int, memory: int, sockets: list[int], modules: list[str]) -> 
             own = socket
             _die_with_parent(lifeline)
             break
+    worker_number.set(sockets.index(own))
     for socket in set(sockets) - {own}:
         os.close(socket)
     _serve(Connection(own), SharedMemory(memory))

@@ -5,6 +5,7 @@ The messages are pickles. They only ever cross a socket pair between one call's 
 
 import io
 import pickle
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -14,6 +15,8 @@ from numpy.typing import DTypeLike
 from streamvec import system
 from streamvec.arrays import Array, Layout
 from streamvec.direct import SECTOR
+
+worker_number = ContextVar("worker_number", default=0)  # for a task that keeps an array of its own for each
 
 
 class SharedMemory:

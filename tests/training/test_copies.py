@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+from support import TOPIC_WORDS
+
+import streamvec
+from streamvec.training import plan
+from streamvec.training.copies import Copy
+
+
+def test_reconciling_agrees_with_numpy():
+    random = np.random.default_rng(0)
+    rows = random.standard_normal((50, 64), np.float32)
+    (copy := Copy(rows, 30, np.empty((20, 64), np.float32))).reset()
+    before = rows.copy()
+    d, o = random.standard_normal((2, 40, 32)) * (random.random((2, 40, 1)) < 0.8)
+    o += random.uniform(-1, 3, (40, 1)) * d
+    rows[30:] += d.reshape(20, 64)
+    rows[:20] += o.reshape(20, 64)
+    copy.reconcile()
+    agreement = ((d + o) ** 2).sum(axis=1) / np.maximum((d**2 + o**2).sum(axis=1), 1e-30)
+    expected = before[:20] + ((d + o) / np.maximum(agreement, 1)[:, None]).reshape(20, 64)
+    for found in (rows[:20], rows[30:], copy.base):
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+    assert (rows[20:30] == before[20:30]).all()
+
+
+@pytest.mark.parametrize("copied", [80, 2048])
+def test_workers_learn_on_their_copies_across_a_stop(topics, tmp_path, monkeypatch, copied):
+    monkeypatch.setattr(plan, "_FEWEST_TURNS", 0.1)
+    monkeypatch.setattr(plan, "_COPIED_ROWS", copied)
+    model, job = streamvec.SparseCBOW(dim=40, window=4, sparsity=0.8), {"epochs": 8, "sample": 0, "workers": 2}
+    with pytest.raises(streamvec.TimeLimitReached):
+        streamvec.train(topics, tmp_path / "run", model, time_limit=1e-9, **job)
+    store = streamvec.open(streamvec.export(streamvec.train(topics, tmp_path / "run", resume=True), tmp_path / "store"))
+    assert np.mean([near[:2] == word[:2] for word in store for near, _ in store.similar(word, TOPIC_WORDS - 1)]) > 0.98
