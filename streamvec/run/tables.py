@@ -17,17 +17,17 @@ from streamvec.arrays import Array, read_into, spans, write_from
 from streamvec.atomic import opened
 from streamvec.units import MIB
 
-_CHUNK_BYTES = 64 * MIB
+_CHUNK_BYTES = 32 * MIB
 
 
-def _zarr() -> Any:
+def load_zarr() -> Any:
     import zarr  # late, because workers only read and write rows, and it would cost each of them memory
 
     return zarr
 
 
 def create_group(path: Path, attributes: dict[str, Any] | None = None) -> None:
-    _zarr().create_group(str(path), attributes=attributes, zarr_format=3)
+    load_zarr().create_group(str(path), attributes=attributes, zarr_format=3)
 
 
 @dataclass(frozen=True)
@@ -48,13 +48,13 @@ class Table:
 
     @classmethod
     def open(cls, path: Path) -> "Table":
-        array = _zarr().open_array(str(path), mode="r")
+        array = load_zarr().open_array(str(path), mode="r")
         return cls(path, array.shape, array.dtype.str, array.chunks[0])
 
     def describe(self) -> None:
         """Write Zarr's metadata."""
         chunks = (self.chunk_rows, *self.shape[1:])
-        _zarr().create_array(
+        load_zarr().create_array(
             str(self.path), shape=self.shape, dtype=self.dtype, chunks=chunks, compressors=None, zarr_format=3
         )
 

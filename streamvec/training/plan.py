@@ -15,7 +15,7 @@ LONGEST_SLICE = 16  # blocks
 _FEWEST_HOT = 10_000  # with fewer, too many negatives would come from the round's own words
 _SPARE_PER_WORKER = 5_000
 _SLOT_BYTES = 64  # beside a slot's row and constants: its noise, and the lists that plan a round
-_COPIED_ROWS, _COPIED_BYTES = 2048, 5 * MIB  # more would cost more to reconcile than they save
+_COPIED_ROWS, _COPIED_BYTES = 1024, 3 * MIB  # more would cost more to reconcile than they save
 _FEWEST_TURNS = 100  # slices of a worker in an epoch; with fewer, its copy would lag too far behind
 _TASK_BYTES = 20 * MIB  # a band of rows on its way to a snapshot
 

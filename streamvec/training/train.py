@@ -13,6 +13,7 @@ from streamvec.events import Listener, Notice, ignore
 from streamvec.models.base import Model
 from streamvec.run.checkpoints import Checkpoint
 from streamvec.run.run import Run
+from streamvec.run.tables import load_zarr
 from streamvec.stopping import Deadline
 from streamvec.training.engine import Engine
 from streamvec.training.job import Job, Request, prepare
@@ -81,6 +82,7 @@ def carry_out(request: Request, corpus: Corpus, output: Path, deadline: Deadline
                 return job.resumed
         job.require_disk()
         with open_pool(job.plan.workers, job.recipe.KERNELS, progress, _shared_bytes(job)) as pool:
+            load_zarr()  # while the workers load their kernels, and not when they could train
             text = Text.prepare(job.corpus.shards, job.frequencies, job.recipe, job.settings.schedule.seed, pool.shared)
             run = job.resumed or _create_run(job, text, pool)
             run.record(job.settings.resources)
