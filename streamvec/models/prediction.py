@@ -26,6 +26,11 @@ def default_step(largest: float, epochs: int, frequencies: Frequencies) -> float
     return round(largest / math.sqrt(1 + _length(epochs, frequencies) / 1.2), 4)
 
 
+def haste(epochs: int, frequencies: Frequencies) -> float:
+    """A factor on the step: one pass over little text would otherwise end before it has learned."""
+    return 1 + 0.3 * max(1 - _length(epochs, frequencies), 0) * (epochs == 1)
+
+
 def default_decay(typical: float, epochs: int, frequencies: Frequencies) -> float:
     """A longer run can afford to forget more of its noisy beginning."""
     return round(typical * min(max(_length(epochs, frequencies) ** 0.3, 0.4), 2), 4)

@@ -19,7 +19,7 @@ from streamvec.arrays import Array, Layout
 from streamvec.errors import require_number
 from streamvec.models.base import Exporter, Map, Recipe, Scan, Slice, State, Workspace
 from streamvec.models.frequencies import Frequencies
-from streamvec.models.prediction import HOLD, TwoVectors, default_decay, default_step
+from streamvec.models.prediction import HOLD, TwoVectors, default_decay, default_step, haste
 from streamvec.models.sparse import Sparse, SparseModel
 from streamvec.models.thresholds import Sparsifier, quantile, strengths
 from streamvec.store.vectors import SparseRows
@@ -47,7 +47,7 @@ class SparseCBOW(SparseModel):
         chosen: dict[str, Any] = {name: getattr(self, name) for name in names} | {"sampled_rows": 2000}
         if self.rule == "paper":
             return Published(**chosen, lr=lr or 0.05, context_lr=self.context_lr or 0.05)
-        lr = lr or default_step(0.6, epochs, frequencies)
+        lr = lr or default_step(0.6 * haste(epochs, frequencies), epochs, frequencies)
         return Thresholded(
             **chosen,
             lr=lr,
