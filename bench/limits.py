@@ -30,8 +30,8 @@ from streamvec.run.checkpoints import Checkpoint
 from streamvec.training.plan import LONGEST_SLICE, make_plan
 from streamvec.training.text import Text
 from streamvec.training.working_set import WorkingSet
-from streamvec.workers.pool import open_pool
-from streamvec.workers.shared import worker_number
+from streamvec.workers.local import open_pool
+from streamvec.workers.shared import numbering
 
 SLICES = 60
 CACHED_ROWS = 64
@@ -68,8 +68,7 @@ def words_per_second(kinds: dict[str, Sequence[Callable[[], object]]], threads: 
         list(executor.map(call, tasks))
         return SLICES * LONGEST_SLICE * BLOCK / (time.perf_counter() - began)
 
-    numbers = iter(range(threads))
-    with ThreadPoolExecutor(threads, initializer=lambda: worker_number.set(next(numbers))) as executor:
+    with ThreadPoolExecutor(threads, initializer=numbering()) as executor:
         turns = [{name: once(tasks) for name, tasks in kinds.items()} for _ in range(4)]
     return {name: median(turn[name] for turn in turns[1:]) for name in kinds}
 
@@ -86,7 +85,7 @@ def measure(corpus: streamvec.Corpus, run: streamvec.Run, threads: int) -> dict[
         for worker in range(threads):
             working.reset_copy(worker)
         working.state["thresholds"][:] = checkpoint.state()["thresholds"]
-        space, text = working.space, Text.prepare(corpus.shards, frequencies, recipe, 0, pool.shared)
+        space, text = working.space, Text.prepare(corpus.shards, frequencies, recipe, 0, np.empty)
         blocks = random.integers(corpus.shards.blocks, size=(SLICES, LONGEST_SLICE))
         draws = [space.noise.drawer(key, recipe.negatives) for key in range(SLICES)]
         work = [Slice(text.sample(0, each), draw, 0, 0.95) for each, draw in zip(blocks, draws, strict=True)]

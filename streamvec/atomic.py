@@ -3,6 +3,7 @@
 import fcntl
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -31,11 +32,32 @@ def publishing(target: Path) -> Iterator[Path]:
         remove(draft)
 
 
+@contextmanager
+def publishing_once(target: Path, scratch: Path | None = None) -> Iterator[Path]:
+    """As `publishing`, for a task that may run twice, even at once. The first folder stays, and the last file.
+
+    A kill leaves the draft in `scratch`, which by default is the target's folder.
+    """
+    with tempfile.TemporaryDirectory(".draft", ".", scratch or target.parent, ignore_cleanup_errors=True) as folder:
+        yield (draft := Path(folder, target.name))
+        _sync_all(draft)
+        try:
+            os.replace(draft, target)
+        except OSError:
+            if not target.exists():
+                raise
+        sync(target.parent)
+
+
+def _sync_all(draft: Path) -> None:
+    for path in (*draft.rglob("*"), draft):
+        sync(path)
+
+
 def _publish(draft: Path, target: Path) -> None:
     """Move `draft` into place, replacing what is there."""
     target = target.resolve()
-    for path in (*draft.rglob("*"), draft):
-        sync(path)
+    _sync_all(draft)
     if not target.is_dir() or not any(target.iterdir()):
         os.replace(draft, target)
     elif not system.exchange(draft, target):
@@ -66,6 +88,11 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def clear(folder: Path) -> None:
+    """Delete scratch, as far as a task that still writes there allows."""
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def sync(path: Path) -> None:

@@ -29,6 +29,11 @@ def cpu_count() -> int:
     return len(os.sched_getaffinity(0)) if is_linux() else os.cpu_count() or 1
 
 
+def child_environment() -> dict[str, str]:
+    """For a `python -P -m` that is to import what this process would."""
+    return os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+
+
 def memory_limit() -> int:
     """Physical memory, or the limit of this process's control group if that is less."""
     return min([int(psutil.virtual_memory().total), *(_cgroup_limits(Path("/")) if is_linux() else ())])

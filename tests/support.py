@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from unittest import mock
@@ -50,6 +51,12 @@ def topic_lines(lines=4000):
         " ".join(f"t{t}w{w}" for w in random.integers(TOPIC_WORDS, size=12))
         for t in random.integers(TOPICS, size=lines)
     ]
+
+
+def topic_agreement(store):
+    """The share of each word's nearest neighbours that are of its topic."""
+    with streamvec.open(store) as vectors:
+        return np.mean([near[:2] == word[:2] for word in vectors for near, _ in vectors.similar(word, TOPIC_WORDS - 1)])
 
 
 def analogy_lines(lines=24_000):
@@ -158,6 +165,12 @@ def python(code, *arguments, env=None):
     )
     assert result.returncode == 0, result.stderr
     return result.stdout
+
+
+def running(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def wait_until(condition, seconds=120):

@@ -1,7 +1,7 @@
 import pytest
 
 from streamvec import StreamvecError
-from streamvec.atomic import locked, publishing
+from streamvec.atomic import locked, publishing, publishing_once
 
 
 def write_folder(target, name, fail=False):
@@ -36,3 +36,11 @@ def test_a_lock_keeps_others_out_and_leaves_nothing(tmp_path):
             with pytest.raises(StreamvecError, match="Another process"), locked(tmp_path / "out"):
                 pass
     assert not list(tmp_path.iterdir())
+
+
+def test_of_two_folders_published_at_once_the_first_stays(tmp_path):
+    with publishing_once(tmp_path / "result") as slow, publishing_once(tmp_path / "result") as quick:
+        for draft, name in ((slow, "slow"), (quick, "quick")):
+            draft.mkdir()
+            (draft / name).touch()
+    assert [path.name for path in tmp_path.rglob("*")] == ["result", "quick"]

@@ -88,7 +88,9 @@ def train(
 
 
 def _show_plan(out: Output, job: "Job") -> None:
-    plan, disk, budget = job.plan, job.disk_bytes, job.settings.resources.memory
+    from streamvec.workers.budget import memory_budget
+
+    plan, disk, budget = job.plan, job.disk_bytes(), memory_budget(job.settings.resources.memory)
     if out.as_json:
         out.json(
             {
@@ -109,7 +111,9 @@ def _show_plan(out: Output, job: "Job") -> None:
         parts = ", ".join(f"{name} {format_size(size)}" for name, size in disk.items() if size)
         rows = {
             "parameters": f"{format_size(plan.table_bytes)} for {plan.words:,} words",
-            "workers": plan.workers,
+            "workers": f"{job.replicas or 'all'} replicas; memory is for one with one thread"
+            if job.dask
+            else plan.workers,
             "memory": f"at most {format_size(plan.memory)} of a budget of {format_size(budget)}",
             "hot rows": f"{plan.hot:,}: {plan.hot / plan.words:.1%} of words, {plan.hot_tokens:.1%} of trained tokens",
             "disk": f"{format_size(sum(disk.values()))}: {parts}",

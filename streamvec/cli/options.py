@@ -80,16 +80,22 @@ SCHEDULE = _group(
 )
 MEMORY = _group(
     "Resources",
-    memory=(str | None, "SIZE", "Budget of all processes, such as 512M or 2G. Default: half the machine's."),
+    memory=(
+        str | None,
+        "SIZE",
+        "Budget of all processes, or of each Dask worker, such as 512M or 2G. Default: half the machine's.",
+    ),
 )
 WORKERS = _group(
     "Resources",
-    workers=(int | None, "N", "Processes. Default: one for each CPU. Training is repeatable only with 1."),
+    workers=(int | None, "N", "Processes, or replicas with --dask. Default: one for each CPU, or Dask worker."),
+    dask=(str | None, "ADDRESS", "Work on this Dask scheduler's cluster, over shared storage. local starts one."),
     time_limit=(str | None, "TIME", "Save and exit with status 75 after this long, such as 3h50m."),
 )
 SAVING = _group(
     "Resources",
     scratch=(Path | None, "DIR", "A fast disk for the rows that do not fit in memory. Default: inside the run."),
+    merges=(int | None, "N", "With --dask: how often replicas merge in an epoch. Default: more with more replicas."),
     checkpoint_every=(str | None, "SECONDS", "Default: 600, or longer if checkpoints are slow."),
     keep_snapshots=(int | None, "N", "Keep only the last N epochs' vectors. Default: all."),
 )

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from itertools import zip_longest
 from pathlib import Path
 
@@ -16,13 +17,15 @@ from streamvec.encoding.reading import Boundary, Reading
 from streamvec.encoding.sources import find_sources
 from streamvec.encoding.steps import Encoder, piece_name
 from streamvec.encoding.tally import Tally
-from streamvec.errors import DamagedError, StreamvecError, explained
+from streamvec.errors import DamagedError, StreamvecError, explained, require_whole
 from streamvec.events import Listener, Notice, ignore
 from streamvec.stopping import Deadline
 from streamvec.tokenizer import MAX_WORD_BYTES, Tokenizer, TokenizerName
 from streamvec.units import MIB
 from streamvec.workers.budget import fit_workers, interpreter_bytes, memory_budget
-from streamvec.workers.pool import open_pool
+from streamvec.workers.local import open_pool
+from streamvec.workers.pool import Pool
+from streamvec.workers.terms import Terms
 
 _FILES = (manifest.NAME, origin.NAME, "vocabulary/*.npy", "shards/[0-9]*.npy")
 _READER_BYTES = 100 * MIB  # pieces on their way, and pyarrow or a decompressor with a window as large as xz -9's
@@ -42,6 +45,7 @@ def encode(
     errors: Errors = "strict",
     workers: int | None = None,
     memory: str | int | None = None,
+    dask: str | None = None,
     time_limit: str | float | None = None,
     force: bool = False,
     progress: Listener | None = None,
@@ -57,7 +61,7 @@ def encode(
     files = Files(words, reading, words.splitting, tally, sources=sources)
     if all(os.path.isfile(source) and not os.path.getsize(source) for source in sources):
         raise files.no_words()
-    return _encode(files, Path(output), workers, memory, deadline, force, progress or ignore)
+    return _encode(files, Path(output), workers, memory, dask, deadline, force, progress or ignore)
 
 
 def encode_texts(
@@ -70,6 +74,7 @@ def encode_texts(
     boundary: Boundary = "line",
     workers: int | None = None,
     memory: str | int | None = None,
+    dask: str | None = None,
     time_limit: str | float | None = None,
     force: bool = False,
     progress: Listener | None = None,
@@ -83,7 +88,7 @@ def encode_texts(
     words = Tokenizer.named("whitespace" if given else tokenizer, lowercase, token_pattern)
     reading = Reading(Decoding(), ("text",), boundary)
     source = Texts(words, reading, "given" if given else words.splitting, texts=items, lists=lists, as_given=given)
-    return _encode(source, Path(output), workers, memory, deadline, force, progress or ignore)
+    return _encode(source, Path(output), workers, memory, dask, deadline, force, progress or ignore)
 
 
 def _encode(
@@ -91,13 +96,12 @@ def _encode(
     output: Path,
     workers: int | None,
     memory: str | int | None,
+    dask: str | None,
     deadline: Deadline,
     force: bool,
     progress: Listener,
 ) -> Corpus:
-    workers = fit_workers(
-        workers, memory_budget(memory), lambda count: interpreter_bytes(count) + _READER_BYTES + count * _WORKER_BYTES
-    )
+    pool = _pool(output, workers, memory, dask, deadline, progress)
     wanted = Origin(input.tokenizer, input.reading, input.signature())
     with explained(f"write the corpus {output}"), locked(output):
         if not manifest.is_vacant(output):
@@ -108,8 +112,8 @@ def _encode(
                 return Corpus(output)
             manifest.require_ours(output, CorpusManifest.KIND, _FILES)
         require_replaceable(output)
-        with open_pool(workers, ["text"], progress) as pool:
-            draft = Encoder(aside(output, "work"), input, wanted, pool, deadline, progress).run()
+        with pool as opened:
+            draft = Encoder(aside(output, "work"), input, wanted, opened, deadline, progress).run()
         if not manifest.is_vacant(output):  # again, for the user may have put something there meanwhile
             manifest.require_ours(output, CorpusManifest.KIND, _FILES)
         with publishing(output) as outside:  # a swap must not leave the old corpus among the finished work
@@ -117,6 +121,29 @@ def _encode(
         _clear_away(output)
     _warn(corpus := Corpus(output), wanted, progress)
     return corpus
+
+
+def _memory_for(workers: int) -> int:
+    return interpreter_bytes(workers) + _READER_BYTES + workers * _WORKER_BYTES
+
+
+def _pool(
+    output: Path,
+    workers: int | None,
+    memory: str | int | None,
+    dask: str | None,
+    deadline: Deadline,
+    progress: Listener,
+) -> AbstractContextManager[Pool]:
+    """Its options are checked at once, and it starts when it is entered."""
+    if dask is None:
+        return open_pool(fit_workers(workers, memory_budget(memory), _memory_for), ["text"], progress)
+    from streamvec.workers.cluster import open_cluster  # late, because Dask is an extra
+
+    require_whole("--workers", 1 if workers is None else workers)
+    fit_workers(1, budget := memory_budget(memory), _memory_for)
+    terms = Terms(None if memory is None else budget, _memory_for, ("text",))
+    return open_cluster(dask, output, terms, workers, deadline, progress)
 
 
 def _warn(corpus: Corpus, made_from: Origin, progress: Listener) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from streamvec import kernels
 from streamvec.arrays import ArrayFile, offsets_of, spans
-from streamvec.atomic import publishing
+from streamvec.atomic import publishing_once
 from streamvec.corpus.vocabulary import BATCH, Vocabulary, Words
 from streamvec.encoding.pieces import select_words
 from streamvec.manifest import digest
@@ -46,7 +46,7 @@ def ranks_of(folder: Path, name: str) -> ArrayFile:
 def write_merge(work: Path, merge: Merge) -> None:
     parts = [Vocabulary(work / name) for name in merge.parts]
     sizes, done = np.array([len(part) for part in parts]), np.zeros(len(parts), np.int64)
-    with publishing(work / merge.name) as draft:
+    with publishing_once(work / merge.name) as draft:
         merged, origins = Vocabulary.create(draft), _origins(draft).resize(0)
         while (done < sizes).any():
             until = np.minimum(done + _WINDOW, sizes)

@@ -10,7 +10,7 @@ import regex
 
 from streamvec import kernels
 from streamvec.arrays import Array, ArrayFile, offsets_of, spans
-from streamvec.atomic import publishing
+from streamvec.atomic import publishing_once
 from streamvec.corpus.shards import END_OF_LINE
 from streamvec.corpus.vocabulary import BATCH, Vocabulary, Words
 from streamvec.encoding import wiki
@@ -63,7 +63,7 @@ def write_piece(
     piece = Piece(
         name, cut.next_source, tally, len(text), unsegmented, tokens, len(ids) - tokens, overlong, opens, closes
     )
-    with publishing(work / name) as draft:
+    with publishing_once(work / name) as draft:
         Vocabulary.create(draft).append(words)
         local_ids(draft).append(ids)
         (draft / _SUMMARY).write_bytes(msgspec.json.encode(piece))

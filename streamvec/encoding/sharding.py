@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamvec.arrays import ArrayFile
-from streamvec.atomic import publishing
+from streamvec.atomic import publishing_once
 from streamvec.corpus.shards import END_OF_LINE
 from streamvec.encoding.merging import ranks_of
 from streamvec.encoding.pieces import Piece, local_ids
@@ -33,7 +33,7 @@ def lay_out(pieces: list[Piece], shard_length: int) -> tuple[list[list[Excerpt]]
 
 
 def write_shard(work: Path, ranks_folder: Path, shard: ArrayFile, excerpts: list[Excerpt]) -> None:
-    with publishing(shard.path) as draft:
+    with publishing_once(shard.path, work) as draft:
         for piece, start, stop in excerpts:
             ranks = ranks_of(ranks_folder, piece)
             table = np.append(ranks.read(0, len(ranks)), np.uint32(END_OF_LINE))

@@ -9,7 +9,7 @@ from typing import Any
 import xxhash
 
 from streamvec import manifest
-from streamvec.atomic import aside, discard, publishing, remove
+from streamvec.atomic import aside, discard, publishing_once, remove
 from streamvec.corpus.corpus import CorpusManifest
 from streamvec.corpus.shards import END_OF_LINE, SHARD, Shards
 from streamvec.corpus.vocabulary import Vocabulary
@@ -26,6 +26,7 @@ from streamvec.events import Listener, Progress
 from streamvec.stopping import Deadline
 from streamvec.workers.pool import Pool
 
+_DRAFT = "corpus"  # among the ranks, so that one rename publishes them and its vocabulary
 _UNSEGMENTED = 0.05  # of the text
 
 
@@ -59,13 +60,14 @@ class Encoder:
             self._step("counting", write_merge, [(self.work / merge.name, (self.work, merge)) for merge in level])
 
         everything = levels[-1][0].name
-        draft, ranks = self.work / f"corpus-{everything}", self.work / f"ranks-{everything}"
+        ranks = self.work / f"ranks-{everything}"
+        draft = ranks / _DRAFT
         words = len(Vocabulary(self.work / everything))
         if words >= END_OF_LINE:
             raise StreamvecError(f"The text has {words:,} distinct words, and a corpus holds under {END_OF_LINE:,}.")
         if ranks.exists() and not draft.exists():  # an attempt stopped while it was publishing the draft
             discard(ranks)
-        self._step("ranking", _rank, [(ranks, (self.work, levels, draft, ranks))])
+        self._step("ranking", _rank, [(ranks, (self.work, levels, ranks))])
 
         layout, length = lay_out(pieces, SHARD)
         files = [Shards(draft / "shards", length, SHARD).file(number) for number in range(len(layout))]
@@ -151,13 +153,11 @@ def _out_of_time() -> TimeLimitReached:
     return TimeLimitReached("Stopped at the time limit. Repeat the command to continue.")
 
 
-def _rank(work: Path, levels: list[list[Merge]], corpus: Path, ranks: Path) -> None:
+def _rank(work: Path, levels: list[list[Merge]], ranks: Path) -> None:
     everything = levels[-1][0].name
-    remove(corpus)
-    with publishing(ranks) as ranks_draft, publishing(corpus) as corpus_draft:
-        ranks_draft.mkdir()
-        (corpus_draft / "shards").mkdir(parents=True)
-        rank_words(Vocabulary(work / everything), corpus_draft / "vocabulary", ranks_of(ranks_draft, everything))
+    with publishing_once(ranks) as draft:
+        (draft / _DRAFT / "shards").mkdir(parents=True)
+        rank_words(Vocabulary(work / everything), draft / _DRAFT / "vocabulary", ranks_of(draft, everything))
         for level in reversed(levels):
             for merge in level:
-                hand_down_ranks(work, ranks_draft, merge)
+                hand_down_ranks(work, draft, merge)

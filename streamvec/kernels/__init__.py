@@ -5,6 +5,7 @@
 
 import importlib
 import os
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -14,9 +15,9 @@ import platformdirs
 import xxhash
 
 if TYPE_CHECKING:
-    from streamvec.kernels import cbow, codes, copies, prediction, rda, sampling, skipgram, text
+    from streamvec.kernels import cbow, codes, copies, deltas, prediction, rda, sampling, skipgram, text
 
-__all__ = ["cbow", "codes", "copies", "prediction", "rda", "sampling", "skipgram", "text"]
+__all__ = ["cbow", "codes", "copies", "deltas", "prediction", "rda", "sampling", "skipgram", "text"]
 
 LANES = 8  # positions that advance together and share their negatives
 ALIGNMENT = 16  # floats in a cache line: every vector in a row is padded to a multiple
@@ -26,6 +27,11 @@ def __getattr__(name: str) -> ModuleType:
     if name not in __all__:
         raise AttributeError(name)
     return importlib.import_module(f"{__name__}.{name}")
+
+
+def load(names: Iterable[str]) -> None:
+    for name in names:
+        __getattr__(name)
 
 
 def padded(dim: int) -> int:
@@ -49,6 +55,6 @@ def cache_folder() -> Path | None:
     return folder if os.access(folder, os.W_OK) else None
 
 
-def is_compiled(name: str) -> bool:
+def are_compiled(names: Iterable[str]) -> bool:
     folder = cache_folder()
-    return folder is not None and any(folder.glob(f"*/{name}.*.nbi"))
+    return all(folder and any(folder.glob(f"*/{name}.*.nbi")) for name in names)

@@ -91,8 +91,15 @@ class AdaptiveNoise(msgspec.Struct, frozen=True, kw_only=True):
             odds = np.exp(logits, out=logits)
             predicted = np.append(1 / odds.sum(axis=1) @ odds / self.members, 0)
             noise = self.plain_share * plain + (1 - self.plain_share) * predicted
-        kernels.sampling.fill_alias_table(noise, state["noise_chance"][cluster], state["noise_alias"][cluster])
-        state["noise_shift"][cluster] = np.log(np.maximum(plain, 1e-300) / np.maximum(noise, 1e-300))
+        _set_noise(state, cluster, noise, plain)
+
+    def mend(self, state: State, frequencies: Frequencies) -> None:
+        """The mean of the replicas' shifts gives the geometric mean of their noise."""
+        plain, centroids = _plain(state, frequencies), state["centroids"]
+        centroids /= np.maximum(np.linalg.norm(centroids, axis=1, keepdims=True), 1e-20)
+        for cluster, shift in enumerate(state["noise_shift"]):
+            noise = plain * np.exp(-shift)
+            _set_noise(state, cluster, noise / noise.sum(), plain)
 
     def groups(self, space: Workspace, centres: Array, neighbours: Array) -> Iterator[Group]:
         """Pairs can share their negatives only if they share their noise."""
@@ -121,6 +128,11 @@ class AdaptiveNoise(msgspec.Struct, frozen=True, kw_only=True):
 
 def _plain(state: State, frequencies: Frequencies) -> Array:
     return frequencies.noise_table(state["noise_shift"].shape[1] - 1)
+
+
+def _set_noise(state: State, cluster: int, noise: Array, plain: Array) -> None:
+    kernels.sampling.fill_alias_table(noise, state["noise_chance"][cluster], state["noise_alias"][cluster])
+    state["noise_shift"][cluster] = np.log(np.maximum(plain, 1e-300) / np.maximum(noise, 1e-300))
 
 
 def _assign(centroids: Array, u: Array, clusters: Array) -> None:

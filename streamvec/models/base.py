@@ -82,6 +82,11 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
         raise NotImplementedError
 
     @property
+    def parts(self) -> tuple[int, ...]:
+        """The bounds of a row's vectors, each of which replicas merge by itself. What lies beyond them is added up."""
+        raise NotImplementedError
+
+    @property
     def scratch_per_token(self) -> int:
         """The most bytes that `train` takes for each token of its slice."""
         return 32 + self.negatives
@@ -113,12 +118,15 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     def finish(self, space: Workspace, run: Map) -> None:
         """End a round, before its rows are scattered."""
 
-    def adjust(self, space: Workspace, sample: Array, progress: float, run: Map) -> float:
-        """Set thresholds, given slots from all over the vocabulary. Return the sparsity now.
+    def adjust(self, state: State, rows: Array, sample: Array, progress: float, run: Map) -> float:
+        """Set thresholds, given a `sample` of the rows from all over the vocabulary. Return the sparsity now.
 
         It follows `finish`, as often as the longest rounds would end: a budget's shorter ones do not pay for more.
         """
         return 0.0
+
+    def mend(self, state: State, frequencies: Frequencies) -> None:
+        """Make a valid state of the mean of several replicas'. `adjust` follows."""
 
     def exporter(self, state: State, scan: Scan) -> Exporter:
         raise NotImplementedError

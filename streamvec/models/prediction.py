@@ -50,6 +50,10 @@ class TwoVectors(Recipe, frozen=True, kw_only=True):
     def width(self) -> int:
         return 2 * kernels.padded(self.size)
 
+    @property
+    def parts(self) -> tuple[int, ...]:
+        return 0, kernels.padded(self.size), 2 * kernels.padded(self.size)
+
     def initial_rows(self, count: int, random: np.random.Generator) -> Array:
         rows = np.zeros((count, self.width), np.float32)
         self.contexts(rows)[:] = (random.random((count, self.size), np.float32) - 0.5) / self.size

@@ -82,8 +82,8 @@ class Thresholded(Sparse, frozen=True, kw_only=True, tag="thresholded-cbow"):
         )
         return kernels.cbow.train(parameters, work.stream, work.draw_negatives)
 
-    def adjust(self, space: Workspace, sample: Array, progress: float, run: Map) -> float:
-        return self.set_thresholds(space.state["thresholds"], self.accumulators(space.rows[sample]), progress)
+    def adjust(self, state: State, rows: Array, sample: Array, progress: float, run: Map) -> float:
+        return self.set_thresholds(state["thresholds"], self.accumulators(rows[sample]), progress)
 
     def exporter(self, state: State, scan: Scan) -> Exporter:
         return self.sparsifier(self.accumulators, state["thresholds"], scan)
@@ -121,11 +121,11 @@ class Published(TwoVectors, frozen=True, kw_only=True, tag="published-cbow"):
         parameters = kernels.rda.Parameters(space.rows, space.constants, l1, self.signed, *steps)
         return kernels.rda.train(parameters, work.stream, work.draw_negatives)
 
-    def adjust(self, space: Workspace, sample: Array, progress: float, run: Map) -> float:
-        strength = strengths(self._averages(space.rows[sample]), self.signed)
+    def adjust(self, state: State, rows: Array, sample: Array, progress: float, run: Map) -> float:
+        strength = strengths(self._averages(rows[sample]), self.signed)
         if self.sparsity is not None:
-            space.state["l1"][:] = quantile(strength, self.sparsity)
-        return float(np.mean(strength <= space.state["l1"]))
+            state["l1"][:] = quantile(strength, self.sparsity)
+        return float(np.mean(strength <= state["l1"]))
 
     def exporter(self, state: State, scan: Scan) -> Exporter:
         sparsifier = Sparsifier(self._averages, self.signed, state["l1"].item())

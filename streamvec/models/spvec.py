@@ -130,6 +130,10 @@ class Projected(Sparse, frozen=True, kw_only=True, tag="projected-spvec"):
         return self._both + kernels.ALIGNMENT * bool(self.noise)
 
     @property
+    def parts(self) -> tuple[int, ...]:
+        return (*super().parts, self.width)
+
+    @property
     def _sides(self) -> list[slice]:
         """The columns that each code is made from. The last is the words' code."""
         half = self._both // 2
@@ -198,9 +202,9 @@ class Projected(Sparse, frozen=True, kw_only=True, tag="projected-spvec"):
     def finish(self, space: Workspace, run: Map) -> None:
         list(run(self._absorb, ((space, *span) for span in spans(len(space.rows), _TASK))))
 
-    def adjust(self, space: Workspace, sample: Array, progress: float, run: Map) -> float:
-        list(run(self._turn_atoms, ((space.state, half, progress) for half in (self.accumulators, self.contexts))))
-        jobs = ((space, sample, number, progress) for number in range(len(self._sides)))
+    def adjust(self, state: State, rows: Array, sample: Array, progress: float, run: Map) -> float:
+        list(run(self._turn_atoms, ((state, half, progress) for half in (self.accumulators, self.contexts))))
+        jobs = ((state, rows, sample, number, progress) for number in range(len(self._sides)))
         return list(run(self._set_side_thresholds, jobs))[-1]
 
     def _absorb(self, space: Workspace, start: int, stop: int) -> None:
@@ -216,9 +220,13 @@ class Projected(Sparse, frozen=True, kw_only=True, tag="projected-spvec"):
         target *= np.linalg.norm(atoms) / (np.linalg.norm(target) + 1e-30)
         atoms[:] = _whitened(atoms + self.atom_step * (1 - progress) * target)
 
-    def _set_side_thresholds(self, space: Workspace, sample: Array, number: int, progress: float) -> float:
-        sums = _sums(space.state["atoms"], self._sides[number], space.rows[sample])
-        return self.set_thresholds(space.state["thresholds"][number], sums, progress)
+    def _set_side_thresholds(self, state: State, rows: Array, sample: Array, number: int, progress: float) -> float:
+        sums = _sums(state["atoms"], self._sides[number], rows[sample])
+        return self.set_thresholds(state["thresholds"][number], sums, progress)
+
+    def mend(self, state: State, frequencies: Frequencies) -> None:
+        if self.noise:
+            self.noise.mend(state, frequencies)
 
     def exporter(self, state: State, scan: Scan) -> Exporter:
         codes = self.sparsifier(partial(_sums, state["atoms"], self._sides[-1]), state["thresholds"][-1], scan)

@@ -67,6 +67,10 @@ class Proximal(Recipe, frozen=True, kw_only=True, tag="proximal-spvec"):
         return (1 if self.shared_codes else 2) * self.dim + 1
 
     @property
+    def parts(self) -> tuple[int, ...]:
+        return (*range(0, self.width - 1, self.dim), self.width - 1, self.width)
+
+    @property
     def scratch_per_token(self) -> int:
         return (self.window + 1) * 52
 
@@ -139,15 +143,19 @@ class Proximal(Recipe, frozen=True, kw_only=True, tag="proximal-spvec"):
     def _shrunk(self, codes: Array, threshold: float) -> Array:
         return codes - np.clip(codes, -threshold if self.signed else -np.inf, threshold)
 
-    def adjust(self, space: Workspace, sample: Array, progress: float, run: Map) -> float:
-        kept = pruned(SparseRows.from_dense, self.prune, self._alpha(space.rows[sample]))
+    def adjust(self, state: State, rows: Array, sample: Array, progress: float, run: Map) -> float:
+        kept = pruned(SparseRows.from_dense, self.prune, self._alpha(rows[sample]))
         zeros = 1 - len(kept.values) / (len(sample) * self.dim)
         if self.sparsity is not None:
-            space.state["l1"] *= 1.05 if zeros < self.sparsity else 0.7
+            state["l1"] *= 1.05 if zeros < self.sparsity else 0.7
         return zeros
 
     def _alpha(self, rows: Array) -> Array:
         return rows[:, : self.dim]
+
+    def mend(self, state: State, frequencies: Frequencies) -> None:
+        if self.noise:
+            self.noise.mend(state, frequencies)
 
     def exporter(self, state: State, scan: Scan) -> Exporter:
         codes = Sparsifier(self._alpha, self.signed, 0.0)

@@ -16,6 +16,10 @@ class Position(msgspec.Struct, frozen=True):
     epoch: Count = 0  # epochs finished
     block: Count = 0  # blocks finished in the next
 
+    def advanced(self, count: int, blocks: int) -> "Position":
+        """In epochs of so many `blocks`."""
+        return Position(*divmod(self.epoch * blocks + self.block + count, blocks))
+
 
 class CheckpointManifest(Manifest, frozen=True, kw_only=True):
     KIND = "checkpoint"

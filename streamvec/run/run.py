@@ -42,11 +42,13 @@ class Schedule(msgspec.Struct, frozen=True):
 
 
 class Resources(msgspec.Struct, frozen=True):
-    workers: int
-    memory: int
+    workers: int | None  # not on a cluster
+    memory: int | None  # on a cluster, only if it was given
     scratch: str | None = None
     checkpoint_every: float | None = None
     keep_snapshots: int | None = None
+    replicas: int | None = None  # if they were given
+    merges: int | None = None  # in an epoch
 
 
 class RunManifest(Manifest, frozen=True, kw_only=True):
@@ -64,6 +66,10 @@ class RunManifest(Manifest, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not {"dim", "lr"} <= self.recipe.keys():
             raise ValueError("the recipe is incomplete")
+
+    @property
+    def end(self) -> Position:
+        return Position(self.schedule.epochs)
 
     def share_done(self, position: Position) -> float:
         return (position.epoch + position.block / self.corpus.blocks) / self.schedule.epochs

@@ -41,10 +41,9 @@ class Table:
     def create(cls, path: Path, shape: tuple[int, ...], dtype: str) -> "Table":
         """A table of zeros, in files that take no disk space until they are written."""
         chunks = math.prod(shape) * np.dtype(dtype).itemsize // _CHUNK_BYTES + 1
-        table = cls(path, shape, dtype, max(-(-shape[0] // chunks), 1))
-        table.describe()
-        table._create_files(0)
-        return table
+        table = cls(path, (0, *shape[1:]), dtype, max(-(-shape[0] // chunks), 1))
+        replace(table, shape=shape).describe()
+        return table.grown(shape[0])
 
     @classmethod
     def open(cls, path: Path) -> "Table":
@@ -60,16 +59,17 @@ class Table:
 
     def append(self, rows: Array) -> "Table":
         """Add rows, and return the longer table. `describe` it once it is complete."""
-        longer = replace(self, shape=(self.shape[0] + len(rows), *self.shape[1:]))
-        longer._create_files(self.shape[0])
+        longer = self.grown(len(rows))
         longer.write(self.shape[0], rows)
         return longer
 
-    def _create_files(self, first_new_row: int) -> None:
-        for row in range(first_new_row + -first_new_row % self.chunk_rows, self.shape[0], self.chunk_rows):
+    def grown(self, rows: int) -> "Table":
+        """With so many more rows of zeros."""
+        for row in range(self.shape[0] + -self.shape[0] % self.chunk_rows, self.shape[0] + rows, self.chunk_rows):
             self.file(row).parent.mkdir(parents=True, exist_ok=True)
             with self.file(row).open("wb") as chunk:
                 chunk.truncate(self.chunk_rows * self.row_bytes)
+        return replace(self, shape=(self.shape[0] + rows, *self.shape[1:]))
 
     @property
     def row_bytes(self) -> int:
@@ -86,6 +86,14 @@ class Table:
         for file, offset, part in self._parts(start, rows):
             with opened(file) as descriptor:
                 read_into(descriptor, part, offset, file)
+        return rows
+
+    def take(self, ids: Array) -> Array:
+        rows, chunks = np.empty((len(ids), *self.shape[1:]), self.dtype), ids // self.chunk_rows
+        for chunk in np.unique(chunks).tolist():
+            with opened(file := self.file(chunk * self.chunk_rows)) as descriptor:
+                for at in np.flatnonzero(chunks == chunk).tolist():
+                    read_into(descriptor, rows[at : at + 1], ids.item(at) % self.chunk_rows * self.row_bytes, file)
         return rows
 
     def write(self, start: int, rows: Array) -> None:

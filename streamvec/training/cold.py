@@ -29,8 +29,7 @@ def padded_rows(count: int, width: int) -> Array:
 @dataclass(frozen=True)
 class ColdOnDisk:
     path: Path
-    words: int
-    width: int
+    shape: tuple[int, int]
     is_direct: bool
 
     @classmethod
@@ -38,7 +37,11 @@ class ColdOnDisk:
         folder.mkdir(parents=True)
         with (path := folder / "rows").open("wb") as file:
             file.truncate(words * 4 * padded_width(width))
-        return cls(path, words, width, direct.works_on(path))
+        return cls(path, (words, width), direct.works_on(path))
+
+    @property
+    def width(self) -> int:
+        return self.shape[1]
 
     def read(self, start: int, stop: int) -> Array:
         rows = padded_rows(stop - start, self.width)
@@ -87,8 +90,8 @@ class ColdInMemory:
     rows: Array
 
     @property
-    def words(self) -> int:
-        return len(self.rows)
+    def shape(self) -> tuple[int, ...]:
+        return self.rows.shape
 
     def read(self, start: int, stop: int) -> Array:
         return self.rows[start:stop]

@@ -1,11 +1,11 @@
 """Loss, sparsity, speed and memory as training goes: to the listener each round, and to metrics.jsonl now and then."""
 
 import time
+from collections.abc import Sequence
 from concurrent.futures import Executor, Future
 
 import msgspec
 
-from streamvec import system
 from streamvec.atomic import sync
 from streamvec.events import Listener, Progress
 from streamvec.run.checkpoints import Position
@@ -14,6 +14,21 @@ from streamvec.workers.pool import Pool
 
 _LINE_SECONDS = 2.0
 _LINES = 2000  # a long run writes about this many
+
+
+class Report(msgspec.Struct, frozen=True):
+    """Of some training."""
+
+    end: Position
+    loss: float  # summed
+    predictions: int
+    cold_rows: int  # fetched
+    sparsity: float | None  # if it was measured
+
+    @classmethod
+    def total(cls, reports: Sequence["Report"]) -> "Report":
+        loss, predictions = sum(each.loss for each in reports), sum(each.predictions for each in reports)
+        return cls(reports[-1].end, loss, predictions, sum(each.cold_rows for each in reports), reports[-1].sparsity)
 
 
 class Meter:
@@ -36,7 +51,7 @@ class Meter:
 
     def _measure_memory(self) -> Future[int]:
         """It takes milliseconds for each process."""
-        return self._threads.submit(system.memory_used, self._pool.pids)
+        return self._threads.submit(self._pool.memory_used)
 
     def _words_done(self, position: Position) -> int:
         return round(self._run.manifest.share_done(position) * self._total)
@@ -45,16 +60,16 @@ class Meter:
         self._line_began, self._line_done, self._line_busy = self.seconds, self._done, self._pool.busy_seconds
         self._loss, self._predictions, self._cold_rows = 0.0, 0, 0
 
-    def record(self, position: Position, loss: float, predictions: int, cold_rows: int, sparsity: float | None) -> None:
-        self._done = self._words_done(position)
-        self._loss += loss
-        self._predictions += predictions
-        self._cold_rows += cold_rows
+    def record(self, report: Report) -> None:
+        self._done = self._words_done(report.end)
+        self._loss += report.loss
+        self._predictions += report.predictions
+        self._cold_rows += report.cold_rows
         self._metrics["loss"] = self._loss / max(self._predictions, 1)
-        if sparsity is not None:
-            self._metrics["sparsity"] = sparsity
+        if report.sparsity is not None:
+            self._metrics["sparsity"] = report.sparsity
         due = self.seconds - self._line_began >= _LINE_SECONDS and self._done - self._line_done >= self._total / _LINES
-        if due or position.block == 0:
+        if due or report.end.block == 0:
             self.write_line()
         self._listener(Progress("training", self._done, self._total, "words", dict(self._metrics)))
 
@@ -74,6 +89,8 @@ class Meter:
         self._start_line()
 
     def sync(self) -> int:
-        """Make the lines so far durable, and return their size."""
+        """Make all that has been recorded durable, and return the file's size."""
+        if self._done != self._line_done:
+            self.write_line()
         sync(self._run.metrics_path)
         return self._run.metrics_path.stat().st_size

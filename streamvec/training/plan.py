@@ -48,7 +48,14 @@ class Plan:
         return 0 if self.cold_in_memory else (self.words - self.hot) * 4 * padded_width(self.row_bytes // 4)
 
 
-def make_plan(recipe: Recipe, frequencies: Frequencies, blocks: int, workers: int | None, budget: int) -> Plan:
+def task_memory(workers: int) -> int:
+    """The least that so many workers need, with no rows."""
+    return interpreter_bytes(workers) + workers * _TASK_BYTES
+
+
+def make_plan(
+    recipe: Recipe, frequencies: Frequencies, blocks: int, workers: int | None, budget: int, cpus: int | None = None
+) -> Plan:
     words, row_bytes = frequencies.spectrum.words, 4 * recipe.width
     slot_bytes = row_bytes + 4 * recipe.CONSTANTS + layout_bytes(recipe.scratch_layout(1)) + _SLOT_BYTES
     spare_bytes = slot_bytes + 4 * padded_width(recipe.width)  # with its staged row
@@ -63,12 +70,12 @@ def make_plan(recipe: Recipe, frequencies: Frequencies, blocks: int, workers: in
         scratch = (2 * recipe.window + 100) * row_bytes + LONGEST_SLICE * BLOCK * recipe.scratch_per_token
         scratch += copied(workers) * (slot_bytes + row_bytes)
         tables = 4 * frequencies.subsampled_words + 3 * layout_bytes(recipe.state_layout(words))
-        return interpreter_bytes(workers) + workers * (_TASK_BYTES + scratch) + sample + tables
+        return task_memory(workers) + workers * scratch + sample + tables
 
     least = (recipe.hot_words or _FEWEST_HOT) * slot_bytes + fewest_spare * spare_bytes
     all_hot = words <= (recipe.hot_words or words)
     least = min(least, words * slot_bytes) if all_hot else least
-    workers = fit_workers(workers, budget, lambda count: fixed(count) + least)
+    workers = fit_workers(workers, budget, lambda count: fixed(count) + least, cpus)
     room = budget - fixed(workers)
     adjust_blocks = round_blocks = min(max(blocks // recipe.rounds_per_epoch, 1), recipe.longest_round)
 

@@ -26,19 +26,22 @@ class DivergedError(StreamvecError):
         return "Training diverged: this run's steps are too large. Start over with --force and a smaller --lr."
 
 
+def band_rows(width: int, dim: int) -> int:
+    return max(_BAND_VALUES // max(width, 2 * dim) // PAGE_ROWS, 1) * PAGE_ROWS
+
+
 @dataclass(frozen=True)
 class Rows:
     hot: Array
-    cold: Cold | None
+    cold: Cold | Table | None
     dim: int  # of the exported vectors
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self.hot) + (self.cold.words if self.cold else 0), self.hot.shape[1]
+        return len(self.hot) + (self.cold.shape[0] if self.cold else 0), self.hot.shape[1]
 
     def bands(self, start: int = 0, stop: int | None = None) -> Iterator[tuple[int, int]]:
-        size = max(_BAND_VALUES // max(self.shape[1], 2 * self.dim) // PAGE_ROWS, 1) * PAGE_ROWS
-        return spans(self.shape[0] if stop is None else stop, size, start)
+        return spans(self.shape[0] if stop is None else stop, band_rows(self.shape[1], self.dim), start)
 
     def sample(self) -> Iterator[tuple[int, int]]:
         """Short bands at even distances, or all rows if there are few."""

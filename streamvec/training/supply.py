@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from streamvec.run.checkpoints import Position
 from streamvec.training.job import Job
-from streamvec.training.rounds import Round, plan_round
+from streamvec.training.rounds import Round, Share, plan_round
 from streamvec.training.staging import Staging
 from streamvec.training.text import Text
 from streamvec.training.working_set import WorkingSet
@@ -24,6 +24,7 @@ class Ready(NamedTuple):
 class Supply:
     job: Job
     text: Text
+    share: Share
     working: WorkingSet
     staging: Staging | None
     pool: Pool
@@ -56,6 +57,6 @@ class Supply:
         return round, self.staging.load(round.cold) if round and self.staging else 0
 
     def _plan(self, start: Position) -> Round | None:
-        if start.epoch == self.job.settings.schedule.epochs:
+        if start == self.share.end:
             return None
-        return plan_round(start, self.text, self.job.plan, self.job.sampled_words)
+        return plan_round(start, self.share, self.text, self.job.plan, self.job.sampled_words)

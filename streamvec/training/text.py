@@ -1,5 +1,6 @@
 """The corpus as training sees it: shuffled blocks, subsampled."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
@@ -11,7 +12,6 @@ from streamvec.corpus.shards import END_OF_LINE, Shards
 from streamvec.models.base import Recipe
 from streamvec.models.frequencies import Frequencies
 from streamvec.training.order import key
-from streamvec.workers.shared import SharedMemory
 
 if TYPE_CHECKING:
     from streamvec.kernels.sampling import Stream
@@ -27,9 +27,11 @@ class Text:
     seed: int
 
     @classmethod
-    def prepare(cls, shards: Shards, frequencies: Frequencies, recipe: Recipe, seed: int, memory: SharedMemory) -> Self:
+    def prepare(
+        cls, shards: Shards, frequencies: Frequencies, recipe: Recipe, seed: int, allocate: Callable[..., Array]
+    ) -> Self:
         subsampled = frequencies.spectrum.between(0, frequencies.subsampled_words)
-        keep = memory.allocate((subsampled.words + 1,), np.float32)
+        keep = allocate((subsampled.words + 1,), np.float32)
         keep[:-1] = np.repeat(frequencies.keep_chance(subsampled.counts).astype(np.float32), subsampled.sizes)
         keep[-1] = 1
         return cls(shards, keep, frequencies.spectrum.words, recipe.window, recipe.hold, seed)
@@ -38,9 +40,6 @@ class Text:
         keys = np.array([key(self.seed, epoch, block) for block in blocks.tolist()], np.int64)
         ids = self.shards.read_blocks(blocks)
         return kernels.sampling.subsample(ids, keys, self.keep, self.words, self.window, self.hold, END_OF_LINE)
-
-    def count_positions(self, epoch: int, blocks: Array) -> int:
-        return len(self.sample(epoch, blocks).words)
 
     def cold_tokens(self, blocks: Array, hot: int) -> tuple[Array, Array]:
         """The tokens beyond the first `hot` words, before subsampling, and how many each block has."""

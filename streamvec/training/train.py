@@ -1,12 +1,13 @@
-"""`train`: open or create the run, find where it stands, and hand it to the engine."""
+"""`train`: open or create the run, find where it stands, and hand it to the director."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import numpy as np
 
-from streamvec.arrays import layout_bytes, spans
-from streamvec.atomic import StrPath, discard, locked, remove
+from streamvec.arrays import spans
+from streamvec.atomic import StrPath, clear, discard, locked
 from streamvec.corpus.corpus import Corpus
 from streamvec.errors import DamagedError, StreamvecError, explained
 from streamvec.events import Listener, Notice, ignore
@@ -15,13 +16,13 @@ from streamvec.run.checkpoints import Checkpoint
 from streamvec.run.run import Run
 from streamvec.run.tables import load_zarr
 from streamvec.stopping import Deadline
-from streamvec.training.engine import Engine
+from streamvec.training.director import Director, Trainer
+from streamvec.training.engine import open_engine
 from streamvec.training.job import Job, Request, prepare
 from streamvec.training.plan import LONGEST_SLICE
+from streamvec.training.stretches import open_stretches
 from streamvec.training.text import Text
-from streamvec.training.working_set import WorkingSet
-from streamvec.units import MIB
-from streamvec.workers.pool import Pool, open_pool
+from streamvec.workers.pool import Pool
 
 
 def train(
@@ -38,6 +39,8 @@ def train(
     workers: int | None = None,
     memory: str | int | None = None,
     scratch: StrPath | None = None,
+    dask: str | None = None,
+    merges: int | None = None,
     checkpoint_every: str | float | None = None,
     keep_snapshots: int | None = None,
     time_limit: str | float | None = None,
@@ -50,6 +53,9 @@ def train(
     An option that is left out takes its default or, with `resume`, the run's value. The defaults are SparseCBOW(),
     5 epochs, sample 1e-4, seed 1, min_count 5, a worker for each CPU and half the machine's memory.
     Only a single worker gives the same vectors every time.
+
+    `dask` is a scheduler's address, or "local". Then `workers` is the number of replicas, `memory` is for each, and
+    they are merged `merges` times in an epoch.
     """
     request = Request.of(
         model,
@@ -64,6 +70,8 @@ def train(
         workers=workers,
         memory=memory,
         scratch=scratch,
+        dask=dask,
+        merges=merges,
         checkpoint_every=checkpoint_every,
         keep_snapshots=keep_snapshots,
     )
@@ -81,31 +89,24 @@ def carry_out(request: Request, corpus: Corpus, output: Path, deadline: Deadline
                 progress(Notice(f"{output} is already finished."))
                 return job.resumed
         job.require_disk()
-        with open_pool(job.plan.workers, job.recipe.KERNELS, progress, _shared_bytes(job)) as pool:
+        with _open_trainer(job, deadline, progress) as trainer:
             load_zarr()  # while the workers load their kernels, and not when they could train
-            text = Text.prepare(job.corpus.shards, job.frequencies, job.recipe, job.settings.schedule.seed, pool.shared)
-            run = job.resumed or _create_run(job, text, pool)
+            run = job.resumed or _create_run(job, trainer.pool)
             run.record(job.settings.resources)
             try:
                 _clear_working_rows(job)
-                with ThreadPoolExecutor(4) as threads:  # to move rows, plan, publish and measure, all at once
-                    engine = Engine(job, run, text, pool, threads, progress)
-                    engine.load(checkpoint)
-                    if checkpoint and run.progress == 1:
-                        engine.snapshotter.take(engine.position.epoch)
-                        engine.snapshotter.wait()
-                    engine.train(deadline)
+                with ThreadPoolExecutor(2) as threads:  # to publish and to measure
+                    Director(run, trainer, threads, progress).finish(checkpoint, deadline)
             finally:
                 _clear_working_rows(job)
     _check_sparsity(run, progress)
     return run
 
 
-def _shared_bytes(job: Job) -> int:
-    plan = job.plan
-    cold = (plan.words - plan.hot) * plan.row_bytes * plan.cold_in_memory
-    working = sum(map(layout_bytes, WorkingSet.layouts(plan, job.recipe)))
-    return working + cold + 4 * job.frequencies.subsampled_words + MIB
+def _open_trainer(job: Job, deadline: Deadline, progress: Listener) -> AbstractContextManager[Trainer]:
+    if job.dask is None:
+        return open_engine(job, job.working_folder, progress)
+    return open_stretches(job, job.dask, deadline, progress)
 
 
 def _check_sparsity(run: Run, progress: Listener) -> None:
@@ -124,8 +125,8 @@ def _check_sparsity(run: Run, progress: Listener) -> None:
 
 
 def _clear_working_rows(job: Job) -> None:
-    remove(job.working_folder)
-    remove(job.output / "working")
+    clear(job.working_folder)
+    clear(job.output / "working")
 
 
 def _recover(run: Run, progress: Listener) -> Checkpoint | None:
@@ -160,9 +161,13 @@ def _is_complete(run: Run) -> bool:
     return True
 
 
-def _create_run(job: Job, text: Text, pool: Pool) -> Run:
-    slices = (np.arange(*span) for span in spans(text.shards.blocks, LONGEST_SLICE))
-    if not any(pool.run(text.count_positions, [(0, blocks)])[0] for blocks in slices):
+def _has_positions(job: Job) -> bool:
+    text = Text.prepare(job.corpus.shards, job.frequencies, job.recipe, job.seed, np.empty)
+    return any(len(text.sample(0, np.arange(*span)).words) for span in spans(text.shards.blocks, LONGEST_SLICE))
+
+
+def _create_run(job: Job, pool: Pool) -> Run:
+    if not pool.submit(_has_positions, job).result():
         corpus, frequencies = job.corpus.manifest, job.frequencies
         advice = "Give --sample 0, or a lower --min-count." if corpus.tokens > corpus.lines else "Give longer lines."
         raise StreamvecError(

@@ -1,1 +1,1 @@
-"""Processes that run tasks on shared arrays."""
+"""What runs tasks: processes or threads on shared arrays, or a Dask cluster."""

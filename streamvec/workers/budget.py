@@ -20,10 +20,10 @@ def interpreter_bytes(workers: int) -> int:
     return _DIRECTOR + _KERNELS + (_FORK * workers if workers > 1 else 0)
 
 
-def fit_workers(workers: int | None, memory: int, need: Callable[[int], int]) -> int:
+def fit_workers(workers: int | None, memory: int, need: Callable[[int], int], cpus: int | None = None) -> int:
     """The workers asked for, or by default one for each CPU but no more than fit. `need` gives the bytes for n."""
     if workers is None:
-        workers = next((count for count in range(system.cpu_count(), 1, -1) if need(count) <= memory), 1)
+        workers = next((count for count in range(cpus or system.cpu_count(), 1, -1) if need(count) <= memory), 1)
     require_whole("--workers", workers, most=1024)
     if need(workers) > memory:
         fewer = ", or use fewer --workers" if workers > 1 else ""

@@ -4,7 +4,6 @@ It is started as `python -m`, because the server of `multiprocessing` would run 
 """
 
 import gc
-import importlib
 import json
 import os
 import signal
@@ -16,6 +15,7 @@ import warnings
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
+from streamvec import kernels
 from streamvec.workers.shared import SharedMemory, worker_number
 
 
@@ -51,15 +51,14 @@ def _run(request: bytes, shared: SharedMemory) -> bytes:
         return shared.pack((None, error, 0.0))
 
 
-def main(lifeline: int, memory: int, sockets: list[int], modules: list[str]) -> None:
+def main(lifeline: int, memory: int, sockets: list[int], kernel_names: list[str]) -> None:
     # The parent decides when to stop: it may need its workers for a last checkpoint.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     _die_with_parent(lifeline)
     # Numba loads scipy and its BLAS wherever they are installed. No kernel uses them, and they cost memory.
     sys.modules["scipy.linalg"] = None  # type: ignore[assignment]
-    for module in modules:
-        importlib.import_module(module)
+    kernels.load(kernel_names)
     gc.freeze()  # or each worker's collector would write to, and so copy, every page of objects
     warnings.filterwarnings("ignore", ".*multi-threaded.*fork", DeprecationWarning)  # the watcher holds no lock
     own = sockets[0]

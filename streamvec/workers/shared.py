@@ -5,8 +5,10 @@ The messages are pickles. They only ever cross a socket pair between one call's 
 
 import io
 import pickle
+from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,12 @@ from streamvec.arrays import Array, Layout
 from streamvec.direct import SECTOR
 
 worker_number = ContextVar("worker_number", default=0)  # for a task that keeps an array of its own for each
+
+
+def numbering() -> Callable[[], object]:
+    """The initializer of threads that are workers."""
+    numbers = count()
+    return lambda: worker_number.set(next(numbers))
 
 
 class SharedMemory:

@@ -26,6 +26,7 @@ def build(
     index: bool = True,
     workers: int | None = None,
     memory: str | int | None = None,
+    dask: str | None = None,
     time_limit: str | float | None = None,
     force: bool = False,
     progress: Listener | None = None,
@@ -37,8 +38,9 @@ def build(
     """
     output, deadline = Path(output), Deadline(time_limit)
     encoding = {name: options.pop(name) for name in _ENCODING if name in options}
-    encoding |= {"workers": workers, "memory": memory, "time_limit": time_limit, "force": force, "progress": progress}
-    request = Request.of(model, not force, force, workers=workers, memory=memory, **options)
+    resources: dict[str, Any] = {"workers": workers, "memory": memory, "dask": dask}
+    encoding |= resources | {"time_limit": time_limit, "force": force, "progress": progress}
+    request = Request.of(model, not force, force, **resources, **options)
     require_precision(precision)
     if not (output / "run").exists() or force:
         request.new_model()  # a bad option is refused before any text is read

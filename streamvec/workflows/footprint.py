@@ -1,7 +1,6 @@
 """`footprint`: what a store costs to serve, beside the same vectors held dense."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -65,7 +64,7 @@ def _write_dense(source: Source, folder: Path) -> None:
 
 def _probe(kind: str, path: Path, words: list[str]) -> dict[str, Any]:
     command = [sys.executable, "-P", "-m", "streamvec.workflows.probe", kind, str(path)]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    environment = system.child_environment()
     result = subprocess.run(command, input=json.dumps(words), capture_output=True, text=True, env=environment)
     if result.returncode:
         reason = result.stderr.strip().rpartition("\n")[2] or "it was killed, perhaps for lack of memory"

@@ -140,7 +140,7 @@ def test_info_and_verify(topics, topics_run, topics_store):
     ],
 )
 def test_an_expected_error_is_one_line(topics_store, arguments, status, message):
-    result = cli(*shlex.split(arguments), cwd=topics_store.parent, status=status)
+    result = cli(*shlex.split(arguments), "--quiet", cwd=topics_store.parent, status=status)  # or progress may show
     assert result.stdout == ""
     [line] = result.stderr.splitlines()
     assert message in line

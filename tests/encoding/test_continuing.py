@@ -56,7 +56,7 @@ def test_kills_leave_the_old_corpus_or_the_whole_new_one(tmp_path):
     )
     arguments, work = ("encode", text, "-o", tmp_path / "corpus", "--force", "--workers", 2), tmp_path / ".corpus.work"
     chance, kills = random.Random(1), 0
-    for sign in ("0*", ".merge-*", ".ranks-*", "corpus-*/shards/.*", "corpus-*/manifest.json"):
+    for sign in ("0*", ".*/merge-*", ".*/ranks-*", ".*/0*.npy", "ranks-*/corpus/manifest.json"):
         with start(*arguments) as process:
             wait_until(lambda: any(work.glob(sign)) or process.poll() is not None)  # noqa: B023
             time.sleep(chance.uniform(0, 0.01))

@@ -3,6 +3,7 @@ import numpy as np
 from streamvec.kernels import LANES
 from streamvec.models.adaptive_noise import AdaptiveNoise
 from streamvec.models.base import Noise, Workspace
+from streamvec.models.frequencies import Frequencies
 
 
 def test_clusters_take_turns_each_with_its_own_noise():
@@ -24,3 +25,19 @@ def test_clusters_take_turns_each_with_its_own_noise():
     assert (steps.words[:, LANES:] == clusters[:, None]).all()
     assert (shifts == state["noise_shift"][clusters[:, None], steps.words]).all()
     assert np.mean(np.diff(clusters) != 0) > 0.9
+
+
+def test_the_mean_of_two_replicas_noise_is_mended_into_their_geometric_mean(topics):
+    frequencies, noise = Frequencies(topics.vocabulary.spectrum(), 0), AdaptiveNoise(clusters=2)
+    plain, random = frequencies.noise_table(100), np.random.default_rng(0)
+    theirs = random.dirichlet(np.ones(101), size=(2, 2))
+    state = {name: np.ones(*array) for name, array in noise.state_layout(100, 4).items()}
+    state["noise_shift"][:] = np.log(plain / theirs).mean(axis=0)
+    noise.mend(state, frequencies)
+
+    for cluster, (a, b) in enumerate(theirs.swapaxes(0, 1)):
+        chance, alias = state["noise_chance"][cluster], state["noise_alias"][cluster]
+        drawn = (chance + np.bincount(alias, 1 - chance, 101)) / 101
+        np.testing.assert_allclose(drawn, np.sqrt(a * b) / np.sqrt(a * b).sum(), rtol=1e-3)
+        np.testing.assert_allclose(state["noise_shift"][cluster], np.log(plain / drawn), atol=1e-3)
+    np.testing.assert_allclose(np.linalg.norm(state["centroids"], axis=1), 1)

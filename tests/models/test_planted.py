@@ -7,13 +7,13 @@ import pytest
 from support import (
     FORMS,
     THINGS,
-    TOPIC_WORDS,
     analogy_lines,
     encode_lines,
     final_bits,
     least_memory,
     snapshot_matrix,
     spvec_variants,
+    topic_agreement,
 )
 
 import streamvec
@@ -34,20 +34,18 @@ MODELS = [
 
 def trained(corpus, folder, model, workers=1):
     run = streamvec.train(corpus, folder / "run", model, epochs=8, sample=0, workers=workers)
-    return streamvec.open(streamvec.export(run, folder / "store"))
+    return streamvec.export(run, folder / "store")
 
 
 @pytest.mark.parametrize("workers", [1, 2])
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 def test_neighbours_share_a_topic(topics, tmp_path, model, workers):
-    store = trained(topics, tmp_path, model, workers)
-    agree = [near[:2] == word[:2] for word in store for near, _ in store.similar(word, TOPIC_WORDS - 1)]
-    assert np.mean(agree) > 0.98
+    assert topic_agreement(trained(topics, tmp_path, model, workers)) > 0.98
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 def test_analogies(tmp_path, model):
-    store, right = trained(encode_lines(analogy_lines(), tmp_path), tmp_path, model), []
+    store, right = streamvec.open(trained(encode_lines(analogy_lines(), tmp_path), tmp_path, model)), []
     for (a, b), (p, q) in itertools.product(itertools.pairwise(range(THINGS)), itertools.permutations(range(FORMS), 2)):
         [(answer, _)] = store.similar([f"x{a}y{q}", f"x{b}y{p}"], 1, negative=f"x{a}y{p}")
         right.append(answer == f"x{b}y{q}")

@@ -55,8 +55,9 @@ def test_parameters_larger_than_the_budget(vast, tmp_path, model):
     assert plan["memory"] <= plan["budget"]
     assert not run.exists()
     assert 50 < peak_memory(*train, "--memory", f"{budget}M") < budget
-    assert 50 < peak_memory("export", run, "-o", tmp_path / "store", "--memory", "256M") < 256
-    assert len(streamvec.open(tmp_path / "store")) == 300_000
+    if isinstance(model, SparseCBOW):  # the widest, and export does not know the model
+        assert 50 < peak_memory("export", run, "-o", tmp_path / "store", "--memory", "256M") < 256
+        assert len(streamvec.open(tmp_path / "store")) == 300_000
     shutil.rmtree(run)
 
 
@@ -106,12 +107,10 @@ def test_the_budget_may_change_on_resuming(wide, tmp_path):
 
 
 def test_the_portable_paths_give_the_same_results(wide, tmp_path):
-    memory = least_memory(wide, MODEL, min_count=1, workers=1)
-    for portable in "01":
-        env, folder = {"STREAMVEC_PORTABLE": portable}, tmp_path / portable
-        build = ("build", wide.path.with_name("text.txt"), "-o", folder, "--dim", 32, "--epochs", 1, "--min-count", 1)
-        cli(*build, "--workers", 2, env=env)
-        train = ("train", folder / "corpus", "-o", folder / "run", *build[4:], "--window", 5, "--force")
-        cli(*train, "--workers", 1, "--memory", memory, env=env)
-    assert files_of(tmp_path / "1" / "corpus") == files_of(wide)
-    assert final_bits(tmp_path / "0" / "run") == final_bits(tmp_path / "1" / "run")
+    job, env = {"min_count": 1, "epochs": 1, "workers": 1}, {"STREAMVEC_PORTABLE": "1"}
+    memory, flags = least_memory(wide, MODEL, **job), (*flags_of(MODEL), "--epochs", 1, "--min-count", 1)
+    cli("build", wide.path.with_name("text.txt"), "-o", tmp_path, *flags, "--workers", 2, env=env)
+    cli("train", wide.path, "-o", tmp_path / "run", *flags, "--force", "--workers", 1, "--memory", memory, env=env)
+    usual = streamvec.train(wide, tmp_path / "usual", MODEL, memory=memory, **job)
+    assert files_of(tmp_path / "corpus") == files_of(wide)
+    assert final_bits(tmp_path / "run") == final_bits(usual)

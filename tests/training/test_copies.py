@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import TOPIC_WORDS
+from support import topic_agreement
 
 import streamvec
 from streamvec.training import plan
@@ -31,5 +31,5 @@ def test_workers_learn_on_their_copies_across_a_stop(topics, tmp_path, monkeypat
     model, job = streamvec.SparseCBOW(dim=40, window=4, sparsity=0.8), {"epochs": 8, "sample": 0, "workers": 2}
     with pytest.raises(streamvec.TimeLimitReached):
         streamvec.train(topics, tmp_path / "run", model, time_limit=1e-9, **job)
-    store = streamvec.open(streamvec.export(streamvec.train(topics, tmp_path / "run", resume=True), tmp_path / "store"))
-    assert np.mean([near[:2] == word[:2] for word in store for near, _ in store.similar(word, TOPIC_WORDS - 1)]) > 0.98
+    run = streamvec.train(topics, tmp_path / "run", resume=True)
+    assert topic_agreement(streamvec.export(run, tmp_path / "store")) > 0.98

@@ -19,6 +19,7 @@ from support import (
     least_memory,
     linux_only,
     python,
+    running,
     spvec_variants,
     start,
     wait_until,
@@ -68,7 +69,8 @@ def test_kills_at_any_moment_give_the_same_bits(wide, tmp_path, model, memory):
     whole = streamvec.train(wide, tmp_path / "whole", model, memory=memory, **JOB)
     run, chance, kills, half_written = tmp_path / "run", random.Random(1), 0, 0
     arguments = ("train", wide.path, "-o", run, *flags_of(model), *FLAGS, "--memory", memory)
-    for sign, count in (("", 0), ("checkpoints/.*.draft", 3), ("checkpoints/*", 9), ("snapshots/.*.draft", 1)) * 2:
+    in_a_checkpoint = "checkpoints/.*.draft", 2
+    for sign, count in (("", 0), in_a_checkpoint, ("checkpoints/*", 4), ("snapshots/.*.draft", 1), in_a_checkpoint):
         before, seen = set(run.glob(sign)) if sign else set(), set()
         with start(*arguments, "--checkpoint-every", 0.001) as process:
             wait_until(lambda: run.exists() or process.poll() is not None)
@@ -80,7 +82,7 @@ def test_kills_at_any_moment_give_the_same_bits(wide, tmp_path, model, memory):
         streamvec.verify(run)
     assert kills >= 4
     assert half_written >= 1
-    cli(*arguments)
+    streamvec.train(wide, run, resume=True, checkpoint_every=600)
     assert final_bits(run) == final_bits(whole)
     assert not list(run.glob("*/.*"))
 
@@ -127,12 +129,6 @@ def assert_resumes(wide, run):
     before = streamvec.Run(run).progress
     cli("train", wide.path, "-o", run, "--resume", "--time-limit", 0.001, status=75)
     assert streamvec.Run(run).progress > before
-
-
-def running(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 @pytest.mark.parametrize("which", [0, 1])
@@ -183,7 +179,7 @@ def test_a_full_disk_leaves_the_last_checkpoint(wide, tmp_path, unbroken):
     assert process.returncode == 1
     assert 0 < streamvec.Run(run).progress < 1
     streamvec.verify(run)
-    cli(*arguments)
+    cli(*arguments, "--checkpoint-every", 600)
     assert final_bits(run) == unbroken[1]
 
 

@@ -4,7 +4,7 @@ import pytest
 from streamvec.run.checkpoints import Position
 from streamvec.training.order import shuffled
 from streamvec.training.plan import Plan
-from streamvec.training.rounds import plan_round
+from streamvec.training.rounds import Share, plan_round
 from streamvec.training.text import Text
 
 
@@ -23,7 +23,7 @@ def test_rounds_fill_their_slots_and_train_each_token_once(wide):
     plan = Plan(1, 0, wide.words, 4, hot=500, spare=4200, round_blocks=40, adjust_blocks=50, hot_tokens=0)
     sampled, position, seen = np.arange(0, wide.words, 400, dtype=np.uint32), Position(), []
     while position.epoch == 0:
-        round = plan_round(position, text, plan, sampled)
+        round = plan_round(position, Share(Position(1)), text, plan, sampled)
         words = np.concatenate([text.sample(0, round.blocks[a:b]).words for a, b in round.slices(3, taper=True)])
         counts = np.bincount(words, minlength=wide.words)
         needed = np.union1d(words, sampled[: round.adjusts * len(sampled)])

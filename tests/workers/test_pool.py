@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from streamvec.events import ignore
-from streamvec.workers.pool import open_pool
+from streamvec.workers.local import open_pool
 
 
 @pytest.mark.parametrize("workers", [1, 3])

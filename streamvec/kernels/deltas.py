@@ -1,0 +1,72 @@
+"""How far a replica has moved each row, and the merge of many replicas' moves.
+
+For each part of a row, such as G or c, with the deltas d of all replicas:
+
+    row += Σ d / max(1, ‖Σ d‖² / Σ ‖d‖²)
+
+So deltas at right angles add, and equal ones are averaged. A delta travels as bfloat16, a float32's upper half.
+"""
+
+import numpy as np
+
+from streamvec.kernels import ALIGNMENT
+from streamvec.kernels.compiler import Floats, Halves, Ids, Longs, Matrix, inline, kernel
+from streamvec.kernels.simd import load_line, total, zero_line
+
+
+@kernel
+def difference(rows: Matrix, base: Matrix) -> tuple[Ids, Halves]:
+    """The rows that have moved, and their deltas."""
+    moved, deltas = np.empty(len(rows), np.uint32), np.empty(rows.shape, np.uint16)
+    delta, count = np.empty(rows.shape[1], np.float32), 0
+    bits = delta.view(np.uint32)
+    for i in range(len(rows)):
+        for j in range(len(delta)):
+            delta[j] = rows[i, j] - base[i, j]
+        any_bit = np.uint32(0)
+        for j in range(len(delta)):
+            deltas[count, j] = np.uint32(bits[j] + np.uint32(0x8000)) >> np.uint32(16)
+            any_bit = np.uint32(any_bit | bits[j])
+        moved[count] = i
+        count += 1 if any_bit else 0
+    return moved[:count], deltas[:count]
+
+
+@inline
+def _square(values: Floats) -> np.float32:
+    whole, lines = len(values) - len(values) % ALIGNMENT, zero_line()
+    for j in range(0, whole, ALIGNMENT):
+        lines += load_line(values, j) * load_line(values, j)
+    square = total(lines)
+    for j in range(whole, len(values)):
+        square += values[j] * values[j]
+    return square
+
+
+@kernel
+def accumulate(sums: Matrix, squares: Matrix, parts: Longs, moved: Ids, deltas: Halves) -> None:
+    """Add one replica's d and ‖d‖². Part n has the columns parts[n]..parts[n + 1]."""
+    bits = np.empty(sums.shape[1], np.uint32)
+    delta = bits.view(np.float32)
+    for i in range(len(moved)):
+        for j in range(len(bits)):
+            bits[j] = np.uint32(deltas[i, j]) << np.uint32(16)
+        summed = sums[moved[i]]
+        for j in range(len(bits)):
+            summed[j] += delta[j]
+        for n in range(len(parts) - 1):
+            squares[moved[i], n] += _square(delta[parts[n] : parts[n + 1]])
+
+
+@kernel
+def apply(rows: Matrix, sums: Matrix, squares: Matrix, parts: Longs) -> None:
+    """Columns beyond the last part are counts, which simply add."""
+    for i in range(len(rows)):
+        for j in range(parts[-1], rows.shape[1]):
+            rows[i, j] += sums[i, j]
+        for n in range(len(parts) - 1):
+            if squares[i, n] != 0:
+                row, summed = rows[i, parts[n] : parts[n + 1]], sums[i, parts[n] : parts[n + 1]]
+                share = np.float32(1 / max(1, _square(summed) / squares[i, n]))
+                for j in range(len(row)):
+                    row[j] += share * summed[j]

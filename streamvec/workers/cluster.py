@@ -1,0 +1,227 @@
+"""The workers of a Dask cluster, as a pool. Dask repeats the tasks of a worker that it loses."""
+
+import logging
+import pickle
+import pkgutil
+import secrets
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import count
+from pathlib import Path
+from typing import Any, Generic
+
+from streamvec import kernels, system
+from streamvec.atomic import aside
+from streamvec.errors import StreamvecError, TimeLimitReached, needing, require
+from streamvec.events import Listener, Notice
+from streamvec.stopping import Deadline
+from streamvec.workers.pool import Jobs, Pending, Pool, PoolLostError, T
+from streamvec.workers.terms import VERSION, Allowance, Reply, Terms, require_version, serve
+
+with needing("dask", "--dask"):
+    import distributed
+
+_AGAIN = "Repeat the command to continue (for train, with --resume)."
+_CONNECT_SECONDS = 10
+_POLL_SECONDS = 0.005
+_PATIENCE_SECONDS = 0.5  # between looks at who is there
+_MOST_WAITING = 128  # tasks, whose arguments the scheduler holds
+_LOCAL_WORKERS = 4  # by default, at most: more replicas cost quality
+
+
+@dataclass
+class _Remote(Generic[T]):
+    cluster: "Cluster"
+    future: Any
+
+    def done(self) -> bool:
+        return self.future.done()
+
+    def result(self) -> T:
+        return self._reply.result
+
+    @cached_property
+    def _reply(self) -> Reply:
+        reply: Reply | None = None
+        while reply is None:
+            with _watching(), suppress(TimeoutError):
+                reply = self.future.result(_PATIENCE_SECONDS)
+            if reply is None:
+                self.cluster.await_workers()
+        if reply.error:
+            raise reply.error
+        self.cluster.busy_seconds += reply.busy_seconds
+        self.cluster.peak_memory = max(self.cluster.peak_memory, reply.peak_memory)
+        return reply
+
+
+class Cluster(Pool):
+    def __init__(self, client: Any, terms: Terms, deadline: Deadline, progress: Listener) -> None:
+        self._client, self._terms, self._deadline, self._progress = client, terms, deadline, progress
+        self._version, self._admitted = pkgutil.resolve_name(VERSION), set[str]()
+        self.signals: list[int] = []  # that are being held back
+        self.peak_memory = 0
+
+    @property
+    def window(self) -> int:
+        return min(super().window, _MOST_WAITING)
+
+    def await_workers(self) -> list[str]:
+        """Their addresses, once there are any. They may come and go, and each is checked when it is first seen."""
+        for attempt in count():
+            with _watching():
+                if threads := self._client.nthreads():
+                    break
+            if self.signals or self._deadline.left <= 0:
+                kind = PoolLostError if self.signals else TimeLimitReached
+                raise kind(f"Stopped while the Dask cluster had no worker. {_AGAIN}")
+            if not attempt:
+                self._progress(Notice("Waiting for a worker to join the Dask cluster."))
+            time.sleep(_PATIENCE_SECONDS)
+        self.size = sum(threads.values())
+        if new := sorted(threads.keys() - self._admitted):
+            self._admit(new)
+        return sorted(threads)
+
+    def submit(self, task: Callable[..., T], *job: Any) -> Pending[T]:
+        return self._send(task, job, False)
+
+    def spread(self, task: Callable[..., T], jobs: Jobs, gives_up: Callable[[], bool] = bool) -> list[T] | None:
+        """task(allowance, *job) for each job, with a whole worker to itself. None if we gave up waiting."""
+        waiting, sent, busy, looked = deque(jobs), list[Pending[T]](), dict[str, Pending[T]](), 0.0
+        while waiting or busy:
+            for worker in [worker for worker, each in busy.items() if each.done()]:
+                busy.pop(worker).result()  # it may have failed
+                looked = 0.0
+            if (waiting or busy) and time.monotonic() - looked > _PATIENCE_SECONDS:
+                # One at a time, so that a worker that joins gets the next.
+                for worker in [each for each in self.await_workers() if each not in busy][: len(waiting)]:
+                    busy[worker] = self._send(task, waiting.popleft(), True, workers=[worker], allow_other_workers=True)
+                    sent.append(busy[worker])
+                looked = time.monotonic()
+            if busy and gives_up():
+                return None
+            time.sleep(_POLL_SECONDS * bool(busy))
+        return [each.result() for each in sent]
+
+    def everywhere(self, task: Callable[..., T], *job: Any) -> dict[str, T | Exception]:
+        """Run a quick task on each worker."""
+        with _watching():
+            return self._client.run(partial(task, *job), on_error="return")
+
+    def memory_used(self) -> int:
+        """The budget is for each worker."""
+        return self.peak_memory
+
+    def check_scheduler(self) -> None:
+        with _watching():
+            try:
+                found = self._client.run_on_scheduler(pkgutil.resolve_name, VERSION)
+            except (ImportError, AttributeError):
+                found = None
+        require_version("The Dask scheduler", found, self._version)
+
+    def _admit(self, workers: list[str]) -> None:
+        def outcomes(*task: Any) -> dict[str, Any]:
+            with _watching():
+                found = self._client.run(*task, workers=workers, on_error="return")
+            return {worker: each for worker, each in found.items() if not isinstance(each, OSError)}  # it has left
+
+        for worker, found in outcomes(pkgutil.resolve_name, VERSION).items():
+            require_version(f"The Dask worker {worker}", found, self._version)
+        for outcome in outcomes(_allowance, self._terms).values():
+            if isinstance(outcome, StreamvecError):
+                raise outcome
+        if not self._admitted and not all(outcomes(kernels.are_compiled, self._terms.kernels).values()):
+            self._progress(Notice("Compiling the kernels for the workers' CPUs."))
+        self._admitted.update(workers)
+
+    def _send(self, task: Callable[..., T], job: tuple[Any, ...], alone: bool, **place: Any) -> Pending[T]:
+        request = pickle.dumps((self._terms, task, job, alone), pickle.HIGHEST_PROTOCOL)  # which Dask leaves alone
+        key = f"{getattr(task, '__name__', 'task').strip('_')}-{secrets.token_hex(16)}"
+        with _watching():
+            return _Remote(self, self._client.submit(_serve, self._version, request, key=key, **place))
+
+
+def _allowance(terms: Terms, dask_worker: Any) -> Allowance:
+    return terms.admit(dask_worker.address, dask_worker.state.nthreads)
+
+
+def _serve(version: str, request: bytes) -> Reply:
+    worker = distributed.get_worker()
+    return serve(worker.address, worker.state.nthreads, version, request)
+
+
+@contextmanager
+def _watching() -> Iterator[None]:
+    """A task's own errors come back as values, so whatever is raised here is Dask's."""
+    try:
+        yield
+    except StreamvecError:
+        raise
+    except distributed.KilledWorker as error:
+        raise PoolLostError(
+            f"Several Dask workers died on one task, perhaps for lack of memory: keep --memory below theirs. {_AGAIN}"
+        ) from error
+    except Exception as error:
+        raise PoolLostError(f"Lost the Dask cluster ({type(error).__name__}). {_AGAIN}") from error
+
+
+@contextmanager
+def open_cluster(
+    address: str, output: Path, terms: Terms, local_workers: int | None, deadline: Deadline, progress: Listener
+) -> Iterator[Cluster]:
+    """Connect, wait for a worker, and check that all of them meet the terms and can write `output`."""
+    named = isinstance(address, str) and address[:1] not in ("", "-")
+    require(named, f"--dask must be an address or local, not {address!r}.")
+    with ExitStack() as stack:
+        for logger in map(logging.getLogger, ("distributed", "distributed.client")):  # they would print tracebacks
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL + 1)
+        if address == "local":
+            address = stack.enter_context(_loopback(local_workers))
+        client = stack.enter_context(_connected(address))
+        (token := aside(output, "token")).write_text(secrets.token_hex())  # an earlier attempt's tasks will not know it
+        stack.callback(token.unlink, missing_ok=True)
+        cluster = Cluster(client, terms.seeing(token), deadline, progress)
+        cluster.check_scheduler()
+        cluster.await_workers()
+        yield cluster
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise StreamvecError(
+            f"No Dask scheduler answers at {address}. Give the address that `dask scheduler` prints, or local."
+        ) from error
+    try:
+        yield client
+    finally:
+        with suppress(OSError):
+            client.close(timeout=2)
+
+
+@contextmanager
+def _loopback(workers: int | None) -> Iterator[str]:
+    workers = min(workers or _LOCAL_WORKERS, system.cpu_count())
+    command = [sys.executable, "-P", "-m", "streamvec.workers.loopback", workers, system.cpu_count() // workers]
+    with subprocess.Popen(
+        list(map(str, command)),
+        env=system.child_environment(),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        process_group=0,
+    ) as process:
+        if not (process.stdout and (address := process.stdout.readline().strip())):
+            raise StreamvecError("The local Dask cluster did not start.")
+        yield address

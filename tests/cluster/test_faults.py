@@ -1,0 +1,177 @@
+"""What a cluster survives, and what it is refused for."""
+
+import os
+import signal
+import socket
+from contextlib import suppress
+from functools import partial
+
+import psutil
+import pytest
+from support import cli, files_of, final_bits, linux_only, python, running, start, wait_until, zipf_text
+
+import streamvec
+from streamvec.encoding import cutting
+from streamvec.workers import cluster as module
+
+MODEL = streamvec.SparseCBOW(dim=32)
+JOB = {"min_count": 1, "epochs": 2, "sample": 1e-3, "workers": 3, "merges": 4}
+FLAGS = "--dim", 32, "--min-count", 1, "--epochs", 2, "--sample", 1e-3, "--workers", 3, "--merges", 4, "--resume"
+BLIND = """
+import sys
+
+def hide(event, arguments):
+    if event == "open" and str(arguments[0]).startswith({!r}):
+        raise FileNotFoundError(arguments[0])
+
+sys.addaudithook(hide)
+"""
+
+
+@pytest.fixture(scope="module")
+def undisturbed(cluster, wide, tmp_path_factory):
+    return final_bits(streamvec.train(wide, tmp_path_factory.mktemp("run"), MODEL, dask=cluster.address, **JOB))
+
+
+def in_mid_stretch(wide, run, cluster):
+    """A client, two of whose replicas are training, after a checkpoint."""
+    process = start("train", wide.path, "-o", run, *FLAGS, "--dask", cluster.address, "--checkpoint-every", 0.001)
+    wait_until((run / "checkpoints" / "2").exists)
+    wait_until(lambda: len(list(run.glob("working/tmp*"))) == 2)
+    return process
+
+
+def test_a_killed_worker_costs_only_its_stretch(own_cluster, wide, tmp_path, undisturbed):
+    victim, _ = own_cluster.add_workers(2)
+    with in_mid_stretch(wide, tmp_path / "run", own_cluster) as client:
+        victim.kill()
+        assert client.wait(120) == 0, client.stderr.read()
+    assert final_bits(tmp_path / "run") == undisturbed
+    assert not (tmp_path / "run" / "working").exists()
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGKILL, -9), (signal.SIGTERM, 143)])
+def test_a_run_resumes_after_its_client(cluster, wide, tmp_path, undisturbed, number, status):
+    with in_mid_stretch(wide, tmp_path / "run", cluster) as client:
+        client.send_signal(number)
+        assert client.wait(60) == status
+    assert 0 < streamvec.Run(tmp_path / "run").progress < 1
+    assert final_bits(streamvec.train(wide, tmp_path / "run", dask=cluster.address, resume=True)) == undisturbed
+
+
+def test_a_run_resumes_after_its_scheduler(own_cluster, cluster, wide, tmp_path, undisturbed):
+    own_cluster.add_workers(2)
+    with start("train", wide.path, "-o", tmp_path / "run", *FLAGS, "--dask", own_cluster.address) as client:
+        wait_until((tmp_path / "run" / "snapshots" / "1").exists)
+        own_cluster.scheduler.kill()
+        complaint = client.communicate(timeout=120)[1]
+    assert client.returncode == 1
+    assert "Lost the Dask cluster" in complaint
+    assert "Traceback" not in complaint
+    assert 0.5 <= streamvec.Run(tmp_path / "run").progress < 1  # though no checkpoint was due
+    assert final_bits(streamvec.train(wide, tmp_path / "run", dask=cluster.address, resume=True)) == undisturbed
+
+
+def test_a_signal_ends_a_stretch_and_needs_no_worker(own_cluster, wide, tmp_path):
+    workers, run = own_cluster.add_workers(2), tmp_path / "run"
+    long = "--dim", 1000, "--window", 1000, "--negatives", 1000, "--sample", 0, "--merges", 1, "--epochs", 1
+    with start("train", wide.path, "-o", run, *long, "--lr", 0.001, "--dask", own_cluster.address) as client:
+        wait_until(lambda: len(list(run.glob("working/tmp*"))) == 2)
+        client.terminate()
+        assert client.wait(60) == 143
+    assert 0 < streamvec.Run(run).progress < 0.1
+    with in_mid_stretch(wide, tmp_path / "other", own_cluster) as client:
+        for worker in workers:
+            worker.kill()
+        client.terminate()
+        assert "Saved a checkpoint" in client.communicate(timeout=30)[1]
+    assert client.returncode == 143
+    streamvec.verify(tmp_path / "other")
+
+
+@pytest.mark.parametrize("together", [True, False], ids=["at once", "in turn"])
+def test_a_task_that_runs_twice_is_applied_once(cluster, wide, tmp_path, monkeypatch, undisturbed, together):
+    def twice(self, task, job, alone, **place):
+        first = send(self, task, job, alone)
+        if not together:
+            first.result()
+        second = send(self, task, job, alone)
+        first.result()
+        return second
+
+    send, text = module.Cluster._send, zipf_text(tmp_path / "text.txt", 50_000, 5000)
+    monkeypatch.setattr(module.Cluster, "_send", twice)
+    monkeypatch.setattr(cutting, "PIECE_BYTES", 50_000)
+    assert final_bits(streamvec.train(wide, tmp_path / "run", MODEL, dask=cluster.address, **JOB)) == undisturbed
+    there = streamvec.encode(text, tmp_path / "there", dask=cluster.address)
+    assert files_of(there) == files_of(streamvec.encode(text, tmp_path / "here", workers=1))
+
+
+def assert_refused(topics, folder, address, message):
+    for work in (partial(streamvec.train, topics), partial(streamvec.encode, topics.path.with_name("text.txt"))):
+        with pytest.raises(streamvec.StreamvecError, match=message):
+            work(folder / "output", dask=address)
+        assert not os.listdir(folder)
+
+
+def test_an_unreachable_scheduler_is_refused(topics, tmp_path, monkeypatch):
+    monkeypatch.setattr(module, "_CONNECT_SECONDS", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        assert_refused(topics, tmp_path, f"tcp://127.0.0.1:{deaf.getsockname()[1]}", "No Dask scheduler answers")
+
+
+@pytest.mark.parametrize(
+    ("preload", "message"),
+    [
+        (BLIND, "worker tcp://127.* cannot see the files in"),
+        ("import streamvec\nstreamvec.__version__ = '0.0.0'", "worker tcp://127.* has streamvec 0.0.0, and this is"),
+        ("import sys\nsys.modules['streamvec'] = None", "worker tcp://127.* has no working streamvec"),
+    ],
+    ids=["blind", "another version", "not installed"],
+)
+def test_an_unfit_worker_is_refused(own_cluster, topics, tmp_path, preload, message):
+    (output := tmp_path / "shared").mkdir()
+    (tmp_path / "preload.py").write_text(preload.format(str(output)))
+    own_cluster.add_workers(1, "--preload", tmp_path / "preload.py")
+    assert_refused(topics, output, own_cluster.address, message)
+
+
+def test_waiting_for_a_first_worker_ends_at_the_time_limit(own_cluster, topics, tmp_path):
+    events = []
+    with pytest.raises(streamvec.TimeLimitReached, match="had no worker"):
+        streamvec.train(topics, tmp_path / "run", dask=own_cluster.address, time_limit=0.5, progress=events.append)
+    assert "Waiting for a worker" in events[0].message
+
+
+@linux_only
+def test_a_local_cluster_stays_on_loopback_and_dies_with_its_client(wide, tmp_path):
+    run = tmp_path / "run"
+    with start(
+        "train", wide.path, "-o", run, "--dim", 16, "--epochs", 1000, "--dask", "local", "--workers", 2
+    ) as client:
+        try:
+            wait_until((run / "snapshots").exists)
+            family, hosts = client.children(recursive=True), set()
+            for process in (client, *family):
+                with suppress(psutil.NoSuchProcess):
+                    hosts |= {connection.laddr.ip for connection in process.net_connections("inet")}
+        finally:
+            client.kill()
+    assert hosts == {"127.0.0.1"}
+    assert len(family) >= 2
+    wait_until(lambda: not any(map(running, family)), 30)
+
+
+def test_only_a_cluster_needs_dask(topics, tmp_path):
+    code = """
+import sys, streamvec
+sys.modules["dask"] = sys.modules["distributed"] = None
+streamvec.build(sys.argv[1], sys.argv[2], epochs=1, workers=1)
+try:
+    streamvec.build(sys.argv[1], sys.argv[2], dask="local", force=True)
+except streamvec.StreamvecError as error:
+    print(error)
+"""
+    assert "streamvec[dask]" in python(code, topics.path.with_name("text.txt"), tmp_path / "out")
+    assert "only with --dask" in cli("train", topics.path, "-o", tmp_path / "run", "--merges", 3, status=2).stderr

@@ -1,0 +1,107 @@
+"""A cluster gives what one machine gives."""
+
+import json
+import os
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from support import (
+    cli,
+    files_of,
+    least_memory,
+    snapshot_matrix,
+    spvec_variants,
+    topic_agreement,
+    topic_lines,
+    zipf_text,
+)
+
+import streamvec
+from streamvec.encoding import cutting, merging, steps
+from streamvec.run.checkpoints import Checkpoint
+from streamvec.training import replicas
+from streamvec.training.stretches import Stretches
+
+MODELS = [
+    streamvec.SparseCBOW(dim=40, window=4, sparsity=0.8),
+    streamvec.SparseCBOW(dim=40, window=4, sparsity=0.3, rule="paper"),
+    *spvec_variants(dim=96, atom_dim=24, window=4, sparsity=0.8),
+    streamvec.CBOW(dim=40, window=4),
+    streamvec.SkipGram(dim=40, window=4),
+]
+JOB = {"epochs": 8, "sample": 0}
+
+
+def test_encode_gives_the_same_bytes(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(cutting, "PIECE_BYTES", 20_000)
+    monkeypatch.setattr(steps, "SHARD", 65_536)
+    text = zipf_text(tmp_path / "text.txt", 200_000, 20_000)
+    assert text.stat().st_size > 20_000 * merging.FAN_IN
+    here, there = (
+        streamvec.encode(text, tmp_path / name, **where)
+        for name, where in (("here", {"workers": 1}), ("there", {"dask": cluster.address}))
+    )
+    assert files_of(there, ignoring=()) == files_of(here, ignoring=())
+    assert sorted(os.listdir(tmp_path)) == ["here", "text.txt", "there"]
+
+
+def test_build_takes_relative_paths(cluster, tmp_path):
+    (tmp_path / "text.txt").write_text("\n".join(topic_lines()))
+    options = "--dim", 40, "--window", 4, "--sparsity", 0.8, "--epochs", 8, "--sample", 0, "--scratch", "scratch"
+    cli("build", "text.txt", "-o", "out", *options, "--dask", cluster.address, "--merges", 2, cwd=tmp_path)
+    assert topic_agreement(tmp_path / "out" / "vectors.lmdb") > 0.98
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_every_model_learns_on_more_replicas_than_workers(cluster, topics, tmp_path, model):
+    run = streamvec.train(topics, tmp_path / "run", model, dask=cluster.address, workers=3, merges=2, **JOB)
+    streamvec.verify(run)
+    assert topic_agreement(streamvec.export(run, tmp_path / "store")) > 0.98
+    assert (snapshot_matrix(run) == 0).mean() == pytest.approx(getattr(model, "sparsity", 0), abs=0.01)
+    assert sorted(os.listdir(run.path)) == ["checkpoints", "manifest.json", "metrics.jsonl", "snapshots", "vocabulary"]
+
+
+def test_spvecs_published_rule_meets_its_target(cluster, topics, tmp_path):
+    model = streamvec.SPVEC(dim=32, atom_dim=8, window=2, sparsity=0.8, rule="paper", loss="nce", clusters=2, prune=0)
+    run = streamvec.train(topics, tmp_path / "run", model, dask=cluster.address, epochs=1, merges=3, sample=0)
+    assert (snapshot_matrix(run) == 0).mean() == pytest.approx(0.8, abs=0.01)
+
+
+@pytest.mark.parametrize("model", [MODELS[0], MODELS[4]], ids=repr)
+def test_a_run_moves_between_a_machine_and_a_cluster(cluster, topics, tmp_path, model):
+    def predictions(run):
+        return sum(json.loads(line)["predictions"] for line in run.metrics_path.read_text().splitlines())
+
+    for where in ({"workers": 1}, {"dask": cluster.address}) * 3:
+        with suppress(streamvec.TimeLimitReached):
+            streamvec.train(topics, tmp_path / "run", model, resume=True, time_limit=1e-9, **JOB, **where)
+        assert 0 < streamvec.Run(tmp_path / "run").progress < 1
+    moved = streamvec.train(topics, tmp_path / "run", resume=True)
+    assert topic_agreement(streamvec.export(moved, tmp_path / "store")) > 0.98
+    assert predictions(moved) == predictions(streamvec.train(topics, tmp_path / "here", model, workers=1, **JOB))
+
+
+def test_the_atoms_of_all_replicas_are_merged(cluster, topics, tmp_path, monkeypatch):
+    def merge(self, count, end):
+        atoms[:] = [replicas.read_state(self.base.result(replica))["atoms"] for replica in range(count)]
+        return real(self, count, end)
+
+    real, atoms = Stretches._merge, []
+    monkeypatch.setattr(Stretches, "_merge", merge)
+    run = streamvec.train(topics, tmp_path / "run", MODELS[2], dask=cluster.address, epochs=2, merges=1, sample=0)
+    merged = Checkpoint(run.checkpoints.path(run.checkpoints.numbers()[-1])).state()["atoms"]
+    away = [np.linalg.norm(merged - each) for each in (np.mean(atoms, axis=0), *atoms)]
+    assert len(atoms) == 2
+    assert away[0] < min(away[1:])
+
+
+def test_a_replica_on_two_threads_keeps_its_budget_with_a_scratch_disk(own_cluster, wide, tmp_path):
+    own_cluster.add_workers(1, threads=2)
+    model, job = streamvec.SparseCBOW(dim=128), {"min_count": 1, "epochs": 1}
+    job |= {"memory": least_memory(wide, model, workers=2, **job), "scratch": tmp_path / "scratch"}
+    run = streamvec.train(wide, tmp_path / "run", model, dask=own_cluster.address, merges=2, **job)
+    lines = [json.loads(line) for line in run.metrics_path.read_text().splitlines()]
+    assert sum(line["cold_rows"] for line in lines) > 0
+    assert 50 < lines[-1]["memory"] / 2**20 < int(job["memory"][:-1])
+    assert not os.listdir(tmp_path / "scratch")
