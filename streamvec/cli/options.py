@@ -74,7 +74,7 @@ SCHEDULE = _group(
     negatives=(int | None, "N", "Noise words for each real one. Default: 10; spvec and skipgram 8."),
     sample=(float | None, "T", "Subsample words more frequent than this; 0 is off. Default: 1e-4."),
     lr=(float | None, "STEP", "First step size of the word vectors."),
-    seed=(int | None, "N", "With several workers, results differ even for one seed. Default: 1."),
+    seed=(int | None, "N", "Default: 1. Training is repeatable only with 1 worker."),
     min_count=(int | None, "N", "Leave out rarer words. Default: 5."),
     max_vocab=(int | None, "N", "Keep only the N most frequent words."),
 )
