@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from streamvec.models.dense import SkipGram as SkipGram
     from streamvec.models.sparse_cbow import SparseCBOW as SparseCBOW
     from streamvec.models.spvec import SPVEC as SPVEC
+    from streamvec.reporting.report import report as report
     from streamvec.run.run import Run as Run
     from streamvec.store.store import Part as Part
     from streamvec.store.store import Store as Store
@@ -48,6 +49,7 @@ _EXPORTS = {
     "models.dense": ["CBOW", "SkipGram"],
     "models.sparse_cbow": ["SparseCBOW"],
     "models.spvec": ["SPVEC"],
+    "reporting.report": ["report"],
     "run.run": ["Run"],
     "store.vectors": ["SparseVector"],
     "store.store": ["Part", "Store", "open"],

@@ -37,3 +37,8 @@ def format_size(size: float) -> str:
         if size >= 1 << power:
             return f"{math.ceil(size / (1 << power) * 10**decimals) / 10**decimals:g}{unit}"
     return f"{size:.0f}B"
+
+
+def format_duration(seconds: float) -> str:
+    size, unit = (1, "s") if seconds >= 1 else (1e-3, "ms") if seconds >= 1e-3 else (1e-6, "µs")
+    return f"{seconds / size:.3g} {unit}"

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -67,32 +67,14 @@ def verify(out: Output, path: AnyPath) -> None:
     out.result({"path": str(path), "intact": True}, f"{path} is intact.")
 
 
-def _duration(seconds: float) -> str:
-    size, unit = (1, "s") if seconds >= 1 else (1e-3, "ms") if seconds >= 1e-3 else (1e-6, "µs")
-    return f"{seconds / size:.3g} {unit}"
-
-
-_MEASURES: dict[str, tuple[str, Callable[[float], str]]] = {
-    "disk_bytes": ("disk", format_size),
-    "peak_bytes": ("peak memory after a lookup", format_size),
-    "private_bytes": ("  of which private", format_size),
-    "similar_peak_bytes": ("peak memory after similar", format_size),
-    "similar_private_bytes": ("  private, once it is done", format_size),
-    "open_seconds": ("opening", _duration),
-    "lookup_seconds": ("a lookup", _duration),
-    "similar_seconds": ("similar", _duration),
-}
-
-
 def footprint(out: Output, store: StorePath) -> None:
     """Measure a store's disk, memory and latency, beside the same vectors held dense."""
+    from streamvec.workflows.footprint import footprint_rows
+
     found = streamvec.footprint(store, progress=out.listen)
     if out.as_json:
         out.result(found, "")
         return
-    rows = []
-    for key, (name, show) in _MEASURES.items():
-        ours, dense = found["store"][key], found["dense"][key]
-        rows.append([name, show(ours), *((show(dense), f"{dense / ours:.3g}") if dense and ours else "--")])
+    rows = footprint_rows(found)
     title = f"{found['words']:,} words × {found['dim']:,} dimensions, each way in a fresh process"
     out.table(["", "store", "dense float32", "dense ÷ store"], rows, title, always_headers=True, numeric=(1, 2, 3))

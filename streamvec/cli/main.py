@@ -11,7 +11,7 @@ import typer
 import streamvec
 from streamvec.cli import inspecting, making, querying, scoring
 from streamvec.cli.command import command
-from streamvec.cli.options import DECODING, FORCE, MEMORY, MODEL, SAVING, SCHEDULE, STORE, TEXT, WORKERS
+from streamvec.cli.options import DECODING, FORCE, MEMORY, MODEL, SAVING, SCHEDULE, SCORES, STORE, TEXT, WORKERS
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -31,7 +31,9 @@ for each in (
     app.command(each.__name__.rstrip("_"), rich_help_panel="Make vectors")(each)
 for query in (querying.similar, querying.analogy, querying.explain, querying.dims, querying.lookup):
     app.command(rich_help_panel="Ask a store")(command(query))
-for check in (scoring.evaluate, inspecting.footprint, inspecting.vocab, inspecting.info, inspecting.verify):
+for each in (command(scoring.evaluate, SCORES), command(scoring.report, SCORES, FORCE)):
+    app.command(rich_help_panel="Measure and check")(each)
+for check in (inspecting.footprint, inspecting.vocab, inspecting.info, inspecting.verify):
     app.command(rich_help_panel="Measure and check")(command(check))
 
 

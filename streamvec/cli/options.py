@@ -106,3 +106,12 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
     """As the Python API takes them."""
     options = {name: value for name, value in options.items() if value is not None}
     return options | {"index": False} if options.pop("no_index", False) else options
+
+
+SCORES = _group(
+    "Scores",
+    analogy=(list[Path] | None, "FILE", "Four words a line; repeatable."),
+    similarity=(list[Path] | None, "FILE", "Two words and a rating a line; repeatable."),
+    coherence=(Path | None, "CORPUS", "An encoded corpus to measure dimensions' coherence on."),
+    among=(str | None, "N|all", "Ask and answer analogies among the N most frequent words. Default: 30000."),
+)

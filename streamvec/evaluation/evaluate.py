@@ -52,7 +52,7 @@ def evaluate(
     for path in _paths(vectors):
         once = str(path) == STANDARD_INPUT or path.is_fifo()
         require(not (once and analogies), f"Analogies need to read the vectors twice, so {path} must be a file.")
-        found = survey(_reported(read_batches(path), "reading", None, progress), wanted)
+        found = survey(_reported(read_batches(path), "reading", None, progress), wanted, TOP)
         top, within = found.top.vectors, min(limit or found.words, found.words)
         result = {
             "vectors": str(path),

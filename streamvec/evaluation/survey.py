@@ -17,19 +17,19 @@ class Survey:
     words: int
     nonzeros: int
     empty: int  # vectors that are all zero
-    top: Batch  # the TOP most frequent words
+    top: Batch  # the most frequent words
     ranks: dict[str, int]  # of each wanted word's most frequent form
     vectors: dict[str, Array]  # of the same
 
 
-def survey(batches: Iterable[Batch], wanted: set[str]) -> Survey:
+def survey(batches: Iterable[Batch], wanted: set[str], top: int) -> Survey:
     words = nonzeros = empty = 0
     top_words: list[str] = []
     top_vectors, ranks, vectors = [], {}, {}
     for batch in batches:
-        if words < TOP:
-            top_words += batch.words[: TOP - words]
-            top_vectors.append(batch.vectors[: TOP - words])
+        if words < top:
+            top_words += batch.words[: top - words]
+            top_vectors.append(batch.vectors[: top - words])
         for row, word in enumerate(map(folded, batch.words)):
             if word in wanted and word not in ranks:
                 ranks[word], vectors[word] = words + row, batch.vectors[row].copy()

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,19 @@ from streamvec.events import Listener, Notice, Progress, ignore
 from streamvec.interchange.sources import Source, open_source
 from streamvec.store.bands import words_at
 from streamvec.store.file import open_file
-from streamvec.units import format_size
+from streamvec.units import format_duration, format_size
 
 _QUERIES = 5000
+_MEASURES: dict[str, tuple[str, Callable[[float], str]]] = {
+    "disk_bytes": ("disk", format_size),
+    "peak_bytes": ("peak memory after a lookup", format_size),
+    "private_bytes": ("  of which private", format_size),
+    "similar_peak_bytes": ("peak memory after similar", format_size),
+    "similar_private_bytes": ("  private, once it is done", format_size),
+    "open_seconds": ("opening", format_duration),
+    "lookup_seconds": ("a lookup", format_duration),
+    "similar_seconds": ("similar", format_duration),
+}
 
 
 def footprint(store: StrPath, *, progress: Listener | None = None) -> dict[str, Any]:
@@ -41,6 +52,13 @@ def footprint(store: StrPath, *, progress: Listener | None = None) -> dict[str, 
             dense["disk_bytes"] = sum(file.stat().st_size for file in Path(folder).iterdir())
             dense |= _probe("dense", Path(folder), words)
     return {"words": source.words, "dim": source.dim, "store": sparse, "dense": dense}
+
+
+def footprint_rows(found: dict[str, Any]) -> Iterator[list[str]]:
+    """Each measure's name, the store's, the dense copy's and their ratio, for a terminal or a page."""
+    for key, (name, show) in _MEASURES.items():
+        ours, dense = found["store"][key], found["dense"][key]
+        yield [name, show(ours), *((show(dense), f"{dense / ours:.3g}") if dense and ours else "--")]
 
 
 def sample_words(store: Path) -> list[str]:

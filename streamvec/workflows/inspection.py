@@ -18,7 +18,9 @@ _TOP_WORDS = 12
 def _open_folder(path: Path) -> Corpus | Run:
     if not (path / NAME).exists():
         raise StreamvecError(f"{path} is not a streamvec corpus, run or store: it has no {NAME}.")
-    return Run(path) if kind_of(path) == "run" else Corpus(path)
+    if (kind := kind_of(path)) in ("snapshot", "checkpoint"):
+        raise StreamvecError(f"{path} is a {kind}, which is part of a run. Give the run's folder.")
+    return Run(path) if kind == "run" else Corpus(path)
 
 
 def info(path: StrPath) -> dict[str, Any]:

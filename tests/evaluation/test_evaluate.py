@@ -9,7 +9,7 @@ from gensim.models import KeyedVectors
 from support import SHARED, cli, encode_lines
 
 import streamvec
-from streamvec.evaluation import coherence, survey
+from streamvec.evaluation import coherence
 from streamvec.interchange import foreign
 
 
@@ -126,7 +126,7 @@ def test_cased_vectors_use_the_most_frequent_form_and_zero_vectors_give_no_nan(t
 
 
 def test_a_large_vocabulary_is_streamed(tmp_path, monkeypatch):
-    monkeypatch.setattr(survey, "TOP", 1000)
+    monkeypatch.setattr("streamvec.evaluation.evaluate.TOP", 1000)
     rows = np.random.default_rng(0).random((60_000, 300), np.float32)
     rows[-1] = rows[1] - rows[0] + rows[2]
     vectors = write_vectors(tmp_path / "v", [f"w{i}" for i in range(len(rows))], rows)

@@ -1,0 +1,1 @@
+"""One HTML page about a run or a store. The only plotting."""

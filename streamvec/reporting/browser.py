@@ -1,0 +1,68 @@
+"""The data of the page's browser of dimensions, within a fixed size whatever the store's."""
+
+import base64
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from streamvec.arrays import Array, offsets_of
+from streamvec.store.bands import COMMON
+from streamvec.store.store import Store
+from streamvec.store.vectors import SparseRows
+
+# On the page, a value takes 4 bytes.
+_WORD_VALUES = 1_500_000
+_DIMENSION_VALUES = 200_000
+_TOP_WORDS = 40
+_EXAMPLE_PLACES = 0.03, 0.08, 0.15, 0.25, 0.4  # among the common words
+
+
+def example_words(store: Store) -> list[str]:
+    """A few words, each with its two nearest neighbours."""
+    common = list(islice(store, COMMON))
+    seeds = [common[int(place * len(common))] for place in _EXAMPLE_PLACES]
+    near = {seed: store.similar(seed, 2, among=COMMON) if len(store[seed].values) else [] for seed in seeds}
+    return list(dict.fromkeys(word for seed in near for word in (seed, *(word for word, _ in near[seed]))))
+
+
+def browser_data(store: Store, chosen: list[str]) -> dict[str, Any]:
+    """For the most frequent words, and the chosen ones. Only the former name the dimensions, as in `dims`."""
+    common = list(islice(store, COMMON))
+    words = list(dict.fromkeys([*common, *chosen]))
+    matrix = store.matrix(words)
+    by_word, columns = SparseRows(matrix.indptr, matrix.indices, matrix.data), matrix[: len(common)].tocsc()
+    by_dim = SparseRows(columns.indptr, columns.indices, columns.data)
+    sizes = np.diff(by_word.indptr)
+    most = next(n for n in range(max(sizes.max(), 1), 0, -1) if np.minimum(sizes, n).sum() <= _WORD_VALUES)
+    top = max(min(_DIMENSION_VALUES // (2 * store.dim), _TOP_WORDS), 1)
+    return {
+        "words": words,
+        "common": len(common),
+        "examples": chosen,
+        "sizes": _packed(sizes, "<u2"),
+        "lengths": _packed(
+            np.sqrt(np.bincount(by_word.row_numbers(), by_word.values.astype("f8") ** 2, len(words))), "<f4"
+        ),
+        "use": _packed(np.diff(by_dim.indptr), "<u2"),
+        "vectors": _strongest(by_word, most),
+        "highest": _strongest(by_dim.keeping(by_dim.values > 0), top),
+        "lowest": _strongest(by_dim.keeping(by_dim.values < 0), top),
+    }
+
+
+def _strongest(rows: SparseRows, most: int) -> dict[str, str]:
+    """Each row's largest values in order of magnitude, as bytes under the row's own scale."""
+    order, scales = np.lexsort((-np.abs(rows.values), rows.row_numbers())), rows.largest() / 127
+    kept = order[np.arange(len(order)) - rows.spread(rows.indptr[:-1]) < most]
+    steps = np.rint(np.abs(rows.values) / rows.spread(scales)).clip(1, 127) * np.sign(rows.values)
+    return {
+        "starts": _packed(offsets_of(np.diff(rows.indptr).clip(max=most)), "<u4"),
+        "places": _packed(rows.indices[kept], "<u2"),
+        "steps": _packed(steps[kept], "i1"),
+        "scales": _packed(scales, "<f4"),
+    }
+
+
+def _packed(values: Array, dtype: str) -> str:
+    return base64.b64encode(values.astype(dtype).tobytes()).decode()

@@ -1,0 +1,105 @@
+"""`report`: gather the facts, and write the page."""
+
+import json
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal
+
+from streamvec.atomic import StrPath, locked, publishing
+from streamvec.errors import StreamvecError, explained, needing, require
+from streamvec.evaluation.evaluate import Paths, evaluate
+from streamvec.evaluation.survey import TOP
+from streamvec.evaluation.table import score_rows
+from streamvec.events import Listener, ignore
+from streamvec.interchange.export import export
+from streamvec.reporting.browser import browser_data, example_words
+from streamvec.reporting.census import take_census
+from streamvec.run.run import Run
+from streamvec.store.store import Store
+from streamvec.workflows.footprint import footprint, footprint_rows
+from streamvec.workflows.inspection import info
+
+_MOST_WORDS = 100
+_MARK = b'<meta name="generator" content="streamvec '
+
+
+def report(
+    source: StrPath,
+    output: StrPath,
+    *,
+    words: str | Iterable[str] = (),
+    analogy: Paths = (),
+    similarity: Paths = (),
+    coherence: StrPath | None = None,
+    among: int | Literal["all"] = TOP,
+    force: bool = False,
+    progress: Listener | None = None,
+) -> Path:
+    """Write one HTML file about a run or a store, which works offline. Only a run has training curves.
+
+    `words` are those of the heat map, and can be searched however rare they are. The other options are `evaluate`'s.
+    """
+    with needing("report", "report"):
+        from streamvec.reporting import charts
+        from streamvec.reporting.rendering import render
+
+    source, output, progress = Path(source), Path(output), progress or ignore
+    chosen = [words] if isinstance(words, str) else list(words)
+    require(len(chosen) <= _MOST_WORDS, f"--words takes at most {_MOST_WORDS} words, not {len(chosen):,}.")
+    if (kind := info(source)["kind"]) == "corpus":
+        raise StreamvecError(f"{source} is a corpus, which has no vectors. Give a run or a store.")
+    with explained(f"write {output}"), locked(output), tempfile.TemporaryDirectory() as folder:
+        _require_free(output, force)
+        run = Run(source) if kind == "run" else None
+        path = export(run, Path(folder, "store"), progress=progress) if run else source
+        with Store(path) as store:
+            chosen = list(dict.fromkeys(map(store.match, chosen))) or example_words(store)
+            scores = evaluate(
+                path, analogy=analogy, similarity=similarity, coherence=coherence, among=among, progress=progress
+            )
+            census, codes, browser = take_census(path), store.matrix(chosen).toarray(), browser_data(store, chosen)
+        origin, sizes = info(path)["provenance"], footprint(path, progress=progress)
+        curves = {name: each["retrieval"] for name, each in scores["similarity"].items() if each["retrieval"]}
+        page = render(
+            name=source.resolve().name,
+            origin=origin,
+            scores=scores,
+            score_rows=list(score_rows(scores)),
+            footprint_rows=list(footprint_rows(sizes)),
+            browser=browser,
+            heat_map=charts.heat_map(chosen, codes),
+            sparsity=[charts.by_frequency(census), charts.use_of_dimensions(census)],
+            training=charts.training(_metrics(run)) if run else [],
+            retrieval=charts.retrieval(curves) if curves else None,
+            footprint=charts.footprint(sizes),
+        )
+        with publishing(output) as draft:
+            draft.write_text(page, encoding="utf-8", errors="backslashreplace")
+    return output
+
+
+def _is_report(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return _MARK in file.read(200)
+
+
+def _require_free(output: Path, force: bool) -> None:
+    if output.exists() and not _is_report(output):
+        raise StreamvecError(
+            f"{output} exists, and is not a report of streamvec's. Remove it, or choose another output."
+        )
+    if output.exists() and not force:
+        raise StreamvecError(f"{output} exists. Add --force to replace it.")
+
+
+def _metrics(run: Run) -> list[dict[str, Any]]:
+    """A run under way, or killed, may end in half a line."""
+    try:
+        return [json.loads(line) for line in run.metrics_path.read_bytes().split(b"\n")[:-1]]
+    except (OSError, ValueError) as error:
+        raise StreamvecError(
+            f"Cannot read {run.metrics_path}: {error}. Export the run, and report on the store."
+        ) from error
