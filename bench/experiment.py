@@ -1,0 +1,113 @@
+"""Training and scoring the rows of `bench/papers`, each once."""
+
+import argparse
+import json
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from harness import fresh, ours
+from published import Row
+from watching import watch
+
+import streamvec
+from streamvec.evaluation.analogy import score_analogies
+from streamvec.evaluation.sets import read_analogies, read_pairs
+from streamvec.evaluation.similarity import score_pairs
+from streamvec.evaluation.sources import Batch
+from streamvec.evaluation.survey import survey
+from streamvec.manifest import checksum, digest
+from streamvec.run.checkpoints import Checkpoint
+
+WIDEST = 10_000  # dimensions; beyond that, `evaluate` would hold too large a dense matrix
+Result = dict[str, Any]
+
+
+class Experiment:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options, self.sets = options, {"analogy": [options.google, options.msr], "similarity": options.similarity}
+        self.corpus = self._encode(options.text, "corpus")
+        self.reference = self._encode(options.reference, "reference") if options.reference else self.corpus
+        self.words = min(options.words, self.corpus.vocabulary.spectrum().words_with_at_least(5))
+        self.folder = options.work / digest([self.corpus.fingerprint, self.words, options.epochs])[:8]
+        self.folder.mkdir(exist_ok=True)
+        files = options.google, options.msr, *options.similarity
+        self.scoring = digest([self.reference.fingerprint, [(file.stem, checksum(file)) for file in files]])[:8]
+
+    def _encode(self, texts: list[Path], name: str) -> streamvec.Corpus:
+        if len(texts) == 1 and (texts[0] / "shards").is_dir():
+            return streamvec.Corpus(texts[0])
+        folder = (
+            self.options.work / f"{name}-{digest([self.options.tokenizer, *map(str, map(Path.resolve, texts))])[:8]}"
+        )
+        return streamvec.encode(texts, folder, tokenizer=self.options.tokenizer)
+
+    def file(self, row: Row, suffix: str = "lmdb") -> Path:
+        name = " --of ".join(filter(None, (row.recipe, row.of)))
+        return self.folder / f"{name.replace(' --', ',').replace(' ', '=')}.{suffix}"
+
+    def result(self, row: Row) -> Result:
+        def kept(file: Path, make: Callable[[Row], Result]) -> Result:
+            if not file.exists():
+                (draft := file.with_suffix(".draft")).write_text(json.dumps(make(row)))
+                draft.rename(file)
+            return json.loads(file.read_text())
+
+        return kept(self.file(row, "json"), self._train) | kept(self.file(row, f"{self.scoring}.json"), self._score)
+
+    def _train(self, row: Row) -> Result:
+        base = self.result(Row(row.of)) if row.of else {}
+        print(f"Training: {row.recipe}", file=sys.stderr)
+        for stale in (store := self.file(row), self.file(row, f"{self.scoring}.json")):
+            stale.unlink(missing_ok=True)
+        method, *options = *row.recipe.split(), "--epochs", self.options.epochs
+        if method == "train":
+            job = "-o", (run := fresh(self.folder / "run")), "--max-vocab", self.words, "--workers", 2, *options
+            usage = watch(ours("train", self.corpus.path, *job, "--keep-snapshots", 1))
+            streamvec.export(run, store, index=False)
+            state = Checkpoint(max((run / "checkpoints").iterdir(), key=lambda path: int(path.name))).state()
+            return {"seconds": usage.seconds, "peak": usage.peak, "l1": state["l1"].item() if "l1" in state else None}
+        if method == "sgd":
+            options, base = [*options, "--l1", base["l1"]], {}
+        elif method in ("coding", "gensim"):
+            options += "--of", self.file(Row(row.of)) if row.of else self._plain_text()
+        arguments = self.corpus.path, store, method, "--words", self.words, *options
+        usage = watch([sys.executable, "-m", "baselines", *map(str, arguments)])
+        return {"seconds": usage.seconds + base.get("seconds", 0), "peak": max(usage.peak, base.get("peak", 0))}
+
+    def _plain_text(self) -> Path:
+        """The corpus's own tokens, for gensim."""
+        words = np.array([f"{word} " for word, _ in self.corpus.vocab()] + ["\n"], object)
+        with (text := self.folder / "text.txt").open("w", encoding="utf-8") as file:
+            for block in np.arange(self.corpus.shards.blocks)[:, None]:
+                file.write("".join(words.take(self.corpus.shards.read_blocks(block)[0], mode="clip")))
+        return text
+
+    def _score(self, row: Row) -> Result:
+        about = streamvec.info(store := self.file(row))
+        if about["dim"] > WIDEST:
+            return about | self._score_by_cosines(store)
+        return about | streamvec.evaluate(store, **self.sets, coherence=self.reference, among="all")
+
+    def _score_by_cosines(self, path: Path) -> Result:
+        """`evaluate`'s analogies and similarities, which need no matrix of the top words."""
+
+        def batches() -> Iterator[Batch]:
+            for start in range(0, len(store), 500):
+                yield Batch(some := words[start : start + 500], store.matrix(some).toarray())
+
+        analogies = {file.stem: read_analogies(file) for file in self.sets["analogy"]}
+        pairs = {file.stem: read_pairs(file) for file in self.sets["similarity"]}
+        wanted = {word for questions in analogies.values() for question in questions for word in question.words}
+        wanted |= {word for each in pairs.values() for pair in each for word in (pair.first, pair.second)}
+        with streamvec.open(path) as store:
+            words = list(store)
+            found = survey(batches(), wanted, top=1)
+            return {
+                "analogy": {
+                    name: score_analogies(each, found, len(words), batches()) for name, each in analogies.items()
+                },
+                "similarity": {name: score_pairs(each, found) for name, each in pairs.items()},
+            }
