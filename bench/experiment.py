@@ -14,7 +14,7 @@ from watching import watch
 
 import streamvec
 from streamvec.evaluation.analogy import score_analogies
-from streamvec.evaluation.sets import read_analogies, read_pairs
+from streamvec.evaluation.sets import read_analogies, read_pairs, words_in
 from streamvec.evaluation.similarity import score_pairs
 from streamvec.evaluation.sources import Batch
 from streamvec.evaluation.survey import survey
@@ -67,7 +67,8 @@ class Experiment:
             job = "-o", (run := fresh(self.folder / "run")), "--max-vocab", self.words, "--workers", 2, *options
             usage = watch(ours("train", self.corpus.path, *job, "--keep-snapshots", 1))
             streamvec.export(run, store, index=False)
-            state = Checkpoint(max((run / "checkpoints").iterdir(), key=lambda path: int(path.name))).state()
+            checkpoints = streamvec.Run(run).checkpoints
+            state = Checkpoint(checkpoints.path(checkpoints.numbers()[-1])).state()
             return {"seconds": usage.seconds, "peak": usage.peak, "l1": state["l1"].item() if "l1" in state else None}
         if method == "sgd":
             options, base = [*options, "--l1", base["l1"]], {}
@@ -100,11 +101,9 @@ class Experiment:
 
         analogies = {file.stem: read_analogies(file) for file in self.sets["analogy"]}
         pairs = {file.stem: read_pairs(file) for file in self.sets["similarity"]}
-        wanted = {word for questions in analogies.values() for question in questions for word in question.words}
-        wanted |= {word for each in pairs.values() for pair in each for word in (pair.first, pair.second)}
         with streamvec.open(path) as store:
             words = list(store)
-            found = survey(batches(), wanted, top=1)
+            found = survey(batches(), words_in(analogies.values(), pairs.values()), top=1)
             return {
                 "analogy": {
                     name: score_analogies(each, found, len(words), batches()) for name, each in analogies.items()

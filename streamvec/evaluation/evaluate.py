@@ -13,7 +13,7 @@ from streamvec.errors import require, require_whole
 from streamvec.evaluation.analogy import score_analogies
 from streamvec.evaluation.coherence import score_coherence
 from streamvec.evaluation.intrusion import score_intrusion
-from streamvec.evaluation.sets import read_analogies, read_pairs
+from streamvec.evaluation.sets import read_analogies, read_pairs, words_in
 from streamvec.evaluation.similarity import score_pairs
 from streamvec.evaluation.sources import Batch, read_batches
 from streamvec.evaluation.survey import TOP, survey
@@ -45,8 +45,7 @@ def evaluate(
     reference = None if coherence is None else Corpus(coherence)
     if reference:
         reference.verify()
-    wanted = {word for questions in analogies.values() for question in questions for word in question.words}
-    wanted |= {word for pairs in similarities.values() for pair in pairs for word in (pair.first, pair.second)}
+    wanted = words_in(analogies.values(), similarities.values())
 
     results = []
     for path in _paths(vectors):

@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -105,3 +105,8 @@ def read_pairs(path: Path) -> list[Pair]:
     if all(_is_number(pair.first) for pair in pairs):
         raise StreamvecError(f"{path} has numbers in its first column. Give the two words first, then their rating.")
     return pairs
+
+
+def words_in(analogies: Iterable[list[Question]], similarities: Iterable[list[Pair]]) -> set[str]:
+    words = {word for questions in analogies for question in questions for word in question.words}
+    return words | {word for pairs in similarities for pair in pairs for word in (pair.first, pair.second)}

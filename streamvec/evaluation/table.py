@@ -17,8 +17,8 @@ def score_rows(result: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for name, scores in result["analogy"].items():
         yield f"{name}: 3CosMul / Add", _covered(scores, "mul", "add")
         halves = {half: scores[half] for half in ("semantic", "syntactic") if half in scores}
-        yield from ((f"  {part}", _covered(each, "mul", "add")) for part, each in halves.items())
-        yield from ((f"  {part}", _covered(each, "mul", "add")) for part, each in scores["sections"].items())
+        for part, each in (*halves.items(), *scores["sections"].items()):
+            yield f"  {part}", _covered(each, "mul", "add")
 
 
 def _number(value: float | None, decimals: int = 1) -> str:

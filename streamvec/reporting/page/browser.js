@@ -41,7 +41,7 @@ function dimensionLine(dim, length, note) {
   const names = (length < 0 ? lowest : highest)(dim).slice(0, 6).map(([rank]) => element("bdi", "", data.words[rank]));
   const made = line(
     length,
-    () => go({ dim }, "dimension-pane"),
+    () => go({ dim }, { pane: "dimension-pane" }),
     element("span", "number", dim),
     element("span", "names", ...names),
     element("span", "note", note),
@@ -86,7 +86,7 @@ function showDimension({ word, dim }) {
     ...values.map(([rank, value]) =>
       line(
         value / largest,
-        () => go({ word: data.words[rank] }, "word-pane"),
+        () => go({ word: data.words[rank] }, { pane: "word-pane" }),
         element("span", "names", element("bdi", "", data.words[rank])),
         element("span", "note", value.toPrecision(2)),
       ),
@@ -103,17 +103,11 @@ function show(wanted, everything = false) {
 }
 
 /** A step that the Back button undoes. All the keys of one search make one step. */
-function go(change, pane) {
+function go(change, { pane, replace = false } = {}) {
   show({ ...shown, ...change });
-  history.pushState(shown, "");
+  history[replace ? "replaceState" : "pushState"](shown, "");
   typing = false;
   if (pane) $(pane).scrollIntoView({ block: "nearest" });
-}
-
-function search(change) {
-  show({ ...shown, ...change });
-  history[typing ? "replaceState" : "pushState"](shown, "");
-  typing = true;
 }
 
 function withStrongest(word) {
@@ -136,12 +130,12 @@ function suggest() {
 
 $("search").oninput = () => {
   const [first] = suggest();
-  search(withStrongest(ranks.has(typed()) ? typed() : (first ?? typed())));
+  go(withStrongest(ranks.has(typed()) ? typed() : (first ?? typed())), { replace: typing });
+  typing = true;
 };
 $("form").onsubmit = (event) => {
   event.preventDefault();
-  search(typed() ? withStrongest(typed()) : { word: null });
-  typing = false;
+  go(typed() ? withStrongest(typed()) : { word: null }, { replace: typing });
 };
 $("all").onclick = () => go({ word: null });
 $("previous").onclick = () => go({ dim: (shown.dim + use.length - 1) % use.length });
