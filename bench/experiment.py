@@ -13,10 +13,11 @@ from published import Row
 from watching import watch
 
 import streamvec
+from streamvec.corpus.folder import CorpusFolder
 from streamvec.evaluation.analogy import score_analogies
 from streamvec.evaluation.sets import read_analogies, read_pairs, words_in
 from streamvec.evaluation.similarity import score_pairs
-from streamvec.evaluation.sources import Batch
+from streamvec.evaluation.sources import DenseBatch
 from streamvec.evaluation.survey import survey
 from streamvec.manifest import checksum, digest
 from streamvec.run.checkpoints import Checkpoint
@@ -36,13 +37,13 @@ class Experiment:
         files = options.google, options.msr, *options.similarity
         self.scoring = digest([self.reference.fingerprint, [(file.stem, checksum(file)) for file in files]])[:8]
 
-    def _encode(self, texts: list[Path], name: str) -> streamvec.Corpus:
+    def _encode(self, texts: list[Path], name: str) -> CorpusFolder:
         if len(texts) == 1 and (texts[0] / "shards").is_dir():
-            return streamvec.Corpus(texts[0])
+            return CorpusFolder(texts[0])
         folder = (
             self.options.work / f"{name}-{digest([self.options.tokenizer, *map(str, map(Path.resolve, texts))])[:8]}"
         )
-        return streamvec.encode(texts, folder, tokenizer=self.options.tokenizer)
+        return CorpusFolder(streamvec.encode(texts, folder, tokenizer=self.options.tokenizer))
 
     def file(self, row: Row, suffix: str = "lmdb") -> Path:
         name = " --of ".join(filter(None, (row.recipe, row.of)))
@@ -95,9 +96,9 @@ class Experiment:
     def _score_by_cosines(self, path: Path) -> Result:
         """`evaluate`'s analogies and similarities, which need no matrix of the top words."""
 
-        def batches() -> Iterator[Batch]:
+        def batches() -> Iterator[DenseBatch]:
             for start in range(0, len(store), 500):
-                yield Batch(some := words[start : start + 500], store.matrix(some).toarray())
+                yield DenseBatch(some := words[start : start + 500], store.matrix(some).toarray())
 
         analogies = {file.stem: read_analogies(file) for file in self.sets["analogy"]}
         pairs = {file.stem: read_pairs(file) for file in self.sets["similarity"]}

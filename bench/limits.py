@@ -17,17 +17,18 @@ from statistics import median
 import numba
 import numpy as np
 
-import streamvec
 from streamvec.arrays import aligned
+from streamvec.corpus.folder import CorpusFolder
 from streamvec.corpus.shards import BLOCK
 from streamvec.kernels import ALIGNMENT, LANES, cbow, padded
 from streamvec.kernels.compiler import Floats, Ids, Matrix
 from streamvec.kernels.simd import WIDTH, add_lanes, load_lanes, load_line, prefetch, splat, store, total
 from streamvec.models.base import Slice
-from streamvec.models.frequencies import Frequencies
-from streamvec.models.registry import read_recipe
 from streamvec.run.checkpoints import Checkpoint
-from streamvec.training.plan import LONGEST_SLICE, make_plan
+from streamvec.run.folder import RunFolder
+from streamvec.training.plan import LONGEST_SLICE
+from streamvec.training.preparation import prepare
+from streamvec.training.request import Request
 from streamvec.training.text import Text
 from streamvec.training.working_set import WorkingSet
 from streamvec.workers.local import open_pool
@@ -73,13 +74,12 @@ def words_per_second(kinds: dict[str, Sequence[Callable[[], object]]], threads: 
     return {name: median(turn[name] for turn in turns[1:]) for name in kinds}
 
 
-def measure(corpus: streamvec.Corpus, run: streamvec.Run, threads: int) -> dict[str, float]:
-    recipe, schedule, spectrum = read_recipe(run.manifest.recipe), run.manifest.schedule, corpus.vocabulary.spectrum()
-    frequencies = Frequencies(spectrum.between(0, spectrum.words_with_at_least(schedule.min_count)), schedule.sample)
-    plan, random = make_plan(recipe, frequencies, corpus.shards.blocks, threads, 1 << 40), np.random.default_rng(0)
+def measure(corpus: CorpusFolder, run: RunFolder, threads: int) -> dict[str, float]:
+    job = prepare(corpus, run.path, Request.of(resume=True, workers=threads, memory="1T"))
+    recipe, frequencies, plan, random = job.recipe, job.frequencies, job.plan, np.random.default_rng(0)
     with open_pool(1, recipe.KERNELS, print, plan.memory) as pool:
         working = WorkingSet.allocate(plan, recipe, pool.shared)
-        working.prepare_hot(recipe, frequencies)
+        working.prepare_hot(job)
         checkpoint = Checkpoint(run.checkpoints.path(run.checkpoints.numbers()[-1]))
         working.rows[: plan.words] = checkpoint.rows().read(0, plan.words)
         for worker in range(threads):
@@ -135,4 +135,4 @@ if __name__ == "__main__":
     parser.add_argument("run", type=Path)
     parser.add_argument("--threads", type=int, default=2)
     options = parser.parse_args()
-    print(json.dumps(measure(streamvec.Corpus(options.corpus), streamvec.Run(options.run), options.threads)))
+    print(json.dumps(measure(CorpusFolder(options.corpus), RunFolder(options.run), options.threads)))

@@ -18,7 +18,7 @@ import psutil
 from numpy.typing import NDArray
 
 HUGE_PAGE = 2 << 20
-_MAP_FIXED, _MADV_COLLAPSE, _AT_FDCWD, _RENAME_EXCHANGE = 0x10, 25, -100, 2
+_MAP_FIXED, _MADV_COLLAPSE, _AT_FDCWD, _RENAME_EXCHANGE, _MFD_CLOEXEC = 0x10, 25, -100, 2, 1
 
 
 def is_linux() -> bool:
@@ -80,9 +80,9 @@ def _status_bytes(name: str) -> int:
 
 def create_shared(size: int) -> int:
     """A descriptor of nameless memory. It goes with its last user, so it cannot leak."""
-    if is_linux():
-        descriptor = os.memfd_create("streamvec")
-    else:
+    # Conda's Python has no os.memfd_create.
+    descriptor = ctypes.CDLL(None).memfd_create(b"streamvec", _MFD_CLOEXEC) if is_linux() else -1
+    if descriptor < 0:
         with tempfile.TemporaryFile() as file:
             descriptor = os.dup(file.fileno())
     os.ftruncate(descriptor, size)

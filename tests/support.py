@@ -17,6 +17,7 @@ import zarr
 from scipy.sparse import csr_array
 
 import streamvec
+from streamvec.run.folder import RunFolder
 from streamvec.store import writer
 from streamvec.store.vectors import Batch, SparseRows
 
@@ -34,9 +35,22 @@ def spvec_variants(**options):
     return [streamvec.SPVEC(shared_codes=shared, **loss, **options) for loss in losses for shared in (False, True)]
 
 
+EVERY_MODEL = [
+    streamvec.SparseCBOW(dim=40, window=4, sparsity=0.8),
+    streamvec.SparseCBOW(dim=40, window=4, sparsity=0.3, rule="paper"),
+    *spvec_variants(dim=96, atom_dim=24, window=4, sparsity=0.8),
+    streamvec.CBOW(dim=40, window=4),
+    streamvec.SkipGram(dim=40, window=4),
+]
+
+
+def load_with_gensim(path, **options):
+    return pytest.importorskip("gensim.models").KeyedVectors.load_word2vec_format(path, **options)
+
+
 def flags_of(model):
     """As the command line takes it."""
-    flags = ["--model", model.NAME]
+    flags = ["--model", model._NAME]
     for name, value in asdict(model).items():
         flag = "--" + name.replace("_", "-")
         if value is not None:
@@ -104,7 +118,7 @@ def decoded_lines(corpus):
 
 def snapshot_matrix(run, epoch=None):
     """Read with plain zarr."""
-    group = zarr.open_group(streamvec.Run(run).snapshot(epoch).folder, mode="r")
+    group = zarr.open_group(RunFolder(run).snapshot(epoch).folder, mode="r")
     return csr_array(tuple(group[name][:] for name in ("data", "indices", "indptr")), group.attrs["shape"]).toarray()
 
 

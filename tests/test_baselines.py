@@ -9,6 +9,7 @@ from sklearn.linear_model import Lasso
 from support import ROOT, encode_lines, python, topic_agreement, topic_lines
 
 import streamvec
+from streamvec.corpus.folder import CorpusFolder
 
 
 def test_ppmi_agrees_with_counting_by_hand(tmp_path):
@@ -19,7 +20,7 @@ def test_ppmi_agrees_with_counting_by_hand(tmp_path):
             met[ranks[line[i]], ranks[line[j]]] += 1 / abs(i - j) if 0 < abs(i - j) <= counts.WINDOW else 0
     table = np.array([[met[w, c] for c in range(len(ranks))] for w in range(100)])
     expected = np.log(np.maximum(table * table.sum() / np.outer(table.sum(axis=1), table.sum(axis=0)), 1))
-    np.testing.assert_allclose(counts.ppmi(corpus, 100).toarray(), expected, atol=1e-4)
+    np.testing.assert_allclose(counts.ppmi(CorpusFolder(corpus), 100).toarray(), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("signed", [True, False])
@@ -53,6 +54,6 @@ def test_a_baseline_finds_planted_topics(topics, tmp_path, recipe, zeros):
 
 
 def test_under_sgd_the_penalty_shrinks_values_but_leaves_no_zeros(topics, tmp_path):
-    free, penalised = (baseline(topics, tmp_path / l1, f"sgd --epochs 30 --l1 {l1}") for l1 in ("0", "0.1"))
+    free, penalised = (baseline(topics, tmp_path / l1, f"sgd --epochs 30 --l1 {l1}") for l1 in ("0", "0.2"))
     assert abs(penalised).sum() < 0.9 * abs(free).sum()
     assert (penalised == 0).mean() < 0.01

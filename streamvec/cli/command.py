@@ -11,12 +11,13 @@ from typing import Annotated, Any, get_args
 
 import typer
 
+from streamvec.cli.options import switch
 from streamvec.cli.output import Output
 from streamvec.errors import SettingError, StreamvecError, TimeLimitReached
 
 _EVERY_COMMAND: dict[str, Any] = {
-    "as_json": Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")],
-    "quiet": Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")],
+    "as_json": Annotated[bool, switch("Print the result as one JSON object.", "--json")],
+    "quiet": Annotated[bool, switch("Show no progress.", "--quiet", "-q")],
 }
 _EXIT_CODES = {SettingError: 2, TimeLimitReached: 75}
 

@@ -11,7 +11,7 @@ import typer
 import streamvec
 from streamvec.cli import inspecting, making, querying, scoring
 from streamvec.cli.command import command
-from streamvec.cli.options import DECODING, FORCE, MEMORY, MODEL, SAVING, SCHEDULE, SCORES, STORE, TEXT, WORKERS
+from streamvec.cli.options import DECODING, FORCE, MEMORY, MODEL, SAVING, SCHEDULE, SCORES, STORE, TEXT, WORKERS, switch
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -45,9 +45,7 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _program(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
+    version: Annotated[bool, switch("Print the version.", "--version", callback=_print_version, is_eager=True)] = False,
 ) -> None:
     """Sparse, interpretable word vectors from text of any size."""
 

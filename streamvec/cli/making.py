@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 import streamvec
-from streamvec.cli.options import given
+from streamvec.cli.options import given, switch
 from streamvec.cli.output import Output
 from streamvec.events import Event, Progress
 from streamvec.units import format_size
@@ -69,28 +69,31 @@ def train(
     out: Output,
     corpus: Annotated[Path, typer.Argument(metavar="CORPUS", help="A folder written by encode.")],
     output: Annotated[Path, _output("RUN", "The folder for checkpoints and snapshots.")],
-    resume: Annotated[bool, typer.Option("--resume", help="Continue the run, or start it if there is none.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the plan for memory and disk, and stop.")] = False,
+    resume: Annotated[bool, switch("Continue the run, or start it if there is none.", "--resume")] = False,
+    dry_run: Annotated[bool, switch("Print the plan for memory and disk, and stop.", "--dry-run")] = False,
     **options: Any,
 ) -> None:
     """Train word vectors on a corpus."""
+    from streamvec.corpus.folder import CorpusFolder
     from streamvec.stopping import Deadline
-    from streamvec.training.job import Request, prepare
+    from streamvec.training.preparation import prepare
+    from streamvec.training.request import Request
     from streamvec.training.train import carry_out
 
     deadline = Deadline(options.pop("time_limit"))
     request = Request.of(resume=resume, **options)
     if dry_run:
-        _show_plan(out, prepare(streamvec.Corpus(corpus), output, request))
+        _show_plan(out, prepare(CorpusFolder(corpus), output, request))
     else:
-        carry_out(request, streamvec.Corpus(corpus), output, deadline, out.listen)
+        carry_out(request, CorpusFolder(corpus), output, deadline, out.listen)
         _report(out, output)
 
 
 def _show_plan(out: Output, job: "Job") -> None:
+    from streamvec.training.disk import disk_bytes, require_disk
     from streamvec.workers.budget import memory_budget
 
-    plan, disk, budget = job.plan, job.disk_bytes(), memory_budget(job.settings.resources.memory)
+    plan, disk, budget = job.plan, disk_bytes(job), memory_budget(job.settings.resources.memory)
     if out.as_json:
         out.json(
             {
@@ -118,8 +121,10 @@ def _show_plan(out: Output, job: "Job") -> None:
             "hot rows": f"{plan.hot:,}: {plan.hot / plan.words:.1%} of words, {plan.hot_tokens:.1%} of trained tokens",
             "disk": f"{format_size(sum(disk.values()))}: {parts}",
         }
+        if job.old:
+            rows["old words"] = f"all {job.old.manifest.words:,} are kept; those that are not trained need no memory"
         out.table(["", ""], rows.items())
-    job.require_disk()
+    require_disk(job)
 
 
 def export(

@@ -6,6 +6,11 @@ from typing import Annotated, Any, Literal
 import typer
 
 
+def switch(text: str, *names: str, **more: Any) -> Any:
+    """An option that takes no value. Typer's help would show one, as <bool>."""
+    return typer.Option(*names, metavar="", help=text, **more)
+
+
 def _group(panel: str, **options: tuple[Any, ...]) -> dict[str, Any]:
     """Each option is its type, its placeholder, its help and any spellings of its own."""
     return {
@@ -26,7 +31,7 @@ TEXT = _group(
     token_pattern=(str | None, "REGEX", "Instead of a tokenizer: each match in a line is a word."),
     lowercase=(
         bool | None,
-        None,
+        "",
         "Default: lower case, but unchanged with whitespace.",
         "--lowercase/--keep-case",
     ),
@@ -45,7 +50,7 @@ DECODING = _group(
 STORE = _group(
     "Vectors",
     precision=(int | None, "16|32", "Bits for each value. Default: 16 in a store, 32 in other formats."),
-    no_index=(bool, None, "Leave the index out: half the size, but neighbours take a scan.", "--no-index"),
+    no_index=(bool, "", "Leave the index out: half the size, but neighbours take a scan.", "--no-index"),
 )
 MODEL = _group(
     "Model",
@@ -53,14 +58,14 @@ MODEL = _group(
     dim=(int | None, "N", "Dimensions of the exported vectors. Default: 300; spvec 1024; skipgram 200."),
     sparsity=(float | None, "SHARE", "Share of zeros in the exported vectors. Default: 0.9; spvec 0.95."),
     l1=(float | None, "LAMBDA", "The weight of the ℓ1 penalty, instead of --sparsity."),
-    signed=(bool | None, None, "Default: non-negative, but signed with --rule paper.", "--signed/--non-negative"),
+    signed=(bool | None, "", "Default: non-negative, but signed with --rule paper.", "--signed/--non-negative"),
     rule=(Literal["default", "paper"] | None, "NAME", "default, or paper: as published, slower and weaker."),
     context_lr=(float | None, "STEP", "sparse-cbow: first step size of the context vectors."),
     atom_dim=(int | None, "N", "spvec: dimensions of an atom. Default: 200."),
     loss=(Literal["ns", "nce"] | None, "NAME", "spvec: ns, negative sampling (default), or nce, with adaptive noise."),
     shared_codes=(
         bool | None,
-        None,
+        "",
         "spvec: one code for a word and its context role.",
         "--shared-codes/--separate-codes",
     ),
@@ -77,6 +82,7 @@ SCHEDULE = _group(
     seed=(int | None, "N", "Default: 1. Training is repeatable only with 1 worker."),
     min_count=(int | None, "N", "Leave out rarer words. Default: 5."),
     max_vocab=(int | None, "N", "Keep only the N most frequent words."),
+    init_from=(Path | None, "RUN", "Start from this finished run's vectors and options. None of its words is lost."),
 )
 MEMORY = _group(
     "Resources",
@@ -99,7 +105,7 @@ SAVING = _group(
     checkpoint_every=(str | None, "SECONDS", "Default: 600, or longer if checkpoints are slow."),
     keep_snapshots=(int | None, "N", "Keep only the last N epochs' vectors. Default: all."),
 )
-FORCE = _group("Options", force=(bool, None, "Replace an output that streamvec wrote before.", "--force"))
+FORCE = _group("Options", force=(bool, "", "Replace an output that streamvec wrote before.", "--force"))
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import typer
 import streamvec
 from streamvec.cli.output import Output, visible
 from streamvec.errors import StreamvecError, require
+from streamvec.events import Notice
 
 StorePath = Annotated[Path, typer.Argument(metavar="STORE", help="A file written by export or import.")]
 Among = Annotated[int | None, typer.Option(metavar="N", help="Only among the N most frequent words.")]
@@ -90,6 +91,9 @@ def similar(
 ) -> None:
     """List the nearest neighbours by cosine of a word, or of several together."""
     with streamvec.open(store) as vectors:
+        for word in (*words, *(negative or ())):
+            if not len(vectors[word].values):
+                out.listen(Notice(f"The vector of {word!r} is all zeros, so it is near no word.", warning=True))
         _ranking(out, vectors.similar(words, k, negative=negative or (), among=among), "cosine")
 
 

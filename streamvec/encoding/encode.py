@@ -8,7 +8,8 @@ from pathlib import Path
 
 from streamvec import manifest
 from streamvec.atomic import StrPath, aside, discard, locked, publishing, remove, require_replaceable
-from streamvec.corpus.corpus import Corpus, CorpusManifest
+from streamvec.corpus.corpus import Corpus
+from streamvec.corpus.folder import CorpusFolder, CorpusManifest
 from streamvec.decoding import Decoding, Errors
 from streamvec.encoding import origin
 from streamvec.encoding.inputs import Files, Input, Texts
@@ -119,8 +120,8 @@ def _encode(
         with publishing(output) as outside:  # a swap must not leave the old corpus among the finished work
             draft.rename(outside)
         _clear_away(output)
-    _warn(corpus := Corpus(output), wanted, progress)
-    return corpus
+    _warn(CorpusFolder(output), wanted, progress)
+    return Corpus(output)
 
 
 def _memory_for(workers: int) -> int:
@@ -146,7 +147,7 @@ def _pool(
     return open_cluster(dask, output, terms, workers, deadline, progress)
 
 
-def _warn(corpus: Corpus, made_from: Origin, progress: Listener) -> None:
+def _warn(corpus: CorpusFolder, made_from: Origin, progress: Listener) -> None:
     tally, dropped = made_from.tally, corpus.manifest.overlong_tokens
     idle_fields = made_from.reading.fields != ("text",) and not tally.fields_read
     warnings = {
@@ -172,7 +173,7 @@ def _clear_away(output: Path) -> None:
 def _require_current(output: Path, wanted: Origin, input: Input) -> None:
     """Unchanged files are taken on trust. Streams and touched files are read and compared."""
     try:
-        Corpus(output).verify()
+        CorpusFolder(output).verify()
     except DamagedError as error:
         raise DamagedError(f"{error} Add --force to encode the text again.") from error
     found = Origin.find(output)

@@ -89,6 +89,12 @@ class Reading:
                         f"{name} is a binary file: it has NUL bytes. Leave it out, or if it is UTF-16 text without "
                         "a byte order mark, give --encoding utf-16-le (as from Windows) or utf-16-be."
                     )
+                if self.decoding.errors == "strict" and BROKEN_BYTE not in (before := part[: part.index("\0")]):
+                    number = line + before.count("\n")
+                    raise StreamvecError(
+                        f"{name}, line {number:,} has a NUL byte, so the file may be damaged. "
+                        "Give --errors replace to read on past it."
+                    )
                 part = part.replace("\0", BROKEN_BYTE)
             if BROKEN_BYTE in part:
                 part, replaced = self.decoding.repair(part, name, line)

@@ -10,7 +10,7 @@ import xxhash
 
 from streamvec import manifest
 from streamvec.atomic import aside, discard, publishing_once, remove
-from streamvec.corpus.corpus import CorpusManifest
+from streamvec.corpus.folder import CorpusManifest
 from streamvec.corpus.shards import END_OF_LINE, SHARD, Shards
 from streamvec.corpus.vocabulary import Vocabulary
 from streamvec.encoding import origin

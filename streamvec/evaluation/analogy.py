@@ -12,7 +12,7 @@ import numpy as np
 
 from streamvec.arrays import Array, spans
 from streamvec.evaluation.sets import Question, folded
-from streamvec.evaluation.sources import Batch, unit
+from streamvec.evaluation.sources import DenseBatch, unit
 from streamvec.evaluation.survey import Survey
 
 _METHODS = ("mul", "add")
@@ -20,7 +20,7 @@ _AT_ONCE = 48  # questions, so that their scores stay in the CPU's cache
 
 
 def score_analogies(
-    questions: list[Question], found: Survey, among: int, candidates: Iterable[Batch]
+    questions: list[Question], found: Survey, among: int, candidates: Iterable[DenseBatch]
 ) -> dict[str, Any]:
     """`candidates` are the `among` most frequent words, and only questions within those are asked."""
     covered = np.array([all(found.ranks.get(word, among) < among for word in each.words) for each in questions])
@@ -43,7 +43,7 @@ def score_analogies(
     )
 
 
-def _answer(questions: list[tuple[str, ...]], found: Survey, candidates: Iterable[Batch]) -> Array:
+def _answer(questions: list[tuple[str, ...]], found: Survey, candidates: Iterable[DenseBatch]) -> Array:
     """Whether each method gets each question right."""
     numbers = {word: number for number, word in enumerate(dict.fromkeys(word for each in questions for word in each))}
     asked = unit(np.array([found.vectors[word] for word in numbers]))

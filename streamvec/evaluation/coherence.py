@@ -12,15 +12,15 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from streamvec.arrays import Array, spans
-from streamvec.corpus.corpus import Corpus
+from streamvec.corpus.folder import CorpusFolder
 from streamvec.corpus.shards import END_OF_LINE
-from streamvec.evaluation.sources import Batch
+from streamvec.evaluation.sources import DenseBatch
 
 _LEADERS = 10
 _BLOCKS_AT_ONCE = 256
 
 
-def score_coherence(top: Batch, corpus: Corpus) -> dict[str, Any]:
+def score_coherence(top: DenseBatch, corpus: CorpusFolder) -> dict[str, Any]:
     live = (column for column in top.vectors.T if (column > 0).sum() >= _LEADERS)
     leaders = [top.words[i] for column in live for i in np.argpartition(column, -_LEADERS)[-_LEADERS:]]
     ranks = _ranks_in(corpus, leaders)
@@ -39,7 +39,7 @@ def score_coherence(top: Batch, corpus: Corpus) -> dict[str, Any]:
     return {"score": 100 * float(npmi.sum()) / pairs, "coverage": float((ranks >= 0).mean())}
 
 
-def _ranks_in(corpus: Corpus, words: list[str]) -> Array:
+def _ranks_in(corpus: CorpusFolder, words: list[str]) -> Array:
     """-1 for a word that the corpus lacks."""
     forms = list(map(corpus.manifest.tokenizer.normalize, words))
     wanted = set(forms)
@@ -47,7 +47,7 @@ def _ranks_in(corpus: Corpus, words: list[str]) -> Array:
     return np.array([ranks.get(form, -1) for form in forms], np.int64)
 
 
-def _incidence(corpus: Corpus, wanted: Array) -> Iterator[Any]:
+def _incidence(corpus: CorpusFolder, wanted: Array) -> Iterator[Any]:
     """Matrices with a 1 where a line holds one of the `wanted` ranks, which ascend."""
     unfinished = np.empty(0, np.uint32)  # the distinct words of the line that goes on in the next blocks
     for span in spans(corpus.shards.blocks, _BLOCKS_AT_ONCE):

@@ -8,14 +8,14 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from streamvec.atomic import StrPath
-from streamvec.corpus.corpus import Corpus
+from streamvec.corpus.folder import CorpusFolder
 from streamvec.errors import require, require_whole
 from streamvec.evaluation.analogy import score_analogies
 from streamvec.evaluation.coherence import score_coherence
 from streamvec.evaluation.intrusion import score_intrusion
 from streamvec.evaluation.sets import read_analogies, read_pairs, words_in
 from streamvec.evaluation.similarity import score_pairs
-from streamvec.evaluation.sources import Batch, read_batches
+from streamvec.evaluation.sources import DenseBatch, read_dense
 from streamvec.evaluation.survey import TOP, survey
 from streamvec.events import Listener, Progress, ignore
 from streamvec.streams import STANDARD_INPUT
@@ -42,7 +42,7 @@ def evaluate(
     if limit is not None:
         require_whole("--among", limit)
     analogies, similarities = _read_sets(analogy, read_analogies), _read_sets(similarity, read_pairs)
-    reference = None if coherence is None else Corpus(coherence)
+    reference = None if coherence is None else CorpusFolder(coherence)
     if reference:
         reference.verify()
     wanted = words_in(analogies.values(), similarities.values())
@@ -51,7 +51,7 @@ def evaluate(
     for path in _paths(vectors):
         once = str(path) == STANDARD_INPUT or path.is_fifo()
         require(not (once and analogies), f"Analogies need to read the vectors twice, so {path} must be a file.")
-        found = survey(_reported(read_batches(path), "reading", None, progress), wanted, TOP)
+        found = survey(_reported(read_dense(path), "reading", None, progress), wanted, TOP)
         top, within = found.top.vectors, min(limit or found.words, found.words)
         result = {
             "vectors": str(path),
@@ -65,7 +65,7 @@ def evaluate(
             "among": within,
             "analogy": {
                 name: score_analogies(
-                    each, found, within, _reported(read_batches(path, within), "analogies", within, progress)
+                    each, found, within, _reported(read_dense(path, within), "analogies", within, progress)
                 )
                 for name, each in analogies.items()
             },
@@ -86,7 +86,7 @@ def _read_sets(given: Paths, read: Callable[[Path], T]) -> dict[str, T]:
     return {path.stem if stems.count(path.stem) == 1 else str(path): read(path) for path in paths}
 
 
-def _reported(batches: Iterable[Batch], stage: str, total: int | None, progress: Listener) -> Iterator[Batch]:
+def _reported(batches: Iterable[DenseBatch], stage: str, total: int | None, progress: Listener) -> Iterator[DenseBatch]:
     progress(Progress(stage, done := 0, total, "words"))
     for batch in batches:
         yield batch

@@ -16,7 +16,7 @@ from streamvec.store.file import is_lmdb
 _LENIENT = Decoding(errors="replace")  # a broken word is in no test set
 
 
-class Batch(NamedTuple):
+class DenseBatch(NamedTuple):
     words: list[str]
     vectors: Array
 
@@ -27,12 +27,12 @@ def unit(vectors: Array) -> Array:
     return (vectors / np.where(lengths > 0, lengths, 1)[:, None]).astype(np.float32)
 
 
-def read_batches(path: Path, limit: int | None = None) -> Iterator[Batch]:
+def read_dense(path: Path, limit: int | None = None) -> Iterator[DenseBatch]:
     """The first `limit` words, or all."""
     with explained(f"read {path}"):
         source = open_source(path) if path.is_dir() or is_lmdb(path) else ForeignFile(str(path), _LENIENT)
         for batch in source.batches():
             words = [word.decode() for word in batch.words[:limit]]
-            yield Batch(words, batch.rows.to_dense(source.dim)[:limit])
+            yield DenseBatch(words, batch.rows.to_dense(source.dim)[:limit])
             if limit is not None and not (limit := limit - len(words)):
                 return

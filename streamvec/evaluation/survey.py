@@ -7,7 +7,7 @@ import numpy as np
 
 from streamvec.arrays import Array
 from streamvec.evaluation.sets import folded
-from streamvec.evaluation.sources import Batch
+from streamvec.evaluation.sources import DenseBatch
 
 TOP = 30_000
 
@@ -17,12 +17,12 @@ class Survey:
     words: int
     nonzeros: int
     empty: int  # vectors that are all zero
-    top: Batch  # the most frequent words
+    top: DenseBatch  # the most frequent words
     ranks: dict[str, int]  # of each wanted word's most frequent form
     vectors: dict[str, Array]  # of the same
 
 
-def survey(batches: Iterable[Batch], wanted: set[str], top: int) -> Survey:
+def survey(batches: Iterable[DenseBatch], wanted: set[str], top: int) -> Survey:
     words = nonzeros = empty = 0
     top_words: list[str] = []
     top_vectors, ranks, vectors = [], {}, {}
@@ -35,4 +35,4 @@ def survey(batches: Iterable[Batch], wanted: set[str], top: int) -> Survey:
                 ranks[word], vectors[word] = words + row, batch.vectors[row].copy()
         sizes = np.count_nonzero(batch.vectors, axis=1)
         words, nonzeros, empty = words + len(sizes), nonzeros + int(sizes.sum()), empty + int((sizes == 0).sum())
-    return Survey(words, nonzeros, empty, Batch(top_words, np.concatenate(top_vectors)), ranks, vectors)
+    return Survey(words, nonzeros, empty, DenseBatch(top_words, np.concatenate(top_vectors)), ranks, vectors)

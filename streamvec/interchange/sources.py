@@ -10,7 +10,7 @@ import msgspec
 
 from streamvec.arrays import spans
 from streamvec.errors import require, require_whole
-from streamvec.run.run import Run
+from streamvec.run.folder import RunFolder
 from streamvec.run.snapshots import Snapshot
 from streamvec.store.bands import read_batches
 from streamvec.store.file import open_file, verify_file
@@ -30,7 +30,7 @@ class Source:
 
 def open_source(path: Path, epoch: int | None = None) -> Source:
     if path.is_dir() or not path.exists():
-        return _of_run(Run(path), epoch)
+        return _of_run(RunFolder(path), epoch)
     require(epoch is None, f"--epoch applies only to a run, and {path} is a file.")
     verify_file(path)
     about = (file := open_file(path)).manifest
@@ -38,19 +38,18 @@ def open_source(path: Path, epoch: int | None = None) -> Source:
     return Source(about.words, about.dim, about.tokenizer, provenance, partial(read_batches, file))
 
 
-def _of_run(run: Run, epoch: int | None) -> Source:
+def _of_run(run: RunFolder, epoch: int | None) -> Source:
     if epoch is not None:
         require_whole("--epoch", epoch)
     snapshot, settings = run.snapshot(epoch), run.manifest
     run.verify_vocabulary()
     snapshot.verify()
     provenance = {
-        "model": settings.model,
-        "options": settings.options,
-        "schedule": msgspec.to_builtins(settings.schedule),
+        **settings.in_effect(),
         "epoch": snapshot.manifest.epoch,
         "corpus": settings.corpus.fingerprint,
         "snapshot": snapshot.fingerprint,
+        "parent": msgspec.to_builtins(settings.parent),
     }
     unfinished = epoch is None and snapshot.manifest.epoch < settings.schedule.epochs
     warning = f"{run.path} is unfinished: this is epoch {snapshot.manifest.epoch} of {settings.schedule.epochs}."
@@ -60,7 +59,7 @@ def _of_run(run: Run, epoch: int | None) -> Source:
     )
 
 
-def _snapshot_batches(run: Run, snapshot: Snapshot) -> Iterator[Batch]:
+def _snapshot_batches(run: RunFolder, snapshot: Snapshot) -> Iterator[Batch]:
     for start, stop in spans(snapshot.manifest.words, batch_words(snapshot.manifest.dim)):
         words = run.vocabulary.read(start, stop)
         yield Batch(words.spellings(), words.counts, snapshot.read(start, stop))

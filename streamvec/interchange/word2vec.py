@@ -118,7 +118,7 @@ def write_word2vec(file: IO[bytes], batches: Iterable[Batch], words: int, dim: i
 
 def _as_text(batch: Batch, dim: int) -> Iterator[bytes]:
     """With the fewest digits that read back as the same float32."""
-    indices, digits = batch.rows.indices.tolist(), batch.rows.values.astype("S16").tolist()
+    indices, digits = batch.rows.indices.tolist(), batch.rows.values.astype("S20").tolist()
     for start, stop in pairwise(batch.rows.indptr.tolist()):
         cells = [b"0"] * dim
         for place in range(start, stop):

@@ -55,6 +55,6 @@ def cache_folder() -> Path | None:
     return folder if os.access(folder, os.W_OK) else None
 
 
-def are_compiled(names: Iterable[str]) -> bool:
+def uncompiled(names: Iterable[str]) -> list[str]:
     folder = cache_folder()
-    return all(folder and any(folder.glob(f"*/{name}.*.nbi")) for name in names)
+    return [name for name in names if not (folder and any(folder.glob(f"*/{name}.*.nbi")))]

@@ -57,6 +57,8 @@ class AdaptiveNoise(msgspec.Struct, frozen=True, kw_only=True):
     ) -> None:
         """Adapt if it is time, and find each slot's cluster. The model's logit is gain · u·v."""
         state, clusters, hot = space.state, space.scratch["clusters"], space.noise.hot
+        if not state["noise_chance"][0].any():
+            list(run(self.initialize, [(state, frequencies)]))
         if adapting := (due := int(progress / self.every)) > state["adaptations"][0]:
             state["adaptations"][0] = due
             list(run(self._cluster, [(state["centroids"], u[:hot], due)]))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -58,6 +58,17 @@ class Noise(NamedTuple):
         return partial(kernels.sampling.draw_negatives, *self, key, negatives)
 
 
+class Past(NamedTuple):
+    """What a run that continues another knows of it."""
+
+    recipe: "Recipe"
+    state: State  # at its end
+    length: float  # of its training, over that of the new run
+    trained: int  # words, in the new run
+    inherited: int  # words that only the old run trained
+    nonzeros: int  # in the vectors of those
+
+
 class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     """A model's way of training, with every constant that it uses. A run keeps it in its manifest."""
 
@@ -98,7 +109,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
         """The little that is not kept by word."""
         return {}
 
-    def initialize_state(self, state: State, frequencies: Frequencies, random: np.random.Generator) -> None:
+    def initialize_state(self, state: State, random: np.random.Generator) -> None:
         """It starts as zeros."""
 
     def scratch_layout(self, slots: int) -> Layout:
@@ -135,12 +146,39 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
         """Arrays that a snapshot keeps beside the vectors."""
         return {}
 
+    # Continuing another run, whose rows are laid out alike
+
+    def scale(self, progress: float) -> float:
+        """Rows stand for this times their values."""
+        return 1.0
+
+    def conversion(self, past: Past) -> float:
+        """The factor from the old run's last rows to this one's first."""
+        return past.recipe.scale(1) / self.scale(0)
+
+    def rescaled(self, factor: float, rows: Array) -> Array:
+        """In place."""
+        return rows
+
+    def continuing(self, past: Past) -> Self:
+        return self
+
+    def ease(self, constants: Array, novelty: Array) -> None:
+        """Adapt the constants of words that have only this share of their occurrences in the new text."""
+
+    def inherit_state(self, state: State, past: Past) -> None:
+        """Instead of `initialize_state`."""
+
+    def growth(self, first: State, state: State, progress: float) -> float:
+        """The factor that keeps a row which is not trained in proportion to the others."""
+        return self.scale(0) / self.scale(progress)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Model:
     """The options that a user chooses."""
 
-    NAME: ClassVar[str]
+    _NAME: ClassVar[str]
 
     dim: int = 300
     window: int = 10

@@ -16,7 +16,7 @@ from streamvec.store.vectors import SparseRows
 class CBOW(Model):
     """Sparse CBOW with no threshold."""
 
-    NAME = "cbow"
+    _NAME = "cbow"
 
     def _recipe(self, lr: float | None, epochs: int, frequencies: Frequencies) -> Recipe:
         lr = lr or default_step(0.3, epochs, frequencies)
@@ -30,7 +30,7 @@ class CBOW(Model):
 class SkipGram(Model):
     """Each word predicts each of its neighbours."""
 
-    NAME = "skipgram"
+    _NAME = "skipgram"
 
     dim: int = 200
     window: int = 8

@@ -8,9 +8,10 @@ import numpy as np
 from streamvec.arrays import Array
 from streamvec.corpus.spectrum import Spectrum
 
-# Runs do not record these two, so they are part of the run format.
+# Runs do not record these, so they are part of the run format.
 COMMON_WORDS = 30_000
 NOISE_POWER = 0.75
+_OFTEN = 500  # times in an epoch
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,12 @@ class Frequencies:
         return int(self.spectrum.sizes[self.keep_chance(self.spectrum.counts) < 1].sum())
 
     def commonness(self, counts: Array) -> Array:
-        """kept(w) over its mean among the COMMON_WORDS most frequent words."""
-        return self.kept(counts) * min(COMMON_WORDS, self.spectrum.words) / self.kept_between(0, COMMON_WORDS)
+        """kept(w) over its mean among the COMMON_WORDS most frequent words.
+
+        In a tiny vocabulary over much text, such as one of letters, all words are common, and would diverge if not.
+        """
+        kept, words = self.kept_between(0, COMMON_WORDS), min(COMMON_WORDS, self.spectrum.words)
+        return self.kept(counts) / min(kept / words, max(kept / COMMON_WORDS, _OFTEN))
 
     def bias(self, counts: Array, negatives: int) -> Array:
         """log(p_kept / (k · p_noise)): the best logit for a word when nothing is known of its context."""

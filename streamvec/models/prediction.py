@@ -1,13 +1,14 @@
 """What the models that predict a word from its context by negative sampling have in common."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
+import msgspec
 import numpy as np
 
 from streamvec import kernels
 from streamvec.arrays import Array, aligned
-from streamvec.models.base import Recipe
+from streamvec.models.base import Past, Recipe
 from streamvec.models.frequencies import Frequencies
 
 if TYPE_CHECKING:
@@ -78,10 +79,24 @@ class Tuned(TwoVectors, frozen=True, kw_only=True):
     rate_power: float
     context_rate_power: float
     decay: float  # the whole run shrinks a row by exp(-decay)
+    first_scale: float = 1.0
 
     def scale(self, progress: float) -> float:
         """Decay follows the step size, which falls linearly."""
-        return math.exp(-self.decay * progress * (2 - progress))
+        return self.first_scale * math.exp(-self.decay * progress * (2 - progress))
+
+    def rescaled(self, factor: float, rows: Array) -> Array:
+        rows[:, : 2 * kernels.padded(self.size)] *= factor
+        return rows
+
+    def continuing(self, past: Past) -> Self:
+        """A little new text must not wash out much old. Both runs end at one scale, so their vectors compare."""
+        decay = self.decay * min(1 / past.length, 1)
+        return msgspec.structs.replace(self, decay=decay, first_scale=past.recipe.scale(1) * math.exp(decay))
+
+    def ease(self, constants: Array, novelty: Array) -> None:
+        """At the full step, a little text would overwrite what much has taught. A new word needs all of it."""
+        constants[:, :2] *= novelty[:, None]
 
     def constants(self, counts: Array, frequencies: Frequencies) -> Array:
         rates = frequencies.commonness(counts)[:, None] ** [self.rate_power, self.context_rate_power]

@@ -12,8 +12,8 @@ from streamvec.models.sparse_cbow import Published, SparseCBOW, Thresholded
 from streamvec.models.spvec import SPVEC, Projected
 from streamvec.models.spvec_paper import Proximal
 
-MODELS: dict[str, type[Model]] = {model.NAME: model for model in (SparseCBOW, SPVEC, CBOW, SkipGram)}
-DEFAULT_MODEL = SparseCBOW.NAME
+MODELS: dict[str, type[Model]] = {model._NAME: model for model in (SparseCBOW, SPVEC, CBOW, SkipGram)}
+DEFAULT_MODEL = SparseCBOW._NAME
 _Recipes = Thresholded | Published | Projected | Proximal | DenseCBOW | DenseSkipGram
 
 

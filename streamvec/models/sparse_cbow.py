@@ -17,7 +17,7 @@ import numpy as np
 from streamvec import kernels
 from streamvec.arrays import Array, Layout
 from streamvec.errors import require_number
-from streamvec.models.base import Exporter, Map, Recipe, Scan, Slice, State, Workspace
+from streamvec.models.base import Exporter, Map, Past, Recipe, Scan, Slice, State, Workspace
 from streamvec.models.frequencies import Frequencies
 from streamvec.models.prediction import HOLD, TwoVectors, default_decay, default_step, haste
 from streamvec.models.sparse import Sparse, SparseModel
@@ -32,7 +32,7 @@ class SparseCBOW(SparseModel):
     Vectors are non-negative unless `signed`, which is the default of `rule="paper"`. `context_lr` is the step α.
     """
 
-    NAME = "sparse-cbow"
+    _NAME = "sparse-cbow"
     _SPARSITY = 0.9
 
     context_lr: float | None = None
@@ -110,8 +110,11 @@ class Published(TwoVectors, frozen=True, kw_only=True, tag="published-cbow"):
     def state_layout(self, words: int) -> Layout:
         return {"l1": ((1,), "f8")}
 
-    def initialize_state(self, state: State, frequencies: Frequencies, random: np.random.Generator) -> None:
+    def initialize_state(self, state: State, random: np.random.Generator) -> None:
         state["l1"][:] = self.l1 or 0
+
+    def inherit_state(self, state: State, past: Past) -> None:
+        state["l1"][:] = past.state["l1"]
 
     def constants(self, counts: Array, frequencies: Frequencies) -> Array:
         return 1 / counts[:, None]

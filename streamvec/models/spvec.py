@@ -11,15 +11,16 @@ dense vectors, and adds how far they moved to x. docs/models.md gives the reason
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
+import msgspec
 import numpy as np
 
 from streamvec import kernels
 from streamvec.arrays import Array, Layout, spans
 from streamvec.errors import require, require_number, require_whole
 from streamvec.models.adaptive_noise import AdaptiveNoise
-from streamvec.models.base import Exporter, Map, Recipe, Scan, Slice, State, Workspace
+from streamvec.models.base import Exporter, Map, Past, Recipe, Scan, Slice, State, Workspace
 from streamvec.models.frequencies import COMMON_WORDS, Frequencies
 from streamvec.models.prediction import default_decay, default_step
 from streamvec.models.sparse import Sparse, SparseModel
@@ -38,7 +39,7 @@ class SPVEC(SparseModel):
     which is the default of `rule="paper"`. `prune` zeroes what is below that share of a code's largest magnitude.
     """
 
-    NAME = "spvec"
+    _NAME = "spvec"
     _SPARSITY = 0.95
 
     dim: int = 1024
@@ -154,11 +155,17 @@ class Projected(Sparse, frozen=True, kw_only=True, tag="projected-spvec"):
         atoms = (self.dim, self._both), "f4"
         return {"atoms": atoms, "pull": atoms, "thresholds": ((len(self._sides), self.dim), "f4"), **noise}
 
-    def initialize_state(self, state: State, frequencies: Frequencies, random: np.random.Generator) -> None:
+    def initialize_state(self, state: State, random: np.random.Generator) -> None:
         atoms = state["atoms"]
         self.accumulators(atoms)[:] = self.contexts(atoms)[:] = _whitened(random.standard_normal((self.dim, self.size)))
-        if self.noise:
-            self.noise.initialize(state, frequencies)
+
+    def continuing(self, past: Past) -> Self:
+        """Atoms that turn freely trade meanings with their neighbours, and leave the words that are not trained."""
+        return msgspec.structs.replace(super().continuing(past), atom_step=self.atom_step / 10 / (1 + past.length))
+
+    def inherit_state(self, state: State, past: Past) -> None:
+        super().inherit_state(state, past)
+        state["atoms"][:] = past.state["atoms"]
 
     def scratch_layout(self, slots: int) -> Layout:
         nce: Layout = {"normalizers": ((slots,), "f4"), "clusters": ((slots,), "u2")}

@@ -16,7 +16,7 @@ import numpy as np
 from streamvec import kernels
 from streamvec.arrays import Array, Layout, spans
 from streamvec.models.adaptive_noise import AdaptiveNoise, Group
-from streamvec.models.base import Exporter, Map, Recipe, Scan, Slice, State, Workspace
+from streamvec.models.base import Exporter, Map, Past, Recipe, Scan, Slice, State, Workspace
 from streamvec.models.frequencies import Frequencies
 from streamvec.models.thresholds import Sparsifier, pruned
 from streamvec.store.vectors import SparseRows
@@ -86,11 +86,13 @@ class Proximal(Recipe, frozen=True, kw_only=True, tag="proximal-spvec"):
         noise = self.noise.state_layout(min(words, self.hot_words or words), self.atom_dim) if self.noise else {}
         return {"atoms": ((2, self.dim, self.atom_dim), "f4"), "l1": ((1,), "f8"), **noise}
 
-    def initialize_state(self, state: State, frequencies: Frequencies, random: np.random.Generator) -> None:
+    def initialize_state(self, state: State, random: np.random.Generator) -> None:
         state["atoms"][:] = random.standard_normal((self.dim, self.atom_dim)) / self.atom_dim**0.5
         state["l1"][:] = self.first_l1 if self.l1 is None else self.l1
-        if self.noise:
-            self.noise.initialize(state, frequencies)
+
+    def inherit_state(self, state: State, past: Past) -> None:
+        state["atoms"][:] = past.state["atoms"]
+        state["l1"][:] = past.state["l1"]
 
     def scratch_layout(self, slots: int) -> Layout:
         return {"dense": ((slots, 2, self.atom_dim), "f4"), "clusters": ((slots,), "u2")} if self.noise else {}

@@ -46,7 +46,8 @@ class Sparsifier:
     """Soft-thresholds rows for export, with two remedies for rare words, which have few values over τ.
 
     A word with under `floor` of them gets a lower τ of its own. And each word gets `give_back` times its τ back,
-    shared among its values, so that those of a word with few are shrunk less.
+    shared among its values, so that those of a word with few are shrunk less. A word with no positive value, which
+    would have no non-negative vector, is measured from its own median.
     """
 
     values_of: Callable[[Array], Array]  # from rows
@@ -75,7 +76,7 @@ class Sparsifier:
         return passing / words
 
     def __call__(self, rows: Array) -> SparseRows:
-        values = self.values_of(rows)
+        values = self._values(rows)
         strength, thresholds = self._strengths(values), np.full(len(rows), self.threshold, np.float32)
         passes = strength > np.float32(self.threshold)
         weak = np.flatnonzero(passes.sum(axis=1, dtype=np.uint16) < self.floor)
@@ -86,6 +87,13 @@ class Sparsifier:
         relative = np.broadcast_to(np.float32(self.relative), values.shape[1])[found.indices]
         sizes = (abs(found.values) / relative - found.spread((1 - back).astype(np.float32) * thresholds)) * relative
         return found._replace(values=np.copysign(sizes, found.values))
+
+    def _values(self, rows: Array) -> Array:
+        values = self.values_of(rows)
+        if not self.signed and (dark := values.max(axis=1) <= 0).any():
+            values = values.copy()
+            values[dark] -= np.median(values[dark], axis=1, keepdims=True)
+        return values
 
     def _strengths(self, values: Array) -> Array:
         return strengths(values, self.signed) / self.relative
@@ -98,7 +106,7 @@ class Sparsifier:
         return np.hsplit(strength, [cut])[::-1]
 
     def _tally(self, rows: Array) -> tuple[int, int, int, Array]:
-        strongest, _ = self._split(strength := self._strengths(self.values_of(rows)))
+        strongest, _ = self._split(strength := self._strengths(self._values(rows)))
         floors, strongest[:] = int(np.count_nonzero(strongest > 0)), 0
         # Positive floats are in the order of their bits.
         bins = strength.compress((strength > 0).ravel()).view(np.int32) >> _DROPPED_BITS
@@ -106,4 +114,4 @@ class Sparsifier:
         return strength.size, floors, first, np.bincount(bins - first)
 
     def _count(self, rows: Array) -> tuple[int, int]:
-        return len(rows), int(np.count_nonzero(self._strengths(self.values_of(rows)) > self.threshold))
+        return len(rows), int(np.count_nonzero(self._strengths(self._values(rows)) > self.threshold))

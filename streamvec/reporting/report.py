@@ -15,7 +15,7 @@ from streamvec.events import Listener, ignore
 from streamvec.interchange.export import export
 from streamvec.reporting.browser import browser_data, example_words
 from streamvec.reporting.census import take_census
-from streamvec.run.run import Run
+from streamvec.run.folder import RunFolder
 from streamvec.store.store import Store
 from streamvec.workflows.footprint import footprint, footprint_rows
 from streamvec.workflows.inspection import info
@@ -51,7 +51,7 @@ def report(
         raise StreamvecError(f"{source} is a corpus, which has no vectors. Give a run or a store.")
     with explained(f"write {output}"), locked(output), tempfile.TemporaryDirectory() as folder:
         _require_free(output, force)
-        run = Run(source) if kind == "run" else None
+        run = RunFolder(source) if kind == "run" else None
         path = export(run, Path(folder, "store"), progress=progress) if run else source
         with Store(path) as store:
             chosen = list(dict.fromkeys(map(store.match, chosen))) or example_words(store)
@@ -95,7 +95,7 @@ def _require_free(output: Path, force: bool) -> None:
         raise StreamvecError(f"{output} exists. Add --force to replace it.")
 
 
-def _metrics(run: Run) -> list[dict[str, Any]]:
+def _metrics(run: RunFolder) -> list[dict[str, Any]]:
     """A run under way, or killed, may end in half a line."""
     try:
         return [json.loads(line) for line in run.metrics_path.read_bytes().split(b"\n")[:-1]]

@@ -8,7 +8,6 @@ import msgspec
 from streamvec.arrays import Array
 from streamvec.atomic import publishing
 from streamvec.manifest import Count, Manifest, checksums, verify_files
-from streamvec.run.series import Series
 from streamvec.run.tables import Table, create_group, read_array, write_arrays
 
 
@@ -46,7 +45,7 @@ class Checkpoint:
 
 
 def write_checkpoint(
-    series: Series,
+    folder: Path,
     shape: tuple[int, int],
     fill: Callable[[Table], Mapping[Path, str]],
     state: Mapping[str, Array],
@@ -55,8 +54,7 @@ def write_checkpoint(
     metrics_bytes: int,
 ) -> None:
     """`fill` writes the rows, and returns the checksums of their files."""
-    series.keep_last(1)  # first, so that the disk never holds three
-    with publishing(series.path(max(series.numbers(), default=0) + 1)) as draft:
+    with publishing(folder) as draft:
         create_group(draft)
         known = fill(Table.create(draft / "rows", shape, "<f4"))
         write_arrays(draft, state)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +32,6 @@ class SnapshotManifest(Manifest, frozen=True, kw_only=True):
 class Snapshot:
     def __init__(self, folder: Path) -> None:
         self.folder, self.manifest = folder, SnapshotManifest.read(folder)
-        self._tables: list[Table] = []
 
     @property
     def fingerprint(self) -> str:
@@ -40,8 +40,15 @@ class Snapshot:
     def verify(self) -> None:
         verify_files(self.folder, self.manifest.files)
 
+    @cached_property
+    def _tables(self) -> list[Table]:
+        return [Table.open(self.folder / name) for name in ("indptr", "indices", "data")]
+
+    def sizes(self, start: int, stop: int) -> Array:
+        """The number of non-zeros of each word."""
+        return np.diff(self._tables[0].read(start, stop + 1))
+
     def read(self, start: int, stop: int) -> SparseRows:
-        self._tables = self._tables or [Table.open(self.folder / name) for name in ("indptr", "indices", "data")]
         indptr, indices, data = self._tables
         bounds = indptr.read(start, stop + 1)
         first, last = int(bounds[0]), int(bounds[-1])

@@ -182,11 +182,13 @@ class Store(Mapping[str, SparseVector]):
         """The k words with the highest cosine to a word, a vector, or the sum of several at unit length.
 
         The query's own words are left out. `among` limits the answers to that many most frequent words.
+        A query that is all zeros has no neighbours.
         """
         added, subtracted = _terms(query), _terms(negative)
         require(bool(added or subtracted), "The query is empty. Give a word or a vector.")
         unit = self._unit(np.asarray(sum(map(self._unit, added)) - sum(map(self._unit, subtracted))))
-        return self._best(lambda columns: columns.cosines(unit), k, among, added + subtracted)
+        ranking = self._best(lambda columns: columns.cosines(unit), k, among, added + subtracted)
+        return ranking if unit.any() else []
 
     def analogy(
         self, a: Term, b: Term, c: Term, k: int = 10, *, method: Literal["mul", "add"] = "mul", among: int | None = None

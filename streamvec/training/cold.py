@@ -55,6 +55,12 @@ class ColdOnDisk:
         with self._opened() as descriptor:
             write_from(descriptor, rows, start * rows.strides[0])
 
+    def take(self, ids: Array) -> Array:
+        """In any order."""
+        rows, order = padded_rows(len(ids), self.width), np.argsort(ids)
+        self.gather(ids[order], rows, order)
+        return rows[:, : self.width]
+
     def gather(self, ids: Array, rows: Array, places: Array) -> None:
         """rows[places] = table[ids]"""
         self._transfer(direct.READ, ids, rows, places)
@@ -98,6 +104,9 @@ class ColdInMemory:
 
     def write(self, start: int, rows: Array) -> None:
         self.rows[start : start + len(rows)] = rows
+
+    def take(self, ids: Array) -> Array:
+        return self.rows[ids]
 
     def gather(self, ids: Array, rows: Array, places: Array) -> None:
         for start, stop in spans(len(ids), _COPIED):

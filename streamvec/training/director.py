@@ -12,7 +12,7 @@ from streamvec.errors import TimeLimitReached
 from streamvec.events import Listener, Notice
 from streamvec.models.base import Map, State
 from streamvec.run.checkpoints import Checkpoint, Position, write_checkpoint
-from streamvec.run.run import Run
+from streamvec.run.folder import RunFolder
 from streamvec.run.tables import Table
 from streamvec.stopping import Deadline, deferred_signals
 from streamvec.training.meter import Meter, Report
@@ -59,7 +59,7 @@ class Trainer(Protocol):
 
 
 class Director:
-    def __init__(self, run: Run, trainer: Trainer, threads: Executor, progress: Listener) -> None:
+    def __init__(self, run: RunFolder, trainer: Trainer, threads: Executor, progress: Listener) -> None:
         """The `threads` do what need not hold the workers up."""
         self.run, self.trainer, self.threads, self.progress = run, trainer, threads, progress
         self._publishing: Future[None] | None = None
@@ -133,7 +133,9 @@ class Director:
             self._await_snapshot()  # a run that resumes from here would not write it again
             return files
 
-        began, rows = meter.seconds, self.trainer.rows
-        write_checkpoint(self.run.checkpoints, rows.shape, fill, self.trainer.state, position, began, meter.sync())
+        began, rows, series = meter.seconds, self.trainer.rows, self.run.checkpoints
+        series.keep_last(1)  # first, so that the disk never holds three
+        folder = series.path(max(series.numbers(), default=0) + 1)
+        write_checkpoint(folder, rows.shape, fill, self.trainer.state, position, began, meter.sync())
         meter.write_line(checkpoint_seconds=(took := meter.seconds - began))
         return took

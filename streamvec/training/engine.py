@@ -53,7 +53,7 @@ class Engine:
         return Rows(self.working.rows[: self.job.plan.hot], self.cold, self.recipe.dim)
 
     def load(self, saved: tuple[Table, State] | None) -> None:
-        self.pool.run(self.working.prepare_hot, [(self.recipe, self.job.frequencies)])
+        self.pool.run(self.working.prepare_hot, [(self.job,)])
         self.cold = self._cold_rows()
         if saved is None:
             self.pool.run(self.rows.initialize, ((*band, self.recipe, self.job.seed) for band in self.rows.bands()))

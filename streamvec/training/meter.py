@@ -9,7 +9,7 @@ import msgspec
 from streamvec.atomic import sync
 from streamvec.events import Listener, Progress
 from streamvec.run.checkpoints import Position
-from streamvec.run.run import Run
+from streamvec.run.folder import RunFolder
 from streamvec.workers.pool import Pool
 
 _LINE_SECONDS = 2.0
@@ -33,7 +33,7 @@ class Report(msgspec.Struct, frozen=True):
 
 class Meter:
     def __init__(
-        self, run: Run, pool: Pool, threads: Executor, listener: Listener, position: Position, seconds: float
+        self, run: RunFolder, pool: Pool, threads: Executor, listener: Listener, position: Position, seconds: float
     ) -> None:
         self._run, self._pool, self._listener = run, pool, listener
         self._began = time.monotonic() - seconds

@@ -43,7 +43,7 @@ class Base:
 
     @property
     def rows(self) -> Rows:
-        return Rows(np.empty((0, self.table.shape[1]), np.float32), self.table, self.dim)
+        return Rows.of(self.table, self.dim)
 
     @property
     def given_up(self) -> Path:
@@ -71,8 +71,7 @@ def initialize_rows(start: int, stop: int, job: Job, base: Base) -> None:
 
 
 def initialize_state(job: Job, base: Base) -> None:
-    state = {name: np.zeros(*array) for name, array in job.recipe.state_layout(job.plan.words).items()}
-    job.initialize_state(state)
+    job.initialize_state(state := job.blank_state())
     write_state(base.folder, state)
 
 

@@ -36,6 +36,10 @@ class Rows:
     cold: Cold | Table | None
     dim: int  # of the exported vectors
 
+    @staticmethod
+    def of(table: Table, dim: int) -> "Rows":
+        return Rows(np.empty((0, table.shape[1]), np.float32), table, dim)
+
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.hot) + (self.cold.shape[0] if self.cold else 0), self.hot.shape[1]
@@ -53,6 +57,13 @@ class Rows:
             return self.hot[start:stop]
         cold = self.cold.read(max(start - len(self.hot), 0), stop - len(self.hot))
         return np.concatenate([self.hot[start:], cold]) if start < len(self.hot) else cold
+
+    def take(self, ids: Array) -> Array:
+        rows, hot = np.empty((len(ids), self.hot.shape[1]), np.float32), ids < len(self.hot)
+        rows[hot] = self.hot[ids[hot]]
+        if self.cold:
+            rows[~hot] = self.cold.take(ids[~hot] - len(self.hot))
+        return rows
 
     def write(self, start: int, values: Array) -> None:
         hot = self.hot[start : start + len(values)]

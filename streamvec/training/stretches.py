@@ -21,11 +21,12 @@ from streamvec.errors import StreamvecError
 from streamvec.events import Listener
 from streamvec.models.base import State
 from streamvec.run.checkpoints import Position
-from streamvec.run.run import RunManifest
+from streamvec.run.folder import RunManifest
 from streamvec.run.tables import Table
 from streamvec.stopping import Deadline
 from streamvec.training import replicas
 from streamvec.training.director import Cues
+from streamvec.training.disk import require_disk, require_scratch
 from streamvec.training.job import Job
 from streamvec.training.meter import Report
 from streamvec.training.plan import task_memory
@@ -135,10 +136,10 @@ def open_stretches(job: Job, address: str, deadline: Deadline, progress: Listene
     terms = Terms(job.settings.resources.memory, task_memory, (*job.recipe.KERNELS, "deltas"))
     terms = terms.seeing(job.corpus.path / manifest.NAME)
     with open_cluster(address, job.output, terms, job.replicas, deadline, progress) as cluster:
-        for worker, outcome in cluster.everywhere(job.require_scratch).items():
+        for worker, outcome in cluster.everywhere(require_scratch, job).items():
             if isinstance(outcome, StreamvecError):
                 raise StreamvecError(f"On the Dask worker {worker}, {outcome}")
-        job.require_disk(job.replicas or len(cluster.await_workers()))
+        require_disk(job, job.replicas or len(cluster.await_workers()))
         cluster.everywhere(clear, job.working_folder)  # what killed workers left on their own disks
         with ThreadPoolExecutor(1) as sweeper:
             yield Stretches(job, cluster, sweeper)

@@ -38,7 +38,7 @@ class Supply:
             working = self.working
             if self.staging:
                 self.staging.trade(round.cold, self.pool)
-                working = working.holding(round, self.job.recipe, self.job.frequencies)
+                working = working.holding(round, self.job)
             self._next = self.threads.submit(self._turn_over, round.end)
             yield Ready(round, working, fetched)
             round, fetched = self._next.result()

@@ -2,24 +2,30 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from streamvec.arrays import spans
-from streamvec.atomic import StrPath, clear, discard, locked
-from streamvec.corpus.corpus import Corpus
-from streamvec.errors import DamagedError, StreamvecError, explained
+from streamvec.atomic import StrPath, aside, clear, locked
+from streamvec.corpus.folder import CorpusFolder
+from streamvec.errors import StreamvecError, explained
 from streamvec.events import Listener, Notice, ignore
 from streamvec.models.base import Model
-from streamvec.run.checkpoints import Checkpoint
+from streamvec.run.folder import RunFolder
 from streamvec.run.run import Run
 from streamvec.run.tables import load_zarr
 from streamvec.stopping import Deadline
 from streamvec.training.director import Director, Trainer
+from streamvec.training.disk import require_disk
 from streamvec.training.engine import open_engine
-from streamvec.training.job import Job, Request, prepare
+from streamvec.training.inheritance import create_heir
+from streamvec.training.job import Job
 from streamvec.training.plan import LONGEST_SLICE
+from streamvec.training.preparation import prepare
+from streamvec.training.recovery import is_complete, recover
+from streamvec.training.request import Request
 from streamvec.training.stretches import open_stretches
 from streamvec.training.text import Text
 from streamvec.workers.pool import Pool
@@ -36,6 +42,7 @@ def train(
     seed: int | None = None,
     min_count: int | None = None,
     max_vocab: int | None = None,
+    init_from: StrPath | None = None,
     workers: int | None = None,
     memory: str | int | None = None,
     scratch: StrPath | None = None,
@@ -54,6 +61,9 @@ def train(
     5 epochs, sample 1e-4, seed 1, min_count 5, a worker for each CPU and half the machine's memory.
     Only a single worker gives the same vectors every time.
 
+    With `init_from`, a finished run, this one starts from its vectors, and options that are left out come from it.
+    A `model` gives all of its options, so it must be like that run's.
+
     `dask` is a scheduler's address, or "local". Then `workers` is the number of replicas, `memory` is for each, and
     they are merged `merges` times in an epoch.
     """
@@ -67,6 +77,7 @@ def train(
         seed=seed,
         min_count=min_count,
         max_vocab=max_vocab,
+        init_from=init_from,
         workers=workers,
         memory=memory,
         scratch=scratch,
@@ -75,23 +86,36 @@ def train(
         checkpoint_every=checkpoint_every,
         keep_snapshots=keep_snapshots,
     )
-    return carry_out(request, Corpus(corpus), Path(output), Deadline(time_limit), progress or ignore)
+    return Run(carry_out(request, CorpusFolder(corpus), Path(output), Deadline(time_limit), progress or ignore))
 
 
-def carry_out(request: Request, corpus: Corpus, output: Path, deadline: Deadline, progress: Listener) -> Run:
+def carry_out(
+    request: Request, corpus: CorpusFolder, output: Path, deadline: Deadline, progress: Listener
+) -> RunFolder:
     with explained(f"write the run {output}"), locked(output):
         corpus.verify()
         job = prepare(corpus, output, request)
-        checkpoint = _recover(job.resumed, progress) if job.resumed else None
+        checkpoint = recover(job.resumed, progress) if job.resumed else None
         if job.resumed:
             _clear_working_rows(job)
-            if _is_complete(job.resumed):
+            if is_complete(job.resumed):
                 progress(Notice(f"{output} is already finished."))
                 return job.resumed
-        job.require_disk()
+        clear(aside(output, "draft"))  # a killed copy of an old run is large
+        require_disk(job)
+        if job.old:
+            with _open_trainer(job, deadline, progress) as trainer:
+                _require_positions(job, trainer.pool)
+            create_heir(job, job.old, progress)
+            job = prepare(corpus, output, replace(request, resume=True, force=False))
+        if job.resumed and (start := job.resumed.start()):
+            start.verify()
+            checkpoint = checkpoint or start
         with _open_trainer(job, deadline, progress) as trainer:
             load_zarr()  # while the workers load their kernels, and not when they could train
-            run = job.resumed or _create_run(job, trainer.pool)
+            if not checkpoint:
+                _require_positions(job, trainer.pool)
+            run = job.resumed or RunFolder.create(output, job.settings, corpus.vocabulary)
             run.record(job.settings.resources)
             try:
                 _clear_working_rows(job)
@@ -109,7 +133,7 @@ def _open_trainer(job: Job, deadline: Deadline, progress: Listener) -> AbstractC
     return open_stretches(job, job.dask, deadline, progress)
 
 
-def _check_sparsity(run: Run, progress: Listener) -> None:
+def _check_sparsity(run: RunFolder, progress: Listener) -> None:
     if run.progress == 1 and (empty := run.snapshot().manifest.empty):
         progress(
             Notice(f"Words with an empty vector, such as those that never have a context: {empty:,}.", warning=True)
@@ -129,44 +153,12 @@ def _clear_working_rows(job: Job) -> None:
     clear(job.output / "working")
 
 
-def _recover(run: Run, progress: Listener) -> Checkpoint | None:
-    """The last checkpoint that is whole."""
-    run.verify_vocabulary()
-    run.checkpoints.sweep()
-    run.snapshots.sweep()
-    if run.snapshots.numbers() and not run.checkpoints.numbers() and run.progress < 1:
-        progress(Notice(f"{run.path} has no checkpoint. Training from the beginning.", warning=True))
-    for number in reversed(numbers := run.checkpoints.numbers()):
-        try:
-            checkpoint = Checkpoint(run.checkpoints.path(number))
-            checkpoint.verify()
-        except DamagedError as error:
-            fallback = "Using the checkpoint before." if number != numbers[0] else "Training from the beginning."
-            progress(Notice(f"{error} {fallback}", warning=True))
-            discard(run.checkpoints.path(number))
-        else:
-            if run.progress < 1:
-                progress(Notice(f"Resuming {run.path} at {run.progress:.1%}."))
-            return checkpoint
-    return None
-
-
-def _is_complete(run: Run) -> bool:
-    if run.progress < 1:
-        return False
-    try:
-        run.snapshot(run.manifest.schedule.epochs).verify()
-    except StreamvecError:
-        return False  # the last checkpoint gives it again
-    return True
-
-
 def _has_positions(job: Job) -> bool:
     text = Text.prepare(job.corpus.shards, job.frequencies, job.recipe, job.seed, np.empty)
     return any(len(text.sample(0, np.arange(*span)).words) for span in spans(text.shards.blocks, LONGEST_SLICE))
 
 
-def _create_run(job: Job, pool: Pool) -> Run:
+def _require_positions(job: Job, pool: Pool) -> None:
     if not pool.submit(_has_positions, job).result():
         corpus, frequencies = job.corpus.manifest, job.frequencies
         advice = "Give --sample 0, or a lower --min-count." if corpus.tokens > corpus.lines else "Give longer lines."
@@ -175,4 +167,3 @@ def _create_run(job: Job, pool: Pool) -> Run:
             f"{frequencies.spectrum.tokens:,} are in the vocabulary and subsampling keeps about "
             f"{frequencies.kept_tokens:,.0f}. {advice}"
         )
-    return Run.create(job.output, job.settings, job.corpus.vocabulary)

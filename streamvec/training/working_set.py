@@ -8,9 +8,9 @@ from streamvec import kernels
 from streamvec.arrays import Array, Layout, spans
 from streamvec.corpus.vocabulary import BATCH
 from streamvec.models.base import Noise, Recipe, Slice, State, Workspace
-from streamvec.models.frequencies import Frequencies
 from streamvec.training.cold import padded_width
 from streamvec.training.copies import Copy
+from streamvec.training.job import Job
 from streamvec.training.order import key
 from streamvec.training.plan import Plan
 from streamvec.training.rounds import Round
@@ -74,21 +74,20 @@ class WorkingSet:
         (copy := self._copy(worker)).reset()
         self.constants[copy.slots] = self.constants[: len(copy.base)]
 
-    def prepare_hot(self, recipe: Recipe, frequencies: Frequencies) -> None:
+    def prepare_hot(self, job: Job) -> None:
         for start, stop in spans(self.hot, BATCH):
-            counts = frequencies.spectrum.counts_of(np.arange(start, stop))
-            self.constants[start:stop] = recipe.constants(counts, frequencies)
-        kernels.sampling.fill_alias_table(frequencies.noise_table(self.hot), self.chance, self.alias)
+            self.constants[start:stop] = job.constants(np.arange(start, stop))
+        kernels.sampling.fill_alias_table(job.frequencies.noise_table(self.hot), self.chance, self.alias)
 
-    def holding(self, round: Round, recipe: Recipe, frequencies: Frequencies) -> "WorkingSet":
+    def holding(self, round: Round, job: Job) -> "WorkingSet":
         """Describe the spare slots as a round's cold words, and return the working set cut to those."""
         size = len(round.cold)
         filled = replace(self, cold=self.cold[:size], cold_noise=self.cold_noise[:size])
         filled.cold[:] = round.cold
-        counts = frequencies.spectrum.counts_of(round.cold)
-        self.constants[self.hot : self.hot + size] = recipe.constants(counts, frequencies)
+        counts = job.frequencies.spectrum.counts_of(round.cold)
+        self.constants[self.hot : self.hot + size] = job.constants(round.cold)
         # A cold negative comes from the round's own tokens. These weights leave the noise unchanged on average.
-        np.cumsum(round.occurrences * frequencies.noise(counts) / counts, out=filled.cold_noise)
+        np.cumsum(round.occurrences * job.frequencies.noise(counts) / counts, out=filled.cold_noise)
         return filled
 
     def slots_of(self, words: Array) -> Array:

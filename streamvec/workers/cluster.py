@@ -138,7 +138,7 @@ class Cluster(Pool):
         for outcome in outcomes(_allowance, self._terms).values():
             if isinstance(outcome, StreamvecError):
                 raise outcome
-        if not self._admitted and not all(outcomes(kernels.are_compiled, self._terms.kernels).values()):
+        if not self._admitted and any(outcomes(kernels.uncompiled, self._terms.kernels).values()):
             self._progress(Notice("Compiling the kernels for the workers' CPUs."))
         self._admitted.update(workers)
 

@@ -130,9 +130,9 @@ def _watching() -> Iterator[None]:
 def open_pool(
     workers: int, kernel_names: Sequence[str], progress: Listener, shared_bytes: int = 1, threaded: bool = False
 ) -> Iterator[LocalPool]:
-    if not kernels.are_compiled(kernel_names):
-        again = "This happens once." if kernels.cache_folder() else "Set NUMBA_CACHE_DIR to a folder to keep them."
-        progress(Notice(f"Compiling the kernels for this CPU. {again}"))
+    if missing := kernels.uncompiled(kernel_names):
+        kept = "They are kept for next time." if kernels.cache_folder() else "Set NUMBA_CACHE_DIR to keep them."
+        progress(Notice(f"Compiling kernels for this CPU: {', '.join(missing)}. {kept}"))
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1))  # a worker is one core, and idle BLAS threads spin on the others
         memory = system.create_shared(shared_bytes)

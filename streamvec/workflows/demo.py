@@ -55,7 +55,7 @@ def _paragraphs(progress: Listener) -> Iterator[str]:
     seen: set[str] = set()
     for done, path in enumerate(files, 1):
         for paragraph in re.split(r"\n\s*\n", "\n\n".join(_documentation(path.read_bytes()))):
-            line = " ".join(paragraph.split())
+            line = " ".join(filter(str.isprintable, paragraph.split()))
             if len(_PROSE.findall(line)) > max(3, line.count(" ") // 2) and ">>>" not in line and line not in seen:
                 seen.add(line)
                 yield line

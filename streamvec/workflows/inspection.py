@@ -6,21 +6,21 @@ from typing import Any
 import msgspec
 
 from streamvec.atomic import StrPath
-from streamvec.corpus.corpus import Corpus
+from streamvec.corpus.folder import CorpusFolder
 from streamvec.errors import StreamvecError, explained
 from streamvec.manifest import NAME, Manifest, kind_of
-from streamvec.run.run import Run
+from streamvec.run.folder import RunFolder
 from streamvec.store.file import StoreManifest, open_file, verify_file
 
 _TOP_WORDS = 12
 
 
-def _open_folder(path: Path) -> Corpus | Run:
+def _open_folder(path: Path) -> CorpusFolder | RunFolder:
     if not (path / NAME).exists():
         raise StreamvecError(f"{path} is not a streamvec corpus, run or store: it has no {NAME}.")
     if (kind := kind_of(path)) in ("snapshot", "checkpoint"):
         raise StreamvecError(f"{path} is a {kind}, which is part of a run. Give the run's folder.")
-    return Run(path) if kind == "run" else Corpus(path)
+    return RunFolder(path) if kind == "run" else CorpusFolder(path)
 
 
 def info(path: StrPath) -> dict[str, Any]:
@@ -34,12 +34,15 @@ def info(path: StrPath) -> dict[str, Any]:
             facts, size = _store_facts(manifest), path.stat().st_size
         else:
             folder = _open_folder(path)
-            manifest, facts = folder.manifest, _run_facts(folder) if isinstance(folder, Run) else _corpus_facts(folder)
+            manifest, facts = (
+                folder.manifest,
+                _run_facts(folder) if isinstance(folder, RunFolder) else _corpus_facts(folder),
+            )
             size = sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
     return dict(msgspec.to_builtins({"kind": manifest.KIND, "format_version": manifest.VERSION} | facts), bytes=size)
 
 
-def _corpus_facts(corpus: Corpus) -> dict[str, Any]:
+def _corpus_facts(corpus: CorpusFolder) -> dict[str, Any]:
     from streamvec.encoding.origin import Origin  # late, so that describing a store loads no more than a query
 
     facts = {name: getattr(corpus.manifest, name) for name in ("words", "tokens", "lines", "overlong_tokens")}
@@ -50,7 +53,7 @@ def _corpus_facts(corpus: Corpus) -> dict[str, Any]:
     return facts | {"tokenizer": corpus.manifest.tokenizer, "fingerprint": corpus.fingerprint}
 
 
-def _run_facts(run: Run) -> dict[str, Any]:
+def _run_facts(run: RunFolder) -> dict[str, Any]:
     settings, epochs = run.manifest, run.snapshots.numbers()
     return {
         "words": settings.words,
@@ -58,11 +61,10 @@ def _run_facts(run: Run) -> dict[str, Any]:
         "sparsity": run.snapshot().manifest.sparsity if epochs else None,
         "progress": run.progress,
         "snapshots": epochs,
-        "model": settings.model,
-        "options": {name: settings.recipe.get(name, value) for name, value in settings.options.items()},
-        "schedule": msgspec.structs.replace(settings.schedule, lr=settings.recipe["lr"]),
+        **settings.in_effect(),
         "resources": settings.resources,
         "corpus": settings.corpus,
+        "parent": settings.parent,
     }
 
 

@@ -7,11 +7,11 @@ from contextlib import suppress
 import numpy as np
 import pytest
 from support import (
+    EVERY_MODEL,
     cli,
     files_of,
     least_memory,
     snapshot_matrix,
-    spvec_variants,
     topic_agreement,
     topic_lines,
     zipf_text,
@@ -20,16 +20,10 @@ from support import (
 import streamvec
 from streamvec.encoding import cutting, merging, steps
 from streamvec.run.checkpoints import Checkpoint
+from streamvec.run.folder import RunFolder
 from streamvec.training import replicas
 from streamvec.training.stretches import Stretches
 
-MODELS = [
-    streamvec.SparseCBOW(dim=40, window=4, sparsity=0.8),
-    streamvec.SparseCBOW(dim=40, window=4, sparsity=0.3, rule="paper"),
-    *spvec_variants(dim=96, atom_dim=24, window=4, sparsity=0.8),
-    streamvec.CBOW(dim=40, window=4),
-    streamvec.SkipGram(dim=40, window=4),
-]
 JOB = {"epochs": 8, "sample": 0}
 
 
@@ -53,7 +47,7 @@ def test_build_takes_relative_paths(cluster, tmp_path):
     assert topic_agreement(tmp_path / "out" / "vectors.lmdb") > 0.98
 
 
-@pytest.mark.parametrize("model", MODELS, ids=repr)
+@pytest.mark.parametrize("model", EVERY_MODEL, ids=repr)
 def test_every_model_learns_on_more_replicas_than_workers(cluster, topics, tmp_path, model):
     run = streamvec.train(topics, tmp_path / "run", model, dask=cluster.address, workers=3, merges=2, **JOB)
     streamvec.verify(run)
@@ -68,10 +62,10 @@ def test_spvecs_published_rule_meets_its_target(cluster, topics, tmp_path):
     assert (snapshot_matrix(run) == 0).mean() == pytest.approx(0.8, abs=0.01)
 
 
-@pytest.mark.parametrize("model", [MODELS[0], MODELS[4]], ids=repr)
+@pytest.mark.parametrize("model", [EVERY_MODEL[0], EVERY_MODEL[4]], ids=repr)
 def test_a_run_moves_between_a_machine_and_a_cluster(cluster, topics, tmp_path, model):
     def predictions(run):
-        return sum(json.loads(line)["predictions"] for line in run.metrics_path.read_text().splitlines())
+        return sum(json.loads(line)["predictions"] for line in RunFolder(run).metrics_path.read_text().splitlines())
 
     for where in ({"workers": 1}, {"dask": cluster.address}) * 3:
         with suppress(streamvec.TimeLimitReached):
@@ -89,8 +83,8 @@ def test_the_atoms_of_all_replicas_are_merged(cluster, topics, tmp_path, monkeyp
 
     real, atoms = Stretches._merge, []
     monkeypatch.setattr(Stretches, "_merge", merge)
-    run = streamvec.train(topics, tmp_path / "run", MODELS[2], dask=cluster.address, epochs=2, merges=1, sample=0)
-    merged = Checkpoint(run.checkpoints.path(run.checkpoints.numbers()[-1])).state()["atoms"]
+    run = streamvec.train(topics, tmp_path / "run", EVERY_MODEL[2], dask=cluster.address, epochs=2, merges=1, sample=0)
+    merged = Checkpoint(RunFolder(run).checkpoints.path(RunFolder(run).checkpoints.numbers()[-1])).state()["atoms"]
     away = [np.linalg.norm(merged - each) for each in (np.mean(atoms, axis=0), *atoms)]
     assert len(atoms) == 2
     assert away[0] < min(away[1:])
@@ -101,7 +95,7 @@ def test_a_replica_on_two_threads_keeps_its_budget_with_a_scratch_disk(own_clust
     model, job = streamvec.SparseCBOW(dim=128), {"min_count": 1, "epochs": 1}
     job |= {"memory": least_memory(wide, model, workers=2, **job), "scratch": tmp_path / "scratch"}
     run = streamvec.train(wide, tmp_path / "run", model, dask=own_cluster.address, merges=2, **job)
-    lines = [json.loads(line) for line in run.metrics_path.read_text().splitlines()]
+    lines = [json.loads(line) for line in RunFolder(run).metrics_path.read_text().splitlines()]
     assert sum(line["cold_rows"] for line in lines) > 0
     assert 50 < lines[-1]["memory"] / 2**20 < int(job["memory"][:-1])
     assert not os.listdir(tmp_path / "scratch")

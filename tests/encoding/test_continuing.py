@@ -2,6 +2,7 @@ import itertools
 import os
 import random
 import time
+from glob import glob  # unlike Path.glob, it allows for folders that vanish
 
 import pytest
 from support import cli, decoded_lines, encode_lines, files_of, start, topic_lines, wait_until, zipf_text
@@ -58,7 +59,7 @@ def test_kills_leave_the_old_corpus_or_the_whole_new_one(tmp_path):
     chance, kills = random.Random(1), 0
     for sign in ("0*", ".*/merge-*", ".*/ranks-*", ".*/0*.npy", "ranks-*/corpus/manifest.json"):
         with start(*arguments) as process:
-            wait_until(lambda: any(work.glob(sign)) or process.poll() is not None)  # noqa: B023
+            wait_until(lambda: glob(sign, root_dir=work) or process.poll() is not None)  # noqa: B023
             time.sleep(chance.uniform(0, 0.01))
             process.kill()
         kills += process.returncode < 0

@@ -30,7 +30,8 @@ def assert_encodes(corpus, text, tokenizer):
     counts = Counter(word for line in lines for word in line)
     assert decoded_lines(corpus) == lines
     assert list(corpus.vocab()) == sorted(counts.items(), key=lambda item: (-item[1], item[0].encode()))
-    assert (corpus.tokens, corpus.words, corpus.manifest.lines) == (counts.total(), len(counts), len(lines))
+    assert (corpus.tokens, corpus.words) == (counts.total(), len(counts))
+    assert streamvec.info(corpus)["lines"] == len(lines)
 
 
 def assert_encodes_in_pieces(text, piece, name, lowercase, workers):
@@ -93,7 +94,8 @@ def test_real_text(tmp_path):
 @pytest.mark.parametrize("gap", [" ", ",", "\u3000"])
 def test_one_long_line_loses_no_token(tmp_path, gap):
     corpus = encode_lines([f"naïve{gap}中{gap}word{gap}" * 600_000], tmp_path)
-    assert (dict(corpus.vocab()), corpus.manifest.lines) == (dict.fromkeys(["naïve", "中", "word"], 600_000), 1)
+    assert dict(corpus.vocab()) == dict.fromkeys(["naïve", "中", "word"], 600_000)
+    assert streamvec.info(corpus)["lines"] == 1
 
 
 def test_thousands_of_files_under_few_descriptors(tmp_path):
@@ -109,7 +111,7 @@ def test_a_token_longer_than_a_piece_is_dropped_once(tmp_path):
     events = []
     corpus = encode_lines(["a " + "é" * 5_000_000 + " b " + "x" * 256], tmp_path, progress=events.append)
     assert decoded_lines(corpus) == [["a", "b"]]
-    assert corpus.manifest.overlong_tokens == 2
+    assert streamvec.info(corpus)["overlong_tokens"] == 2
     assert events[-1].warning
 
 

@@ -162,6 +162,7 @@ def test_the_summary_shows_what_was_read_and_skipped(tmp_path):
         (b"", "no words in .*input"),
         (b"... !!\n", "no words in .*input"),
         (b"\x7fELF\0\0", "input is a binary file"),
+        (b"some words\n" * 1000 + b"\0", "line 1,001 has a NUL byte"),
         (TEXT.encode("utf-16-le"), "--encoding utf-16-le"),
         (b"%PDF-1.7\n", "input is a PDF"),
         (zipped({"[Content_Types].xml": b"<Types/>"}), "input is an office document"),
@@ -173,7 +174,7 @@ def test_the_summary_shows_what_was_read_and_skipped(tmp_path):
         (SAME["tar"][:1024], "input, which is cut short"),
         *((SAME[module.__name__][:-9], "input, which is cut short") for module in (gzip, bz2, lzma, zstd)),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_bad_input_is_named(tmp_path, content, message):
     with pytest.raises(StreamvecError, match=message):

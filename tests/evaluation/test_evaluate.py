@@ -5,8 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from gensim.models import KeyedVectors
-from support import SHARED, cli, encode_lines
+from support import SHARED, cli, encode_lines, load_with_gensim
 
 import streamvec
 from streamvec.evaluation import coherence
@@ -54,7 +53,7 @@ def grid(tmp_path, monkeypatch):
 @pytest.mark.parametrize("among", [400, "all"])
 def test_agrees_with_gensim(grid, among):
     ours = streamvec.evaluate(**grid, among=among)
-    peer = KeyedVectors.load_word2vec_format(grid["vectors"], binary=True)
+    peer = load_with_gensim(grid["vectors"], binary=True)
     grid["analogy"].write_text(grid["analogy"].read_text().replace("\t", " "))
     total, sections = peer.evaluate_word_analogies(grid["analogy"], restrict_vocab=ours["among"])
     scores = ours["analogy"]["questions"]

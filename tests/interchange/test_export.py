@@ -5,8 +5,7 @@ import time
 import numpy as np
 import pytest
 import scipy.sparse
-from gensim.models import KeyedVectors
-from support import cli, flip_byte, make_store, snapshot_matrix, start, wait_until
+from support import cli, flip_byte, load_with_gensim, make_store, snapshot_matrix, start, wait_until
 
 import streamvec
 from streamvec import StreamvecError
@@ -22,7 +21,7 @@ def test_a_store_holds_the_snapshot_in_rank_order_without_its_corpus(topics, top
 
 @pytest.mark.parametrize("name", ["vectors.txt", "vectors.bin"])
 def test_gensim_loads_an_export(topics, topics_run, tmp_path, name):
-    loaded = KeyedVectors.load_word2vec_format(streamvec.export(topics_run, tmp_path / name), binary="bin" in name)
+    loaded = load_with_gensim(streamvec.export(topics_run, tmp_path / name), binary="bin" in name)
     assert loaded.index_to_key == [word for word, _ in topics.vocab()]
     np.testing.assert_array_equal(loaded.vectors, snapshot_matrix(topics_run))
 
@@ -35,6 +34,7 @@ def test_scipy_loads_an_npz(topics, topics_run, tmp_path):
 
 
 def test_to_gensim(topics_store):
+    pytest.importorskip("gensim")
     vectors = (store := streamvec.open(topics_store)).to_gensim()
     np.testing.assert_array_equal(vectors.vectors, store.matrix().toarray())
     assert dict(vectors.most_similar("t1w1")) == pytest.approx(dict(store.similar("t1w1")), abs=1e-5)

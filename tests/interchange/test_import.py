@@ -4,9 +4,8 @@ import pickle
 
 import numpy as np
 import pytest
-from gensim.models import KeyedVectors
 from scipy.sparse import csr_array
-from support import SHARED, cli
+from support import SHARED, cli, load_with_gensim
 
 import streamvec
 from streamvec import Notice, StreamvecError
@@ -107,9 +106,7 @@ def test_faults_are_named(tmp_path, content, message):
 @pytest.mark.parametrize("path", sorted(SHARED.glob("formats/*")), ids=lambda path: path.name)
 def test_other_tools_files_give_the_values_that_gensim_reads(tmp_path, path):
     no_header, events = path.name in ("similarity.nodims", "test_glove.txt"), []
-    expected = KeyedVectors.load_word2vec_format(
-        path, binary=path.suffix == ".bin", no_header=no_header, unicode_errors="replace"
-    )
+    expected = load_with_gensim(path, binary=path.suffix == ".bin", no_header=no_header, unicode_errors="replace")
     if broken := "incomplete" in path.name:
         with pytest.raises(StreamvecError, match=r"row 2.*--errors replace"):
             imported(tmp_path, path.read_bytes())

@@ -1,5 +1,6 @@
 import numpy as np
 
+from streamvec.corpus.folder import CorpusFolder
 from streamvec.kernels import LANES
 from streamvec.models.adaptive_noise import AdaptiveNoise
 from streamvec.models.base import Noise, Workspace
@@ -28,7 +29,7 @@ def test_clusters_take_turns_each_with_its_own_noise():
 
 
 def test_the_mean_of_two_replicas_noise_is_mended_into_their_geometric_mean(topics):
-    frequencies, noise = Frequencies(topics.vocabulary.spectrum(), 0), AdaptiveNoise(clusters=2)
+    frequencies, noise = Frequencies(CorpusFolder(topics).vocabulary.spectrum(), 0), AdaptiveNoise(clusters=2)
     plain, random = frequencies.noise_table(100), np.random.default_rng(0)
     theirs = random.dirichlet(np.ones(101), size=(2, 2))
     state = {name: np.ones(*array) for name, array in noise.state_layout(100, 4).items()}

@@ -6,6 +6,7 @@ from support import last_checkpoint, snapshot_matrix
 import streamvec
 from streamvec import SparseCBOW
 from streamvec.models.thresholds import Sparsifier
+from streamvec.run.folder import RunFolder
 
 
 def train(corpus, folder, **options):
@@ -41,14 +42,14 @@ def test_the_paper_rule_exports_the_published_formula(topics, tmp_path):
     summed, counts = rows[:, :32], np.array([[count] for _, count in topics.vocab()])
     t = rows[:, 64:].sum(axis=1, keepdims=True) * counts
     assert t.sum() == pytest.approx(3 * 11 * topics.tokens, rel=1e-3)  # negatives count too
-    expected = run.manifest.recipe["lr"] * np.sign(summed) * np.maximum(abs(summed) - 0.05 * t / counts, 0)
+    expected = RunFolder(run).manifest.recipe["lr"] * np.sign(summed) * np.maximum(abs(summed) - 0.05 * t / counts, 0)
     np.testing.assert_allclose(snapshot_matrix(run), expected, atol=1e-5)
 
 
 def test_a_snapshot_fitted_to_some_words_is_near_the_target(wide, tmp_path):
     run = streamvec.train(wide, tmp_path, SparseCBOW(dim=32, sparsity=0.8), min_count=1, epochs=2, workers=1)
-    assert run.snapshot(1).manifest.sparsity == pytest.approx(0.8, abs=0.01)
-    assert run.snapshot(2).manifest.sparsity == pytest.approx(0.8, abs=0.001)
+    assert RunFolder(run).snapshot(1).manifest.sparsity == pytest.approx(0.8, abs=0.01)
+    assert RunFolder(run).snapshot(2).manifest.sparsity == pytest.approx(0.8, abs=0.001)
 
 
 def test_a_target_out_of_reach_is_reported(topics, tmp_path):
@@ -62,6 +63,13 @@ def test_a_weak_word_gets_a_threshold_of_its_own_and_is_shrunk_less():
     rows = np.array([[9, 7, 5, 1], [3, 2, 1, -1], [1, -1, -2, -3]], np.float32)
     vectors = Sparsifier(np.asarray, signed=False, threshold=4, floor=2, give_back=0.75, most_back=0.5)(rows)
     assert vectors.to_dense(4).tolist() == [[6, 4, 2, 0], [2.375, 1.375, 0, 0], [1, 0, 0, 0]]
+
+
+def test_a_word_with_no_positive_value_keeps_its_least_negative_ones():
+    rows = np.array([[-1, -2, -4, -7], [0, 0, 0, 0]], np.float32)
+    vectors = Sparsifier(np.asarray, signed=False, threshold=4, floor=2)(rows)
+    assert vectors.to_dense(4).tolist() == [[2, 1, 0, 0], [0, 0, 0, 0]]
+    assert rows[0, 0] == -1
 
 
 def test_dimensions_stay_in_use_even_with_more_of_them_than_topics(topics, tmp_path):

@@ -24,7 +24,7 @@ def visit(chromium):
         page = context.new_page()
         page.set_viewport_size({"width": width, "height": 800})
         page.on("console", lambda message: faults.append(message.text))
-        page.on("pageerror", faults.append)
+        page.on("pageerror", lambda error: faults.append(error))
         page.on("dialog", lambda dialog: faults.append(dialog.message) or dialog.dismiss())
         page.on("request", lambda each: each.url.startswith(("data:", path.as_uri())) or faults.append(each.url))
         page.goto(path.as_uri())

@@ -51,7 +51,7 @@ def test_vectors_come_back_and_queries_equal_brute_force(words, dim, density, pr
         def scores(values, *asked):
             return {name: values[i] for i, name in enumerate(names[:among]) if i not in asked}
 
-        assert_best(store.similar(names[a], k, among=among), scores(units @ units[a], a), k)
+        assert_best(store.similar(names[a], k, among=among), scores(units @ units[a], a), k * units[a].any())
         to_a, to_b, to_c = (1 + units[[a, b, c]] @ units.T) / 2
         found = store.analogy(names[a], names[b], names[c], k, among=among)
         assert_best(found, scores(to_b * to_c / (to_a + 0.001), a, b, c), k, tolerance=1e-3)  # it divides by 0.001
@@ -87,7 +87,7 @@ def test_k_may_be_zero_or_beyond_the_vocabulary(small):
 
 def test_zeros_give_cosine_0_and_zero_rows(small):
     assert small.similarity("z", "a") == small.similarity("z", "z") == 0
-    assert small.similar("z") == [(word, 0) for word in "abcde"]
+    assert small.similar("z") == []
     assert small.explain("z") == []
     for pooling in ("mean", "sum", "max"):
         assert small.transform(["", "unknown words", "z"], pooling=pooling).toarray().tolist() == [[0, 0, 0]] * 3

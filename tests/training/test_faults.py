@@ -27,6 +27,7 @@ from support import (
 
 import streamvec
 from streamvec import Notice, SparseCBOW, TimeLimitReached
+from streamvec.run.folder import RunFolder
 
 MODEL = SparseCBOW(dim=32)
 JOB = {"min_count": 1, "epochs": 2, "sample": 1e-3, "workers": 1}
@@ -38,7 +39,7 @@ def unbroken(request, wide, tmp_path_factory):
     """A budget, and what one worker gives in it when nothing goes wrong."""
     memory = "1G" if request.param == "in memory" else least_memory(wide, MODEL, **JOB)
     run = streamvec.train(wide, tmp_path_factory.mktemp("run"), MODEL, memory=memory, **JOB)
-    cold_rows = sum(json.loads(line)["cold_rows"] for line in run.metrics_path.read_text().splitlines())
+    cold_rows = sum(json.loads(line)["cold_rows"] for line in RunFolder(run).metrics_path.read_text().splitlines())
     assert (cold_rows > 0) == (request.param == "out of core")
     return memory, final_bits(run)
 
@@ -76,6 +77,7 @@ def test_kills_at_any_moment_give_the_same_bits(wide, tmp_path, model, memory):
             wait_until(lambda: run.exists() or process.poll() is not None)
             while len(seen - before) < count and process.poll() is None:
                 seen |= set(run.glob(sign))
+                time.sleep(0.001)
             time.sleep(chance.uniform(0, 0.01))
             process.kill()
         kills, half_written = kills + (process.returncode < 0), half_written + any(run.glob("*/.*.draft"))
@@ -187,6 +189,6 @@ def test_a_run_finishes_on_another_cpu_and_a_smaller_machine(wide, tmp_path):
     advance(wide, tmp_path, 1, workers=min(os.cpu_count() + 1, 9), memory="9T")
     code = "import sys, streamvec; print(streamvec.train(*sys.argv[1:], resume=True).progress)"
     assert python(code, wide.path, tmp_path, env={"NUMBA_CPU_NAME": "generic"}) == "1.0\n"
-    resources = streamvec.Run(tmp_path).manifest.resources
+    resources = RunFolder(tmp_path).manifest.resources
     assert resources.workers <= os.cpu_count()
     assert resources.memory < psutil.virtual_memory().total

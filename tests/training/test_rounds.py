@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from streamvec.corpus.folder import CorpusFolder
 from streamvec.run.checkpoints import Position
 from streamvec.training.order import shuffled
 from streamvec.training.plan import Plan
@@ -19,7 +20,7 @@ def test_the_order_is_well_mixed_and_changes_with_seed_and_epoch():
 
 
 def test_rounds_fill_their_slots_and_train_each_token_once(wide):
-    text = Text(wide.shards, np.ones(1, np.float32), wide.words, 5, 1, 1)
+    text = Text(CorpusFolder(wide).shards, np.ones(1, np.float32), wide.words, 5, 1, 1)
     plan = Plan(1, 0, wide.words, 4, hot=500, spare=4200, round_blocks=40, adjust_blocks=50, hot_tokens=0)
     sampled, position, seen = np.arange(0, wide.words, 400, dtype=np.uint32), Position(), []
     while position.epoch == 0:

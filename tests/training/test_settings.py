@@ -8,6 +8,7 @@ from support import cli, encode_lines, files_of, final_bits, flip_byte, python, 
 
 import streamvec
 from streamvec import SettingError, SparseCBOW, StreamvecError
+from streamvec.run.folder import RunFolder
 
 SMALL = SparseCBOW(dim=16, sparsity=0.7)
 NAN = float("nan")
@@ -18,7 +19,7 @@ def train(corpus, folder, model=SMALL, **options):
 
 
 def metrics(run):
-    return [json.loads(line) for line in run.metrics_path.read_text().splitlines()]
+    return [json.loads(line) for line in RunFolder(run).metrics_path.read_text().splitlines()]
 
 
 @pytest.mark.parametrize(
@@ -52,7 +53,7 @@ def test_bad_options_are_refused_before_any_work(topics, tmp_path, name):
 
 def test_numpy_numbers_are_numbers(topics, tmp_path):
     run = train(topics, tmp_path, SparseCBOW(dim=np.int64(8), sparsity=np.float32(0.5)), seed=np.int32(3))
-    assert run.manifest.options["dim"] == 8
+    assert RunFolder(run).manifest.options["dim"] == 8
 
 
 def test_too_little_disk_is_refused_with_the_amount(wide, tmp_path):
@@ -122,8 +123,8 @@ def test_the_loss_is_a_float64_that_keeps_moving(topics, tmp_path):
 
 def test_keep_snapshots(topics, tmp_path):
     run = train(topics, tmp_path, epochs=4, keep_snapshots=2, checkpoint_every=1e-9)
-    assert run.snapshots.numbers() == [3, 4]
-    assert len(run.checkpoints.numbers()) == 2
+    assert RunFolder(run).snapshots.numbers() == [3, 4]
+    assert len(RunFolder(run).checkpoints.numbers()) == 2
     assert not (run.path / "working").exists()
 
 
@@ -139,12 +140,13 @@ def test_resuming_takes_what_is_left_out_from_the_run_and_checks_the_rest(topics
         with pytest.raises(StreamvecError, match=message):
             streamvec.train(moved, tmp_path / "run", **options)
     run = streamvec.train(moved, tmp_path / "run", seed=9, resume=True)
-    assert (run.progress, run.manifest.resources.workers, run.manifest.resources.memory) == (1, 1, 2**30)
+    resources = RunFolder(run).manifest.resources
+    assert (run.progress, resources.workers, resources.memory) == (1, 1, 2**30)
 
     finished = files_of(run)
     assert "already finished" in cli("train", moved, "-o", run.path, "--resume").stderr
     assert files_of(run) == finished
-    assert train(topics, tmp_path, force=True).manifest.schedule.seed == 1
+    assert RunFolder(train(topics, tmp_path, force=True)).manifest.schedule.seed == 1
 
 
 def test_a_changed_corpus_is_refused(tmp_path):

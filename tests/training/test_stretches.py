@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 from streamvec import kernels
+from streamvec.corpus.folder import CorpusFolder
 from streamvec.run.checkpoints import Position
-from streamvec.training.job import Request, prepare
+from streamvec.training.preparation import prepare
+from streamvec.training.request import Request
 from streamvec.training.rounds import plan_round
 from streamvec.training.stretches import plan_stretch
 from streamvec.training.text import Text
@@ -11,8 +13,8 @@ from streamvec.training.text import Text
 
 @pytest.mark.parametrize("replicas", [1, 3, 16, 500])
 def test_replicas_take_each_block_once_after_a_start_on_one(wide, tmp_path, replicas):
-    job = prepare(wide, tmp_path / "run", Request.of(epochs=2, workers=1))
-    text = Text.prepare(wide.shards, job.frequencies, job.recipe, job.seed, np.empty)
+    job = prepare(CorpusFolder(wide), tmp_path / "run", Request.of(epochs=2, workers=1))
+    text = Text.prepare(CorpusFolder(wide).shards, job.frequencies, job.recipe, job.seed, np.empty)
     start, taken, counts = Position(), [[], []], []
     while start != job.settings.end:
         counts.append(len(shares := plan_stretch(start, job.settings, replicas)))
@@ -23,9 +25,9 @@ def test_replicas_take_each_block_once_after_a_start_on_one(wide, tmp_path, repl
                 taken[start.epoch] += round.blocks.tolist()
                 position = round.end
         start = share.end
-    assert [sorted(epoch) for epoch in taken] == [list(range(wide.shards.blocks))] * 2
+    assert [sorted(epoch) for epoch in taken] == [list(range(CorpusFolder(wide).shards.blocks))] * 2
     assert counts[0] == 1
-    assert max(counts) == min(replicas, wide.shards.blocks)
+    assert max(counts) == min(replicas, CorpusFolder(wide).shards.blocks)
 
 
 def test_the_merge_agrees_with_numpy():

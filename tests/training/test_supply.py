@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from streamvec import CBOW
+from streamvec.corpus.folder import CorpusFolder
 from streamvec.events import ignore
 from streamvec.models.frequencies import Frequencies
 from streamvec.run.checkpoints import Position
@@ -20,11 +21,12 @@ from streamvec.workers.local import open_pool
 
 @pytest.mark.parametrize(("workers", "on_disk"), [(1, False), (2, True)])
 def test_every_round_gets_its_rows_as_the_rounds_before_left_them(wide, tmp_path, workers, on_disk):
-    frequencies = Frequencies(wide.vocabulary.spectrum(), 0)
+    frequencies = Frequencies(CorpusFolder(wide).vocabulary.spectrum(), 0)
     recipe, hot = CBOW(dim=8)._recipe(None, 2, frequencies), 500
     plan = Plan(workers, 0, wide.words, 4 * recipe.width, hot, 4200, round_blocks=9, adjust_blocks=50, hot_tokens=0)
     job = SimpleNamespace(recipe=recipe, plan=plan, frequencies=frequencies, sampled_words=np.empty(0, np.uint32))
-    text = Text(wide.shards, np.ones(1, np.float32), wide.words, 5, 1, 1)
+    job.constants = lambda words: 0
+    text = Text(CorpusFolder(wide).shards, np.ones(1, np.float32), wide.words, 5, 1, 1)
     expected = np.random.default_rng(0).random((wide.words - hot, recipe.width), np.float32)
     cold = ColdOnDisk.create(tmp_path / "rows", *expected.shape) if on_disk else ColdInMemory(0 * expected)
     cold.write(0, expected)
