@@ -57,4 +57,11 @@ def cache_folder() -> Path | None:
 
 def uncompiled(names: Iterable[str]) -> list[str]:
     folder = cache_folder()
-    return [name for name in names if not (folder and any(folder.glob(f"*/{name}.*.nbi")))]
+    return [name for name in names if not (folder and (folder / f"{name}.done").exists())]
+
+
+def mark_compiled(names: Iterable[str]) -> None:
+    """Numba's own files do not tell a whole module from one that is half compiled."""
+    if folder := cache_folder():
+        for name in names:
+            (folder / f"{name}.done").touch()

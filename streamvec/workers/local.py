@@ -21,6 +21,7 @@ from threadpoolctl import threadpool_limits
 from streamvec import kernels, system
 from streamvec.errors import StreamvecError
 from streamvec.events import Listener, Notice
+from streamvec.workers.compiling import fill_cache
 from streamvec.workers.pool import Pending, Pool, T
 from streamvec.workers.shared import SharedMemory, numbering
 
@@ -133,6 +134,7 @@ def open_pool(
     if missing := kernels.uncompiled(kernel_names):
         kept = "They are kept for next time." if kernels.cache_folder() else "Set NUMBA_CACHE_DIR to keep them."
         progress(Notice(f"Compiling kernels for this CPU: {', '.join(missing)}. {kept}"))
+        fill_cache(missing)
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1))  # a worker is one core, and idle BLAS threads spin on the others
         memory = system.create_shared(shared_bytes)

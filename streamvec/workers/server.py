@@ -15,7 +15,7 @@ import warnings
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
-from streamvec import kernels
+from streamvec.workers.compiling import load_lean
 from streamvec.workers.shared import SharedMemory, worker_number
 
 
@@ -56,9 +56,7 @@ def main(lifeline: int, memory: int, sockets: list[int], kernel_names: list[str]
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     _die_with_parent(lifeline)
-    # Numba loads scipy and its BLAS wherever they are installed. No kernel uses them, and they cost memory.
-    sys.modules["scipy.linalg"] = None  # type: ignore[assignment]
-    kernels.load(kernel_names)
+    load_lean(kernel_names)
     gc.freeze()  # or each worker's collector would write to, and so copy, every page of objects
     warnings.filterwarnings("ignore", ".*multi-threaded.*fork", DeprecationWarning)  # the watcher holds no lock
     own = sockets[0]

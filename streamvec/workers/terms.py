@@ -16,6 +16,7 @@ from streamvec import kernels, system
 from streamvec.errors import StreamvecError
 from streamvec.manifest import checksum
 from streamvec.workers.budget import fit_workers
+from streamvec.workers.compiling import fill_cache
 
 VERSION = "streamvec:__version__"
 
@@ -81,6 +82,7 @@ def serve(worker: str, threads: int, version: str, request: bytes) -> Reply:
         require_version(f"The Dask worker {worker}", pkgutil.resolve_name(VERSION), version)
         terms, task, job, alone = pickle.loads(request)
         allowance = terms.admit(worker, threads)
+        fill_cache(terms.kernels)
         kernels.load(terms.kernels)
         with _gate(1 if alone else allowance.threads):
             began, result = time.perf_counter(), task(allowance, *job) if alone else task(*job)

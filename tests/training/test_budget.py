@@ -61,6 +61,15 @@ def test_parameters_larger_than_the_budget(vast, tmp_path, model):
     shutil.rmtree(run)
 
 
+@linux_only
+def test_the_first_run_on_a_machine_compiles_within_the_budget(vast, tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
+    job = ("--min-count", 1, "--epochs", 1, "--workers", 2, "--memory", "320M", "--dim", 128)
+    assert 50 < peak_memory("train", vast, "-o", tmp_path / "run", *job) < 320
+    assert list((tmp_path / "cache").rglob("cbow.*.nbi"))
+    shutil.rmtree(tmp_path / "run")
+
+
 @pytest.mark.parametrize("arguments", [("encode", "text.txt"), ("train", "corpus"), ("export", "run")])
 def test_too_small_a_budget_is_refused_with_one_that_works(topics_run, tmp_path, arguments):
     job = (arguments[0], topics_run.path.with_name(arguments[1]), "-o", tmp_path / "out")
