@@ -29,6 +29,12 @@ def cpu_count() -> int:
     return len(os.sched_getaffinity(0)) if is_linux() else os.cpu_count() or 1
 
 
+def cpu_features() -> str:
+    """Tells apart the processors that may share a home folder. The portable path knows only the architecture."""
+    lines = Path("/proc/cpuinfo").read_text().splitlines() if is_linux() else []
+    return next((line for line in lines if line.startswith(("flags", "Features"))), os.uname().machine)
+
+
 def child_environment() -> dict[str, str]:
     """For a `python -P -m` that is to import what this process would."""
     return os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}

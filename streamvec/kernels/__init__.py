@@ -3,8 +3,9 @@
 `kernels.cbow` and its siblings load on first use, so a process that only directs workers never pays for numba.
 """
 
-import importlib
+import importlib.metadata
 import os
+import sys
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -13,6 +14,8 @@ from typing import TYPE_CHECKING
 
 import platformdirs
 import xxhash
+
+from streamvec import system
 
 if TYPE_CHECKING:
     from streamvec.kernels import cbow, codes, copies, deltas, prediction, rda, sampling, skipgram, text
@@ -42,12 +45,15 @@ def padded(dim: int) -> int:
 def cache_folder() -> Path | None:
     """Where compiled code is kept, or None if that cannot be written.
 
-    Numba misses changes to a function inlined from another file, so the folder is named after all the sources.
+    The folder is named after all the sources, since Numba misses changes to a function inlined from another file. It
+    is also named after all else that makes Numba compile again, so that `uncompiled` can answer without Numba.
     """
     package = Path(__file__).parent
-    sources = b"".join(path.read_bytes() for path in (*sorted(package.glob("*.py")), package.parent / "tokenizer.py"))
+    sources = [*sorted(package.glob("*.py")), package.parent / "tokenizer.py"]
+    files = [(path, path.stat().st_mtime, path.read_bytes()) for path in sources]
+    setting = files, sys.version, importlib.metadata.version("numba"), system.cpu_features()
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("streamvec")
-    folder = Path(root) / f"kernels-{xxhash.xxh3_64_hexdigest(sources + bytes(package))}"
+    folder = Path(root) / f"kernels-{xxhash.xxh3_64_hexdigest(repr(setting).encode())}"
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError:

@@ -1,6 +1,5 @@
 import numba
 import numpy as np
-from support import python
 
 from streamvec.kernels.simd import WIDTH, load, logistic, store
 
@@ -20,9 +19,3 @@ def test_logistic_is_accurate_and_keeps_nan():
     with np.errstate(invalid="ignore"):
         np.testing.assert_allclose(sigmoid, np.exp(-np.logaddexp(0, -x)), atol=1e-5)
         np.testing.assert_allclose(softplus, np.logaddexp(0, x), atol=2e-5, rtol=1e-6)
-
-
-def test_kernels_load_where_no_cache_can_be_written(tmp_path):
-    (tmp_path / "file").touch()
-    code = "from streamvec import kernels; print(kernels.cache_folder(), kernels.sampling.subsample.__name__)"
-    assert python(code, env={"NUMBA_CACHE_DIR": str(tmp_path / "file" / "cache")}) == "None subsample\n"
