@@ -6,6 +6,8 @@ Names load on first use, so a program that only queries a store never imports th
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from streamvec import forking
+
 if TYPE_CHECKING:
     from streamvec.corpus.corpus import Corpus as Corpus
     from streamvec.encoding.encode import encode as encode
@@ -68,7 +70,9 @@ if not TYPE_CHECKING:
             return importlib.import_module(f"{__name__}.sklearn")
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+        with forking.importing:
+            globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return globals()[name]
 
 
 def __dir__() -> list[str]:

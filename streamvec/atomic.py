@@ -1,12 +1,12 @@
 """Durable output: write aside, sync, and publish by one rename."""
 
-import fcntl
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NoReturn
 
 from streamvec import system
 from streamvec.errors import StreamvecError
@@ -14,9 +14,17 @@ from streamvec.errors import StreamvecError
 StrPath = str | os.PathLike[str]
 
 
+def resolved(path: Path) -> Path:
+    """The absolute path with its links followed. Unlike `Path.resolve`, a loop of links is an OSError, as elsewhere."""
+    try:
+        return Path(os.path.realpath(path, strict=True))
+    except FileNotFoundError:
+        return Path(os.path.realpath(path))
+
+
 def aside(target: Path, purpose: str) -> Path:
     """A hidden neighbour, so that a rename stays inside one file system and folder listings skip it."""
-    target = target.resolve()
+    target = resolved(target)
     return target.with_name(f".{target.name}.{purpose}")
 
 
@@ -27,18 +35,15 @@ def publishing(target: Path) -> Iterator[Path]:
     remove(draft)
     try:
         yield draft
-        _publish(draft, target)
+        publish(draft, target)
     finally:
         remove(draft)
 
 
 @contextmanager
-def publishing_once(target: Path, scratch: Path | None = None) -> Iterator[Path]:
-    """As `publishing`, for a task that may run twice, even at once. The first folder stays, and the last file.
-
-    A kill leaves the draft in `scratch`, which by default is the target's folder.
-    """
-    with tempfile.TemporaryDirectory(".draft", ".", scratch or target.parent, ignore_cleanup_errors=True) as folder:
+def publishing_once(target: Path) -> Iterator[Path]:
+    """As `publishing`, for a task that may run twice, even at once. The first folder stays, and the last file."""
+    with tempfile.TemporaryDirectory(".draft", ".", target.parent, ignore_cleanup_errors=True) as folder:
         yield (draft := Path(folder, target.name))
         _sync_all(draft)
         try:
@@ -54,9 +59,9 @@ def _sync_all(draft: Path) -> None:
         sync(path)
 
 
-def _publish(draft: Path, target: Path) -> None:
+def publish(draft: Path, target: Path) -> None:
     """Move `draft` into place, replacing what is there."""
-    target = target.resolve()
+    target = resolved(target)
     _sync_all(draft)
     if not target.is_dir() or not any(target.iterdir()):
         os.replace(draft, target)
@@ -71,7 +76,7 @@ def _publish(draft: Path, target: Path) -> None:
 
 
 def require_replaceable(target: Path) -> None:
-    if os.path.ismount(target.resolve()):
+    if os.path.ismount(resolved(target)):
         raise StreamvecError(f"{target} is a mount point, which a rename cannot replace. Name a folder inside it.")
 
 
@@ -95,6 +100,23 @@ def clear(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
+def raise_write_error(path: Path, error: Exception) -> NoReturn:
+    """LMDB and SQLite report a full disk as an I/O error. Writing to their file again gets the system's own reason."""
+    with path.open("ab") as file:
+        file.write(bytes(1 << 20))
+    raise OSError(str(error)) from error
+
+
+def folder_bytes(folder: Path) -> int:
+    """The size of all files under a folder, in which a trainer may be deleting some."""
+    size = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):
+                size += os.stat(os.path.join(parent, name)).st_size
+    return size
+
+
 def sync(path: Path) -> None:
     with opened(path) as descriptor:
         os.fsync(descriptor)
@@ -107,22 +129,3 @@ def opened(path: Path, flags: int = os.O_RDONLY) -> Iterator[int]:
         yield descriptor
     finally:
         os.close(descriptor)
-
-
-@contextmanager
-def locked(target: Path) -> Iterator[None]:
-    """Keep other writers of `target` out. The lock dies with its holder, and workers do not inherit it."""
-    path = aside(target, "lock")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with opened(path, os.O_RDWR | os.O_CREAT) as descriptor:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            held = os.path.samestat(os.fstat(descriptor), path.stat())  # its last holder may have just removed it
-        except (BlockingIOError, FileNotFoundError):
-            held = False
-        if not held:
-            raise StreamvecError(f"Another process is writing {target}. Wait for it, or choose another output.")
-        try:
-            yield
-        finally:
-            path.unlink(missing_ok=True)

@@ -1,7 +1,8 @@
 """Every error that streamvec expects. A message says what is wrong, where, and what to do."""
 
 import errno
-from collections.abc import Iterator
+import resource
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from numbers import Integral, Real
 
@@ -27,6 +28,10 @@ class UnknownWordError(StreamvecError, KeyError):
 
 class MissingExtraError(StreamvecError, ImportError):
     """An optional library is not installed."""
+
+
+class WorkersLostError(StreamvecError):
+    """A worker has died or a cluster is out of reach, but what has been saved is whole."""
 
 
 class TimeLimitReached(StreamvecError):
@@ -67,6 +72,28 @@ def needing(extra: str, purpose: str) -> Iterator[None]:
 
 
 @contextmanager
+def advising(advice: Callable[[], str]) -> Iterator[None]:
+    """Add how to continue to the errors after which work can go on. Only the command itself knows that."""
+    try:
+        yield
+    except (TimeLimitReached, WorkersLostError) as error:
+        error.args = (f"{error} {advice()}",)
+        raise
+
+
+def address_limit() -> int | None:
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return None if limit == resource.RLIM_INFINITY else limit
+
+
+def memory_advice() -> str:
+    """For a failure that a lack of memory may have caused."""
+    if limit := address_limit():
+        return f"`ulimit -v` allows only {limit >> 20:,} MiB of address space, of which libraries take much. Raise it."
+    return "Free some memory, or give a lower --memory."
+
+
+@contextmanager
 def explained(action: str) -> Iterator[None]:
     """Report the operating system's errors as a failure to do `action`, such as "write wiki.lmdb"."""
     try:
@@ -74,4 +101,5 @@ def explained(action: str) -> Iterator[None]:
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         advice = " Free some disk space and try again." if full else ""
+        advice = f" {memory_advice()}" if error.errno == errno.ENOMEM else advice
         raise StreamvecError(f"Cannot {action}: {error.strerror or error}.{advice}") from error

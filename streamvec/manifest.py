@@ -4,6 +4,7 @@ import errno
 import hashlib
 import os
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, ClassVar, Self
@@ -14,6 +15,7 @@ import xxhash
 from streamvec.errors import DamagedError, StreamvecError, explained
 
 NAME = "manifest.json"
+_CHECKSUMS = "checksums.json"
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 Size = Annotated[int, msgspec.Meta(ge=1, le=2**63 - 1)]
 
@@ -55,9 +57,16 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     @classmethod
     def read(cls, folder: Path) -> Self:
         with explained(f"open the {cls.KIND} {folder}"):
-            if folder.exists() and not (folder / NAME).exists():
+            if folder.stat() and not (folder / NAME).exists():
                 raise DamagedError(f"{folder} is not a streamvec {cls.KIND}, which is a folder with a {NAME}.")
             return cls.decode((folder / NAME).read_bytes(), folder)
+
+    def require_unchanged(self, folder: Path) -> None:
+        """Locks keep streamvec from replacing a folder that is being read, but not `rm` or `mv`."""
+        with suppress(StreamvecError):
+            if self.read(folder) == self:
+                return
+        raise StreamvecError(f"The {self.KIND} {folder} was replaced or removed while it was in use.")
 
 
 def kind_of(folder: Path) -> str | None:
@@ -96,6 +105,19 @@ def checksums(folder: Path, known: Mapping[Path, str] = {}) -> dict[str, str]:
     """The checksum of every file under `folder`, reading only those that are not `known`."""
     files = sorted(path for path in folder.rglob("*") if path.is_file())
     return {path.relative_to(folder).as_posix(): known.get(path) or checksum(path) for path in files}
+
+
+def record_checksums(folder: Path) -> None:
+    """Let `is_intact` tell later whether this folder of unfinished work can be used."""
+    (folder / _CHECKSUMS).write_bytes(msgspec.json.encode(checksums(folder)))
+
+
+def is_intact(folder: Path) -> bool:
+    try:
+        verify_files(folder, msgspec.json.decode((folder / _CHECKSUMS).read_bytes(), type=dict[str, str]))
+    except (FileNotFoundError, msgspec.DecodeError, UnicodeError, DamagedError):
+        return False
+    return True
 
 
 def verify_files(folder: Path, expected: Mapping[str, str]) -> None:

@@ -4,8 +4,10 @@ Setting STREAMVEC_PORTABLE=1 forces the portable paths.
 """
 
 import ctypes
+import math
 import mmap
 import os
+import re
 import resource
 import sys
 import tempfile
@@ -26,13 +28,23 @@ def is_linux() -> bool:
 
 
 def cpu_count() -> int:
-    return len(os.sched_getaffinity(0)) if is_linux() else os.cpu_count() or 1
+    """The CPUs that this process may use, and no more than the quota of its control group, as in a container."""
+    if not is_linux():
+        return os.cpu_count() or 1
+    return min([len(os.sched_getaffinity(0)), *_cpu_quotas(Path("/"))])
 
 
 def cpu_features() -> str:
     """Tells apart the processors that may share a home folder. The portable path knows only the architecture."""
-    lines = Path("/proc/cpuinfo").read_text().splitlines() if is_linux() else []
+    lines = _system_file(Path("/proc/cpuinfo")).splitlines()
     return next((line for line in lines if line.startswith(("flags", "Features"))), os.uname().machine)
+
+
+def _system_file(path: Path) -> str:
+    """Empty where a sandbox or an older kernel lacks it."""
+    with suppress(OSError):
+        return path.read_text(errors="surrogateescape") if is_linux() else ""
+    return ""
 
 
 def child_environment() -> dict[str, str]:
@@ -42,27 +54,38 @@ def child_environment() -> dict[str, str]:
 
 def memory_limit() -> int:
     """Physical memory, or the limit of this process's control group if that is less."""
-    return min([int(psutil.virtual_memory().total), *(_cgroup_limits(Path("/")) if is_linux() else ())])
+    return min([int(psutil.virtual_memory().total), *_memory_limits(Path("/"))])
 
 
-def _cgroup_limits(root: Path) -> Iterator[int]:
-    """A group is bound by its ancestors' limits too."""
-    with suppress(OSError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
-            _, controllers, group = line.split(":", 2)
-            if controllers in ("", "memory"):
-                name = "memory.limit_in_bytes" if controllers else "memory.max"
-                inside = Path(group.lstrip("/"))
-                for level in (inside, *inside.parents):
-                    with suppress(OSError, ValueError):  # no such file, or "max"
-                        yield int((root / "sys/fs/cgroup" / controllers / level / name).read_text())
+def _cgroups(root: Path, controller: str) -> Iterator[Path]:
+    """The folders of this process's control group and of its ancestors, whose limits bind it too."""
+    for line in _system_file(root / "proc/self/cgroup").splitlines():
+        _, controllers, group = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            inside = Path(group.lstrip("/"))
+            yield from (root / "sys/fs/cgroup" / controllers / level for level in (inside, *inside.parents))
+
+
+def _memory_limits(root: Path) -> Iterator[int]:
+    for group in _cgroups(root, "memory"):
+        limit = _system_file(group / "memory.max") or _system_file(group / "memory.limit_in_bytes")
+        if limit.strip().isdecimal():
+            yield int(limit)
+
+
+def _cpu_quotas(root: Path) -> Iterator[int]:
+    for group in _cgroups(root, "cpu"):
+        older = (_system_file(group / f"cpu.cfs_{name}_us") for name in ("quota", "period"))
+        numbers = (_system_file(group / "cpu.max") or " ".join(older)).split()
+        if len(numbers) == 2 and numbers[0].isdecimal():  # no quota is "max" or -1
+            yield math.ceil(int(numbers[0]) / int(numbers[1]))
 
 
 def memory_used(pids: Iterable[int]) -> int:
     """The summed proportional set size. Portably, the largest resident size: a sum would count shared rows twice."""
     sizes = [0]
     for pid in pids:
-        with suppress(psutil.Error):
+        with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
             sizes.append(process.memory_full_info().pss if is_linux() else process.memory_info().rss)
     return sum(sizes) if is_linux() else max(sizes)
@@ -70,24 +93,25 @@ def memory_used(pids: Iterable[int]) -> int:
 
 def peak_memory() -> int:
     """This process's largest resident size so far. The portable count may include its parent's at the fork."""
-    if is_linux():
-        return _status_bytes("VmHWM")
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    unit = 1 if sys.platform == "darwin" else 1024
+    return _status_bytes("VmHWM") or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
 def private_memory() -> int:
     """What this process holds that no file backs, so that the system can neither share it nor take it back."""
-    return _status_bytes("RssAnon") if is_linux() else int(psutil.Process().memory_full_info().uss)
+    return _status_bytes("RssAnon") or int(psutil.Process().memory_full_info().uss)
 
 
 def _status_bytes(name: str) -> int:
-    return 1024 * int(Path("/proc/self/status").read_text().partition(f"{name}:")[2].split()[0])
+    """0 where the system does not say."""
+    found = re.search(rf"(?m)^{name}:\s*(\d+)", _system_file(Path("/proc/self/status")))
+    return 1024 * int(found[1]) if found else 0
 
 
 def create_shared(size: int) -> int:
     """A descriptor of nameless memory. It goes with its last user, so it cannot leak."""
-    # Conda's Python has no os.memfd_create.
-    descriptor = ctypes.CDLL(None).memfd_create(b"streamvec", _MFD_CLOEXEC) if is_linux() else -1
+    create = is_linux() and getattr(ctypes.CDLL(None), "memfd_create", None)  # Conda's Python has no os.memfd_create
+    descriptor = create(b"streamvec", _MFD_CLOEXEC) if create else -1
     if descriptor < 0:
         with tempfile.TemporaryFile() as file:
             descriptor = os.dup(file.fileno())

@@ -42,6 +42,10 @@ class Tokenizer(msgspec.Struct, frozen=True):
             tokenizer.compiled()
         return tokenizer
 
+    def has_options_of(self, other: "Tokenizer") -> bool:
+        """Whether a user asked for the same. The Unicode version comes with Python, and is no option."""
+        return (self.name, self.lowercase, self.pattern) == (other.name, other.lowercase, other.pattern)
+
     @property
     def splitting(self) -> Splitting:
         return "given" if self.name == "pattern" else self.name

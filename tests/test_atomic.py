@@ -1,7 +1,7 @@
 import pytest
 
-from streamvec import StreamvecError
-from streamvec.atomic import locked, publishing, publishing_once
+from streamvec import StreamvecError, locks
+from streamvec.atomic import publishing, publishing_once
 
 
 def write_folder(target, name, fail=False):
@@ -31,9 +31,9 @@ def test_an_output_that_is_a_link_is_written_where_it_points(tmp_path):
 
 
 def test_a_lock_keeps_others_out_and_leaves_nothing(tmp_path):
-    with locked(tmp_path / "out"):
+    with locks.writing(tmp_path / "out"):
         for _ in range(2):
-            with pytest.raises(StreamvecError, match="Another process"), locked(tmp_path / "out"):
+            with pytest.raises(StreamvecError, match="Another process"), locks.writing(tmp_path / "out"):
                 pass
     assert not list(tmp_path.iterdir())
 

@@ -49,7 +49,9 @@ def readers_files(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if page not in {*ELSEWHERE, "development"} and blocks(page)])
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page not in {*ELSEWHERE, "development", "installing"} and blocks(page)]
+)
 def test_a_pages_examples_run(page, readers_files, tmp_path, monkeypatch):
     if page == "gensim":
         pytest.importorskip("gensim")

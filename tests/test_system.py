@@ -1,9 +1,16 @@
 import os
+from pathlib import Path
 
 import pytest
 from support import linux_only
 
 from streamvec import system
+
+
+def write_cgroups(tmp_path, membership, files):
+    for name, text in {"proc/self/cgroup": membership, **{f"sys/fs/cgroup/{k}": v for k, v in files.items()}}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
 
 
 @pytest.mark.parametrize(
@@ -14,10 +21,8 @@ from streamvec import system
     ],
 )
 def test_the_tightest_limit_of_a_control_group_counts(tmp_path, membership, files):
-    for name, text in {"proc/self/cgroup": membership, **{f"sys/fs/cgroup/{k}": v for k, v in files.items()}}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    assert min(system._cgroup_limits(tmp_path)) == 1000
+    write_cgroups(tmp_path, membership, files)
+    assert min(system._memory_limits(tmp_path)) == 1000
 
 
 @pytest.mark.parametrize("portable", ["0", "1"])
@@ -39,3 +44,34 @@ def test_default_workers_follow_affinity():
         assert system.cpu_count() == 1
     finally:
         os.sched_setaffinity(0, cpus)
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        ("0::/job/step", {"job/step/cpu.max": "max 100000", "job/cpu.max": "250000 100000"}),
+        (
+            "3:cpu,cpuacct:/job",
+            {"cpu,cpuacct/job/cpu.cfs_quota_us": "150000", "cpu,cpuacct/job/cpu.cfs_period_us": "50000"}
+            | {"cpu,cpuacct/cpu.cfs_quota_us": "-1", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
+        ),
+    ],
+)
+def test_default_workers_follow_a_cpu_quota(tmp_path, monkeypatch, membership, files):
+    write_cgroups(tmp_path, membership, files)
+    monkeypatch.setattr(system, "Path", lambda path: tmp_path if path == "/" else Path(path))
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(64))
+    assert system.cpu_count() == 3
+
+
+@linux_only
+def test_a_sandbox_may_lack_memory_figures_and_memfd_create(tmp_path, monkeypatch):
+    (tmp_path / "status").write_text("Name:\tpython\nVmRSS:\t1 kB\n")
+    monkeypatch.setattr(system, "Path", lambda path: tmp_path / Path(path).name)
+    monkeypatch.setattr(system.ctypes, "CDLL", lambda *arguments, **options: object())
+    assert system.peak_memory() >= system.private_memory() > 10 << 20
+    assert system.cpu_features()
+    descriptor = system.create_shared(100)
+    assert os.fstat(descriptor).st_size == 100
+    os.close(descriptor)

@@ -13,7 +13,7 @@ import typer
 
 from streamvec.cli.options import switch
 from streamvec.cli.output import Output
-from streamvec.errors import SettingError, StreamvecError, TimeLimitReached
+from streamvec.errors import SettingError, StreamvecError, TimeLimitReached, address_limit, memory_advice
 
 _EVERY_COMMAND: dict[str, Any] = {
     "as_json": Annotated[bool, switch("Print the result as one JSON object.", "--json")],
@@ -48,6 +48,12 @@ def command(function: Callable[..., None], *groups: dict[str, Any]) -> Callable[
             out.close()
             out.say(str(error), None if isinstance(error, TimeLimitReached) else "Error")
             raise typer.Exit(_EXIT_CODES.get(type(error), 1)) from None
+        except (MemoryError, ImportError, RuntimeError) as error:
+            if not isinstance(error, MemoryError) and not (address_limit() and _unmapped(error)):
+                raise
+            out.close()
+            out.say(f"Out of memory. {memory_advice()}", "Error")
+            raise typer.Exit(1) from None
         except KeyboardInterrupt:
             raise typer.Exit(128 + signal.SIGINT) from None
         finally:
@@ -65,6 +71,11 @@ def command(function: Callable[..., None], *groups: dict[str, Any]) -> Callable[
     run.__signature__ = inspect.Signature(own + shared)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + shared}
     return run
+
+
+def _unmapped(error: Exception) -> bool:
+    """Whether this is how a library or a thread fails to start when there is no address space left."""
+    return isinstance(error, ImportError) or "can't start new thread" in str(error)
 
 
 def _is_flag(hint: Any) -> bool:

@@ -33,6 +33,8 @@ def _report(out: Output, path: Path) -> None:
         contents = f"{facts['tokens']:,} tokens, {facts['lines']:,} lines, {facts['words']:,} distinct words"
     else:
         contents = f"{facts['words']:,} words, {facts['dim']:,} dimensions, {facts['sparsity']:.1%} zeros"
+    if facts["kind"] == "store":
+        facts, contents = facts | {"format": "lmdb"}, f"{contents}, LMDB store"
     out.result({"path": str(path)} | facts, f"{path}: {contents} ({format_size(facts['bytes'])})")
     if facts["kind"] == "corpus" and not out.as_json:
         _summarize(out, facts)
@@ -78,14 +80,14 @@ def train(
     from streamvec.stopping import Deadline
     from streamvec.training.preparation import prepare
     from streamvec.training.request import Request
-    from streamvec.training.train import carry_out
+    from streamvec.training.train import train_run
 
     deadline = Deadline(options.pop("time_limit"))
     request = Request.of(resume=resume, **options)
     if dry_run:
         _show_plan(out, prepare(CorpusFolder(corpus), output, request))
     else:
-        carry_out(request, CorpusFolder(corpus), output, deadline, out.listen)
+        train_run(request, CorpusFolder(corpus), output, deadline, out.listen)
         _report(out, output)
 
 
@@ -146,7 +148,14 @@ def export(
         _report(out, output)
     else:
         about, size = streamvec.info(source), output.stat().st_size
-        facts = {"path": str(output), "kind": format, "words": about["words"], "dim": about["dim"], "bytes": size}
+        facts = {
+            "path": str(output),
+            "kind": format,
+            "format": format,
+            "words": about["words"],
+            "dim": about["dim"],
+            "bytes": size,
+        }
         out.result(
             facts, f"{output}: {about['words']:,} words, {about['dim']:,} dimensions, {format} ({format_size(size)})"
         )

@@ -1,9 +1,11 @@
 """What `encode` writes: a vocabulary, and the text as its ranks."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from streamvec.atomic import StrPath
+from streamvec import locks
+from streamvec.atomic import StrPath, resolved
 from streamvec.corpus.shards import Shards
 from streamvec.corpus.vocabulary import Vocabulary
 from streamvec.errors import explained
@@ -27,10 +29,20 @@ class CorpusFolder:
     def __init__(self, path: StrPath) -> None:
         self.path = Path(path)
         self.manifest = CorpusManifest.read(self.path)
-        self._folder = self.path.absolute()
+        self._folder = resolved(self.path)  # a link may come to point elsewhere
 
     def __fspath__(self) -> str:
         return str(self.path)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """No command replaces the corpus during this block."""
+        with locks.reading(self._folder):
+            self.require_unchanged()
+            yield
+
+    def require_unchanged(self) -> None:
+        self.manifest.require_unchanged(self._folder)
 
     @property
     def words(self) -> int:
@@ -41,9 +53,12 @@ class CorpusFolder:
         return self.manifest.tokens
 
     def vocab(self, top: int | None = None, min_count: int = 1) -> Iterator[tuple[str, int]]:
-        verify_files(self.path, {name: value for name, value in self.manifest.files.items() if "vocabulary" in name})
-        with explained(f"read the corpus {self.path}"):
+        with explained(f"read the corpus {self.path}"), self.in_use():
+            verify_files(
+                self._folder, {name: each for name, each in self.manifest.files.items() if "vocabulary" in name}
+            )
             for batch in self.vocabulary.batches(top):
+                self.require_unchanged()
                 for word, count in zip(batch.spellings(), batch.counts.tolist(), strict=True):
                     if count < min_count:
                         return
@@ -63,4 +78,4 @@ class CorpusFolder:
         return Shards(self._folder / "shards", self.tokens + self.manifest.lines, self.manifest.shard_length)
 
     def verify(self) -> None:
-        verify_files(self.path, self.manifest.files)
+        verify_files(self._folder, self.manifest.files)

@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager
 from itertools import zip_longest
 from pathlib import Path
 
-from streamvec import manifest
-from streamvec.atomic import StrPath, aside, discard, locked, publishing, remove, require_replaceable
+from streamvec import locks, manifest
+from streamvec.atomic import StrPath, aside, discard, publishing, remove, require_replaceable, resolved
 from streamvec.corpus.corpus import Corpus
 from streamvec.corpus.folder import CorpusFolder, CorpusManifest
 from streamvec.decoding import Decoding, Errors
@@ -18,7 +18,7 @@ from streamvec.encoding.reading import Boundary, Reading
 from streamvec.encoding.sources import find_sources
 from streamvec.encoding.steps import Encoder, piece_name
 from streamvec.encoding.tally import Tally
-from streamvec.errors import DamagedError, StreamvecError, explained, require_whole
+from streamvec.errors import DamagedError, StreamvecError, advising, explained, require_whole
 from streamvec.events import Listener, Notice, ignore
 from streamvec.stopping import Deadline
 from streamvec.tokenizer import MAX_WORD_BYTES, Tokenizer, TokenizerName
@@ -104,7 +104,7 @@ def _encode(
 ) -> Corpus:
     pool = _pool(output, workers, memory, dask, deadline, progress)
     wanted = Origin(input.tokenizer, input.reading, input.signature())
-    with explained(f"write the corpus {output}"), locked(output):
+    with explained(f"write the corpus {output}"), locks.writing(output):
         if not manifest.is_vacant(output):
             if not force and manifest.kind_of(output) == CorpusManifest.KIND:
                 _require_current(output, wanted, input)
@@ -113,15 +113,16 @@ def _encode(
                 return Corpus(output)
             manifest.require_ours(output, CorpusManifest.KIND, _FILES)
         require_replaceable(output)
-        with pool as opened:
-            draft = Encoder(aside(output, "work"), input, wanted, opened, deadline, progress).run()
-        if not manifest.is_vacant(output):  # again, for the user may have put something there meanwhile
-            manifest.require_ours(output, CorpusManifest.KIND, _FILES)
-        with publishing(output) as outside:  # a swap must not leave the old corpus among the finished work
-            draft.rename(outside)
+        with locks.replacing(output):
+            with advising(lambda: "Repeat the command to continue."), pool as opened:
+                draft = Encoder(aside(output, "work"), input, wanted, opened, deadline, progress).run()
+            if not manifest.is_vacant(output):  # again, for the user may have put something there meanwhile
+                manifest.require_ours(output, CorpusManifest.KIND, _FILES)
+            with publishing(output) as outside:  # a swap must not leave the old corpus among the finished work
+                draft.rename(outside)
         _clear_away(output)
-    _warn(CorpusFolder(output), wanted, progress)
-    return Corpus(output)
+        _warn(CorpusFolder(output), wanted, progress)
+        return Corpus(output)
 
 
 def _memory_for(workers: int) -> int:
@@ -174,11 +175,13 @@ def _require_current(output: Path, wanted: Origin, input: Input) -> None:
     """Unchanged files are taken on trust. Streams and touched files are read and compared."""
     try:
         CorpusFolder(output).verify()
+        if not (found := Origin.find(output)):
+            raise DamagedError(f"{output / origin.NAME} is missing or damaged.")
     except DamagedError as error:
-        raise DamagedError(f"{error} Add --force to encode the text again.") from error
-    found = Origin.find(output)
-    if found and (found.tokenizer, found.reading) == (wanted.tokenizer, wanted.reading):
-        names = (piece_name(*numbered) for numbered in enumerate(input.cuts(0, output.resolve().parent)))
+        # With --force, `build` would discard its training too.
+        raise DamagedError(f"{error} Delete {output}, and repeat the command to encode the text again.") from error
+    if found.tokenizer.has_options_of(wanted.tokenizer) and found.reading == wanted.reading:
+        names = (piece_name(*numbered) for numbered in enumerate(input.cuts(0, resolved(output).parent)))
         unchanged = wanted.signature is not None and found.signature == wanted.signature
         if unchanged or all(new == old for new, old in zip_longest(names, found.pieces)):
             return

@@ -13,7 +13,7 @@ from streamvec.arrays import ArrayFile, offsets_of, spans
 from streamvec.atomic import publishing_once
 from streamvec.corpus.vocabulary import BATCH, Vocabulary, Words
 from streamvec.encoding.pieces import select_words
-from streamvec.manifest import digest
+from streamvec.manifest import digest, record_checksums
 
 FAN_IN = 32  # one bit for each part
 _WINDOW = 2048
@@ -66,6 +66,7 @@ def write_merge(work: Path, merge: Merge) -> None:
                 done[part] += len(own)
             merged.append(select_words(text, offsets[distinct[:ready]], offsets[distinct[:ready] + 1], counts))
             origins.append(bits)
+        record_checksums(draft)
 
 
 def hand_down_ranks(work: Path, ranks_folder: Path, merge: Merge) -> None:

@@ -17,6 +17,7 @@ from streamvec.encoding import wiki
 from streamvec.encoding.cutting import Cut
 from streamvec.encoding.reading import Boundary, unwrapped
 from streamvec.encoding.tally import Tally
+from streamvec.manifest import record_checksums
 from streamvec.tokenizer import MAX_WORD_BYTES, Splitting, Tokenizer, character_classes
 
 _SUMMARY = "piece.json"
@@ -67,6 +68,7 @@ def write_piece(
         Vocabulary.create(draft).append(words)
         local_ids(draft).append(ids)
         (draft / _SUMMARY).write_bytes(msgspec.json.encode(piece))
+        record_checksums(draft)
     return piece
 
 

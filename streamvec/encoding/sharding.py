@@ -11,6 +11,7 @@ from streamvec.atomic import publishing_once
 from streamvec.corpus.shards import END_OF_LINE
 from streamvec.encoding.merging import ranks_of
 from streamvec.encoding.pieces import Piece, local_ids
+from streamvec.manifest import record_checksums
 
 
 class Excerpt(NamedTuple):
@@ -33,8 +34,12 @@ def lay_out(pieces: list[Piece], shard_length: int) -> tuple[list[list[Excerpt]]
 
 
 def write_shard(work: Path, ranks_folder: Path, shard: ArrayFile, excerpts: list[Excerpt]) -> None:
-    with publishing_once(shard.path, work) as draft:
+    """The shard has a folder to itself, which also holds its checksum."""
+    with publishing_once(shard.path.parent) as draft:
+        draft.mkdir()
         for piece, start, stop in excerpts:
             ranks = ranks_of(ranks_folder, piece)
             table = np.append(ranks.read(0, len(ranks)), np.uint32(END_OF_LINE))
-            ArrayFile(draft, shard.dtype).append(table.take(local_ids(work / piece).read(start, stop), mode="clip"))
+            ids = table.take(local_ids(work / piece).read(start, stop), mode="clip")
+            ArrayFile(draft / shard.path.name, shard.dtype).append(ids)
+        record_checksums(draft)

@@ -59,6 +59,8 @@ def _walk(folder: str, ancestors: tuple[str, ...], tally: Tally) -> Iterator[str
         return
     for name in sorted(os.listdir(folder)):
         path = os.path.join(folder, name)
+        if re.fullmatch(r"\..+\.(lock|work|draft)", name):  # ours, where the output lies among the inputs
+            continue
         if _is_hidden(name):
             tally.skip(HIDDEN)
         elif name.endswith(".lmdb") or kind_of(Path(path)) in ("corpus", "run"):

@@ -9,11 +9,10 @@ from typing import Any
 import xxhash
 
 from streamvec import manifest
-from streamvec.atomic import aside, discard, publishing_once, remove
+from streamvec.atomic import discard, publishing_once
 from streamvec.corpus.folder import CorpusManifest
 from streamvec.corpus.shards import END_OF_LINE, SHARD, Shards
 from streamvec.corpus.vocabulary import Vocabulary
-from streamvec.encoding import origin
 from streamvec.encoding.cutting import Cut
 from streamvec.encoding.inputs import Input
 from streamvec.encoding.merging import Merge, hand_down_ranks, merge_tree, ranks_of, write_merge
@@ -26,7 +25,6 @@ from streamvec.events import Listener, Progress
 from streamvec.stopping import Deadline
 from streamvec.workers.pool import Pool
 
-_DRAFT = "corpus"  # among the ranks, so that one rename publishes them and its vocabulary
 _UNSEGMENTED = 0.05  # of the text
 
 
@@ -61,22 +59,21 @@ class Encoder:
 
         everything = levels[-1][0].name
         ranks = self.work / f"ranks-{everything}"
-        draft = ranks / _DRAFT
         words = len(Vocabulary(self.work / everything))
         if words >= END_OF_LINE:
             raise StreamvecError(f"The text has {words:,} distinct words, and a corpus holds under {END_OF_LINE:,}.")
-        if ranks.exists() and not draft.exists():  # an attempt stopped while it was publishing the draft
-            discard(ranks)
         self._step("ranking", _rank, [(ranks, (self.work, levels, ranks))])
 
         layout, length = lay_out(pieces, SHARD)
-        files = [Shards(draft / "shards", length, SHARD).file(number) for number in range(len(layout))]
+        files = [Shards(self.work / f"shard-{n}-{everything}", length, SHARD).file(n) for n in range(len(layout))]
         jobs = [(file.path, (self.work, ranks, file, excerpts)) for file, excerpts in zip(files, layout, strict=True)]
         self._step("writing", write_shard, jobs)
 
-        for name in (manifest.NAME, origin.NAME):  # left by an attempt that stopped just before publishing
-            remove(draft / name)
-            remove(aside(draft / name, "draft"))
+        (draft := self.work / "corpus").mkdir()
+        (ranks / "vocabulary").rename(draft / "vocabulary")
+        (draft / "shards").mkdir()
+        for file in files:
+            file.path.rename(draft / "shards" / file.path.name)
         CorpusManifest(
             tokenizer=self.origin.tokenizer,
             words=words,
@@ -117,12 +114,15 @@ class Encoder:
     def _recover(self) -> list[Piece]:
         """The pieces of the files that an earlier attempt finished, which need not be read again.
 
-        Its other pieces, and all pieces of streams, are known again by their text.
+        Its other pieces, and all pieces of streams, are known again by their text. Damaged results are done again.
         """
         if self.work.exists() and Origin.find(self.work) != self.origin:
             discard(self.work)
         self.work.mkdir(exist_ok=True)
         self.origin.write(self.work)
+        for result in self.work.glob("[!.]*"):
+            if result.is_dir() and not manifest.is_intact(result):
+                discard(result)
         pieces: list[Piece] = []
         for number, name in enumerate(sorted(path.name for path in self.work.glob("[0-9]*-*"))):
             if self.origin.signature and name.startswith(f"{number:08}-") and (piece := Piece.find(self.work, name)):
@@ -150,14 +150,14 @@ class Encoder:
 
 
 def _out_of_time() -> TimeLimitReached:
-    return TimeLimitReached("Stopped at the time limit. Repeat the command to continue.")
+    return TimeLimitReached("Stopped at the time limit.")
 
 
 def _rank(work: Path, levels: list[list[Merge]], ranks: Path) -> None:
     everything = levels[-1][0].name
     with publishing_once(ranks) as draft:
-        (draft / _DRAFT / "shards").mkdir(parents=True)
-        rank_words(Vocabulary(work / everything), draft / _DRAFT / "vocabulary", ranks_of(draft, everything))
+        rank_words(Vocabulary(work / everything), draft / "vocabulary", ranks_of(draft, everything))
         for level in reversed(levels):
             for merge in level:
                 hand_down_ranks(work, draft, merge)
+        manifest.record_checksums(draft)

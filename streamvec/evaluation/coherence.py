@@ -32,6 +32,7 @@ def score_coherence(top: DenseBatch, corpus: CorpusFolder) -> dict[str, Any]:
     for lines in _incidence(corpus, wanted):
         meetings = (lines.T @ lines).sorted_indices()
         alone, together = alone + meetings.diagonal(), together + meetings[a, b]
+    corpus.require_unchanged()
     alone, together = alone / corpus.manifest.lines, together / corpus.manifest.lines
     met = (together > 0) & (together < 1)
     npmi = np.log(together[met] / (alone[a] * alone[b])[met]) / -np.log(together[met])

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -13,12 +14,11 @@ from streamvec.errors import require, require_whole
 from streamvec.evaluation.analogy import score_analogies
 from streamvec.evaluation.coherence import score_coherence
 from streamvec.evaluation.intrusion import score_intrusion
-from streamvec.evaluation.sets import read_analogies, read_pairs, words_in
+from streamvec.evaluation.sets import Pair, Question, read_analogies, read_pairs, words_in
 from streamvec.evaluation.similarity import score_pairs
-from streamvec.evaluation.sources import DenseBatch, read_dense
+from streamvec.evaluation.sources import DenseBatch, Vectors, is_stream, open_vectors
 from streamvec.evaluation.survey import TOP, survey
-from streamvec.events import Listener, Progress, ignore
-from streamvec.streams import STANDARD_INPUT
+from streamvec.events import Listener, Notice, Progress, ignore
 
 T = TypeVar("T")
 Paths = StrPath | Iterable[StrPath]
@@ -43,36 +43,50 @@ def evaluate(
         require_whole("--among", limit)
     analogies, similarities = _read_sets(analogy, read_analogies), _read_sets(similarity, read_pairs)
     reference = None if coherence is None else CorpusFolder(coherence)
-    if reference:
-        reference.verify()
-    wanted = words_in(analogies.values(), similarities.values())
-
-    results = []
-    for path in _paths(vectors):
-        once = str(path) == STANDARD_INPUT or path.is_fifo()
-        require(not (once and analogies), f"Analogies need to read the vectors twice, so {path} must be a file.")
-        found = survey(_reported(read_dense(path), "reading", None, progress), wanted, TOP)
-        top, within = found.top.vectors, min(limit or found.words, found.words)
-        result = {
-            "vectors": str(path),
-            "words": found.words,
-            "dim": top.shape[1],
-            "sparsity": 1 - found.nonzeros / (found.words * top.shape[1]),
-            "sparsity_top": 1 - int(np.count_nonzero(top)) / top.size,
-            "empty_vectors": found.empty,
-            **score_intrusion(top),
-            "coherence": score_coherence(found.top, reference) if reference else None,
-            "among": within,
-            "analogy": {
-                name: score_analogies(
-                    each, found, within, _reported(read_dense(path, within), "analogies", within, progress)
-                )
-                for name, each in analogies.items()
-            },
-            "similarity": {name: score_pairs(pairs, found) for name, pairs in similarities.items()},
-        }
-        results.append(result)
+    with ExitStack() as stack:
+        if reference:
+            stack.enter_context(reference.in_use())
+            reference.verify()
+        opened = []
+        for path in _paths(vectors):  # all of them, before any is scored
+            twice = bool(analogies) and is_stream(path)
+            require(not twice, f"Analogies need to read the vectors twice, so {path} must be a file.")
+            opened.append(each := stack.enter_context(open_vectors(path)))
+            if each.warning:
+                progress(Notice(each.warning, warning=True))
+        results = [_scores(each, analogies, similarities, reference, limit, progress) for each in opened]
     return results[0] if isinstance(vectors, str | os.PathLike) else results
+
+
+def _scores(
+    vectors: Vectors,
+    analogies: dict[str, list[Question]],
+    similarities: dict[str, list[Pair]],
+    reference: CorpusFolder | None,
+    limit: int | None,
+    progress: Listener,
+) -> dict[str, Any]:
+    wanted = words_in(analogies.values(), similarities.values())
+    found = survey(_reported(vectors.batches(), "reading", None, progress), wanted, TOP)
+    top, within = found.top.vectors, min(limit or found.words, found.words)
+    return {
+        "vectors": str(vectors.path),
+        "words": found.words,
+        "dim": top.shape[1],
+        "sparsity": 1 - found.nonzeros / (found.words * top.shape[1]),
+        "sparsity_top": 1 - int(np.count_nonzero(top)) / top.size,
+        "empty_vectors": found.empty,
+        **score_intrusion(top),
+        "coherence": score_coherence(found.top, reference) if reference else None,
+        "among": within,
+        "analogy": {
+            name: score_analogies(
+                each, found, within, _reported(vectors.batches(within), "analogies", within, progress)
+            )
+            for name, each in analogies.items()
+        },
+        "similarity": {name: score_pairs(pairs, found) for name, pairs in similarities.items()},
+    }
 
 
 def _paths(given: Paths) -> list[Path]:

@@ -5,11 +5,12 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, get_args
 
-from streamvec.atomic import StrPath, locked, publishing
+from streamvec import locks
+from streamvec.atomic import StrPath, publishing
 from streamvec.errors import StreamvecError, explained, require
 from streamvec.events import Listener, Notice, Progress, ignore
 from streamvec.interchange.npz import write_npz
-from streamvec.interchange.outputs import content_name, found_content, publishing_with_receipt
+from streamvec.interchange.outputs import content_name, found_content, publishing_with_receipt, warn_of_suffix
 from streamvec.interchange.sources import Source, open_source
 from streamvec.interchange.word2vec import write_word2vec
 from streamvec.store.records import Precision, Scaled, require_precision
@@ -42,16 +43,17 @@ def export(
     and 32 elsewhere. A store without its `index` is half the size, and finds neighbours by a scan.
     """
     output, progress = Path(output), progress or ignore
-    format = chosen_format(output, format)
+    named, format = format, chosen_format(output, format)
+    if not named and format == "lmdb":
+        warn_of_suffix(output, "The other formats are .txt, .vec, .bin and .npz.", progress)
     precision = require_precision((16 if format == "lmdb" else 32) if precision is None else precision)
     require(index or format == "lmdb", f"--no-index applies only to a store, not to --format {format}.")
     fit_workers(1, memory_budget(memory), lambda _: _MEMORY)
-    vectors = open_source(Path(source), epoch)
-    if vectors.warning:
-        progress(Notice(vectors.warning, warning=True))
-    name = content_name(format, vectors.provenance, precision, index)
-    batches = partial(_batches, vectors, format != "lmdb" and precision == 16, progress)
-    with explained(f"write {output}"), locked(output):
+    with open_source(Path(source), epoch) as vectors, explained(f"write {output}"), locks.writing(output):
+        if vectors.warning:
+            progress(Notice(vectors.warning, warning=True))
+        name = content_name(format, vectors.provenance, precision, index)
+        batches = partial(_batches, vectors, format != "lmdb" and precision == 16, progress)
         if (found := found_content(output)) is not None and not force:
             if found != name:
                 raise StreamvecError(f"{output} holds other vectors, or is damaged. Add --force to replace it.")
@@ -79,7 +81,8 @@ def chosen_format(output: Path, format: Format | None) -> Format:
 
 
 def is_current(store: Path, run: StrPath, precision: Precision, index: bool) -> bool:
-    return found_content(store) == content_name("lmdb", open_source(Path(run)).provenance, precision, index)
+    with open_source(Path(run)) as vectors:
+        return found_content(store) == content_name("lmdb", vectors.provenance, precision, index)
 
 
 def _batches(source: Source, rounded: bool, progress: Listener) -> Iterator[Batch]:

@@ -1,5 +1,6 @@
 """`import`: another tool's vectors to a store."""
 
+import errno
 import os
 import sqlite3
 from collections.abc import Iterator
@@ -9,12 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
-from streamvec.atomic import StrPath, locked, publishing
+from streamvec import locks
+from streamvec.atomic import StrPath, publishing
 from streamvec.decoding import Decoding, Errors
 from streamvec.errors import StreamvecError, explained, require_whole
 from streamvec.events import Listener, Notice, Progress, ignore
 from streamvec.interchange.foreign import ForeignFile
-from streamvec.interchange.outputs import found_content
+from streamvec.interchange.outputs import found_content, warn_of_suffix
 from streamvec.store.records import Precision, require_precision
 from streamvec.store.vectors import Batch
 from streamvec.store.writer import Description, write_store
@@ -40,8 +42,9 @@ def import_vectors(
     require_precision(precision)
     if max_vocab is not None:
         require_whole("--max-vocab", max_vocab)
+    warn_of_suffix(output, "`streamvec export` writes a store in other formats.", progress)
     foreign = ForeignFile(os.fspath(file), Decoding.of(encoding, errors), output.absolute().parent)
-    with explained(f"write the store {output}"), locked(output):
+    with explained(f"write the store {output}"), locks.writing(output):
         if found_content(output) is not None and not force:
             raise StreamvecError(f"{output} exists. Add --force to replace it.")
         batches = _distinct(foreign.batches(), max_vocab, progress)
@@ -70,6 +73,7 @@ def _distinct(batches: Iterator[Batch], most: int | None, progress: Listener) ->
                 if done == most:
                     break
     except sqlite3.Error as error:
-        raise OSError(str(error)) from error
+        full = error.sqlite_errorcode == sqlite3.SQLITE_FULL
+        raise OSError(errno.ENOSPC if full else errno.EIO, f"in the temporary folder, {error}") from error
     if repeated:
         progress(Notice(f"Repeated words, of which the first was kept: {repeated:,}.", warning=True))

@@ -8,9 +8,12 @@ import msgspec
 
 from streamvec.atomic import aside, publishing
 from streamvec.errors import DamagedError, StreamvecError
+from streamvec.events import Listener, Notice
 from streamvec.manifest import checksum, digest
 from streamvec.store.file import is_store, open_file, verify_file
 from streamvec.store.records import Precision
+
+_STORE_SUFFIXES = (".lmdb", ".mdb", ".db", ".store")
 
 
 def content_name(format: str, provenance: object, precision: Precision, indexed: bool) -> str:
@@ -50,3 +53,10 @@ def publishing_with_receipt(output: Path, name: str) -> Iterator[Path]:
         old = {key: value for key, value in _receipts(output).items() if output.exists() and key == checksum(output)}
         with publishing(aside(output, "streamvec")) as receipts:
             receipts.write_bytes(msgspec.json.encode(old | {checksum(draft): name}))
+
+
+def warn_of_suffix(store: Path, advice: str, progress: Listener) -> None:
+    """A store that is named like another format, such as x.npy, would be taken for one."""
+    if store.suffix.lower() not in _STORE_SUFFIXES and store.suffix[1:2].isalpha():
+        what = f"{store} will be a streamvec store, which is an LMDB file, and not a {store.suffix} file."
+        progress(Notice(f"{what} {advice}", warning=True))

@@ -1,6 +1,7 @@
 """Our own vectors, from a run's snapshot or from a store, checked and in batches by rank."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from streamvec.errors import require, require_whole
 from streamvec.run.folder import RunFolder
 from streamvec.run.snapshots import Snapshot
 from streamvec.store.bands import read_batches
-from streamvec.store.file import open_file, verify_file
+from streamvec.store.file import open_file, store_in, verify_file
 from streamvec.store.vectors import Batch, batch_words
 from streamvec.tokenizer import Tokenizer
 
@@ -28,20 +29,24 @@ class Source:
     warning: str = ""
 
 
-def open_source(path: Path, epoch: int | None = None) -> Source:
-    if path.is_dir() or not path.exists():
-        return _of_run(RunFolder(path), epoch)
+@contextmanager
+def open_source(path: Path, epoch: int | None = None) -> Iterator[Source]:
+    """The vectors stay the same during this block, whatever other commands write."""
+    if (path := store_in(path)).is_dir() or not path.exists():
+        if epoch is not None:
+            require_whole("--epoch", epoch)
+        with RunFolder.open(path) as run, run.snapshot_in_use(epoch) as snapshot:
+            yield _of_run(run, snapshot, epoch)
+        return
     require(epoch is None, f"--epoch applies only to a run, and {path} is a file.")
     verify_file(path)
     about = (file := open_file(path)).manifest
     provenance = about.provenance | {"copied_from": about.id}
-    return Source(about.words, about.dim, about.tokenizer, provenance, partial(read_batches, file))
+    yield Source(about.words, about.dim, about.tokenizer, provenance, partial(read_batches, file))
 
 
-def _of_run(run: RunFolder, epoch: int | None) -> Source:
-    if epoch is not None:
-        require_whole("--epoch", epoch)
-    snapshot, settings = run.snapshot(epoch), run.manifest
+def _of_run(run: RunFolder, snapshot: Snapshot, epoch: int | None) -> Source:
+    settings = run.manifest
     run.verify_vocabulary()
     snapshot.verify()
     provenance = {
@@ -61,5 +66,6 @@ def _of_run(run: RunFolder, epoch: int | None) -> Source:
 
 def _snapshot_batches(run: RunFolder, snapshot: Snapshot) -> Iterator[Batch]:
     for start, stop in spans(snapshot.manifest.words, batch_words(snapshot.manifest.dim)):
-        words = run.vocabulary.read(start, stop)
-        yield Batch(words.spellings(), words.counts, snapshot.read(start, stop))
+        words, rows = run.vocabulary.read(start, stop), snapshot.read(start, stop)
+        snapshot.manifest.require_unchanged(snapshot.folder)
+        yield Batch(words.spellings(), words.counts, rows)

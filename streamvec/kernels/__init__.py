@@ -16,6 +16,7 @@ import platformdirs
 import xxhash
 
 from streamvec import system
+from streamvec.errors import StreamvecError, address_limit, memory_advice
 
 if TYPE_CHECKING:
     from streamvec.kernels import cbow, codes, copies, deltas, prediction, rda, sampling, skipgram, text
@@ -33,8 +34,13 @@ def __getattr__(name: str) -> ModuleType:
 
 
 def load(names: Iterable[str]) -> None:
-    for name in names:
-        __getattr__(name)
+    try:
+        for name in names:
+            __getattr__(name)
+    except (ImportError, OSError, MemoryError, SystemError) as error:
+        if not address_limit():
+            raise
+        raise StreamvecError(f"Cannot load the compiled kernels. {memory_advice()}") from error
 
 
 def padded(dim: int) -> int:

@@ -1,9 +1,11 @@
 """What the engine asks of a model. It knows none by name."""
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from itertools import dropwhile
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
 
 import msgspec
 import numpy as np
@@ -17,6 +19,7 @@ from streamvec.store.vectors import MAX_DIM, SparseRows
 if TYPE_CHECKING:
     from streamvec.kernels.sampling import Stream
 
+M = TypeVar("M")
 State = dict[str, Array]
 Scan = Callable[[Callable[[Array], Any]], Iterator[Any]]  # maps a function over all rows, a band at a time
 Exporter = Callable[[Array], SparseRows]  # from rows to their vectors
@@ -174,17 +177,48 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
         return self.scale(0) / self.scale(progress)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+def options(cls: type[M]) -> type[M]:
+    """Make a frozen dataclass whose implied options are implied anew by `dataclasses.replace`.
+
+    `replace` passes the changes first, and then copies of the other fields in their order. The first of those is the
+    hidden `_implied`, so an implied option that comes after it is a copy, and is left out.
+    """
+    made: Any = dataclass(frozen=True, kw_only=True)(cls)
+    construct, shown = made.__init__, inspect.signature(made.__init__)
+
+    def initialize(self: M, **given: Any) -> None:
+        copies = list(dropwhile(lambda name: name != "_implied", given))
+        stale = set(given.pop("_implied", ())).intersection(copies)
+        construct(self, **{name: value for name, value in given.items() if name not in stale})
+
+    made.__init__ = initialize
+    made.__init__.__signature__ = shown.replace(parameters=[p for p in shown.parameters.values() if p.name[0] != "_"])
+    return made
+
+
+@options
 class Model:
     """The options that a user chooses."""
 
     _NAME: ClassVar[str]
 
+    _implied: InitVar[tuple[str, ...]] = ()
     dim: int = 300
     window: int = 10
     negatives: int = 10
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, _implied: tuple[str, ...]) -> None:
+        self._resolve()
+
+    def _imply(self, name: str, default: object) -> None:
+        """Fill in an option that was left out, and whose default depends on other options."""
+        if getattr(self, name) is None:
+            object.__setattr__(self, name, default)
+            object.__setattr__(self, "_implied", (*vars(self).get("_implied", ()), name))
+
+    def _resolve(self) -> None:
+        """Check the options, and imply those that were left out."""
         require_whole("--dim", self.dim, most=MAX_DIM)
         require_whole("--window", self.window, most=1000)
         require_whole("--negatives", self.negatives, most=1000)

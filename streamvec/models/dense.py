@@ -1,18 +1,18 @@
 """The dense baselines of Mikolov et al., 2013, on the same engine and kernels as the sparse models."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import partial
 
 from streamvec import kernels
 from streamvec.arrays import Array
-from streamvec.models.base import Exporter, Model, Recipe, Scan, Slice, State, Workspace
+from streamvec.models.base import Exporter, Model, Recipe, Scan, Slice, State, Workspace, options
 from streamvec.models.frequencies import Frequencies
 from streamvec.models.prediction import HOLD, Tuned, default_decay, default_step
 from streamvec.store.vectors import SparseRows
 
 
-@dataclass(frozen=True, kw_only=True)
+@options
 class CBOW(Model):
     """Sparse CBOW with no threshold."""
 
@@ -26,7 +26,7 @@ class CBOW(Model):
         )
 
 
-@dataclass(frozen=True, kw_only=True)
+@options
 class SkipGram(Model):
     """Each word predicts each of its neighbours."""
 

@@ -1,7 +1,7 @@
 """What the two sparse models share: their options, and how their default rules set a threshold and export."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import ClassVar, Literal, Self
 
 import msgspec
@@ -9,12 +9,12 @@ import numpy as np
 
 from streamvec.arrays import Array
 from streamvec.errors import require, require_number
-from streamvec.models.base import Model, Past, Scan, State
+from streamvec.models.base import Model, Past, Scan, State, options
 from streamvec.models.prediction import Tuned
 from streamvec.models.thresholds import Sparsifier, by_dimension, quantile, strengths
 
 
-@dataclass(frozen=True, kw_only=True)
+@options
 class SparseModel(Model):
     _SPARSITY: ClassVar[float]
 
@@ -23,14 +23,15 @@ class SparseModel(Model):
     signed: bool | None = None
     rule: Literal["default", "paper"] = "default"
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _resolve(self) -> None:
+        super()._resolve()
         require(self.rule in ("default", "paper"), f"--rule must be default or paper, not {self.rule!r}.")
         require(self.sparsity is None or self.l1 is None, "Give --sparsity or --l1, not both.")
         require(self.signed in (None, True, False), f"--signed must be True or False, not {self.signed!r}.")
-        object.__setattr__(self, "signed", self.rule == "paper" if self.signed is None else bool(self.signed))
+        self._imply("signed", self.rule == "paper")
+        object.__setattr__(self, "signed", bool(self.signed))
         if self.l1 is None:
-            object.__setattr__(self, "sparsity", self._SPARSITY if self.sparsity is None else self.sparsity)
+            self._imply("sparsity", self._SPARSITY)
             require_number("--sparsity", self.sparsity, zero=True, below=1)
         else:
             require_number("--l1", self.l1, zero=True)

@@ -8,7 +8,6 @@ Plain SGD never lands on exact zeros. So, as in regularised dual averaging, w is
 applied to the word's summed gradients G. docs/models.md gives the reasons for each departure from the paper.
 """
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -17,7 +16,7 @@ import numpy as np
 from streamvec import kernels
 from streamvec.arrays import Array, Layout
 from streamvec.errors import require_number
-from streamvec.models.base import Exporter, Map, Past, Recipe, Scan, Slice, State, Workspace
+from streamvec.models.base import Exporter, Map, Past, Recipe, Scan, Slice, State, Workspace, options
 from streamvec.models.frequencies import Frequencies
 from streamvec.models.prediction import HOLD, TwoVectors, default_decay, default_step, haste
 from streamvec.models.sparse import Sparse, SparseModel
@@ -25,7 +24,7 @@ from streamvec.models.thresholds import Sparsifier, quantile, strengths
 from streamvec.store.vectors import SparseRows
 
 
-@dataclass(frozen=True, kw_only=True)
+@options
 class SparseCBOW(SparseModel):
     """Give `sparsity`, the share of zeros in the exported vectors (0.9 by default), or `l1`, the penalty λ.
 
@@ -37,8 +36,8 @@ class SparseCBOW(SparseModel):
 
     context_lr: float | None = None
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _resolve(self) -> None:
+        super()._resolve()
         if self.context_lr is not None:
             require_number("--context-lr", self.context_lr)
 

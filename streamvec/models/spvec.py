@@ -9,7 +9,6 @@ dense vectors, and adds how far they moved to x. docs/models.md gives the reason
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, Self
 
@@ -20,7 +19,7 @@ from streamvec import kernels
 from streamvec.arrays import Array, Layout, spans
 from streamvec.errors import require, require_number, require_whole
 from streamvec.models.adaptive_noise import AdaptiveNoise
-from streamvec.models.base import Exporter, Map, Past, Recipe, Scan, Slice, State, Workspace
+from streamvec.models.base import Exporter, Map, Past, Recipe, Scan, Slice, State, Workspace, options
 from streamvec.models.frequencies import COMMON_WORDS, Frequencies
 from streamvec.models.prediction import default_decay, default_step
 from streamvec.models.sparse import Sparse, SparseModel
@@ -30,7 +29,7 @@ from streamvec.models.thresholds import pruned
 _TASK, _BATCH = 4096, 256  # slots
 
 
-@dataclass(frozen=True, kw_only=True)
+@options
 class SPVEC(SparseModel):
     """Codes over `dim` atoms of `atom_dim` dimensions. Give `sparsity` (0.95 by default) or `l1`, the penalty λ.
 
@@ -51,8 +50,8 @@ class SPVEC(SparseModel):
     clusters: int | None = None
     prune: float | None = None
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _resolve(self) -> None:
+        super()._resolve()
         require_whole("--atom-dim", self.atom_dim, most=4096)
         require(
             self.atom_dim <= self.dim,
@@ -62,10 +61,9 @@ class SPVEC(SparseModel):
         require(self.shared_codes in (True, False), f"--shared-codes must be True or False, not {self.shared_codes!r}.")
         require(self.loss == "nce" or self.clusters is None, "--clusters applies only to --loss nce.")
         if self.loss == "nce":
-            object.__setattr__(self, "clusters", 32 if self.clusters is None else self.clusters)
+            self._imply("clusters", 32)
             require_whole("--clusters", self.clusters, most=1024)
-        if self.prune is None:
-            object.__setattr__(self, "prune", 0.05 if self.rule == "paper" else 0.0)
+        self._imply("prune", 0.05 if self.rule == "paper" else 0.0)
         require_number("--prune", self.prune, zero=True, below=1)
 
     def _recipe(self, lr: float | None, epochs: int, frequencies: Frequencies) -> Recipe:

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
-from streamvec.atomic import StrPath, locked, publishing
+from streamvec import locks
+from streamvec.atomic import StrPath, publishing
 from streamvec.errors import StreamvecError, explained, needing, require
 from streamvec.evaluation.evaluate import Paths, evaluate
 from streamvec.evaluation.survey import TOP
@@ -16,6 +17,7 @@ from streamvec.interchange.export import export
 from streamvec.reporting.browser import browser_data, example_words
 from streamvec.reporting.census import take_census
 from streamvec.run.folder import RunFolder
+from streamvec.store.file import store_in
 from streamvec.store.store import Store
 from streamvec.workflows.footprint import footprint, footprint_rows
 from streamvec.workflows.inspection import info
@@ -44,12 +46,17 @@ def report(
         from streamvec.reporting import charts
         from streamvec.reporting.rendering import render
 
-    source, output, progress = Path(source), Path(output), progress or ignore
+    source, output, progress = store_in(Path(source)), Path(output), progress or ignore
     chosen = [words] if isinstance(words, str) else list(words)
     require(len(chosen) <= _MOST_WORDS, f"--words takes at most {_MOST_WORDS} words, not {len(chosen):,}.")
     if (kind := info(source)["kind"]) == "corpus":
         raise StreamvecError(f"{source} is a corpus, which has no vectors. Give a run or a store.")
-    with explained(f"write {output}"), locked(output), tempfile.TemporaryDirectory() as folder:
+    with (
+        explained(f"write {output}"),
+        locks.writing(output),
+        tempfile.TemporaryDirectory() as folder,
+        locks.reading(source),
+    ):
         _require_free(output, force)
         run = RunFolder(source) if kind == "run" else None
         path = export(run, Path(folder, "store"), progress=progress) if run else source
@@ -59,11 +66,13 @@ def report(
                 path, analogy=analogy, similarity=similarity, coherence=coherence, among=among, progress=progress
             )
             census, codes, browser = take_census(path), store.matrix(chosen).toarray(), browser_data(store, chosen)
-        origin, sizes = info(path)["provenance"], footprint(path, progress=progress)
+        sizes, about = footprint(path, progress=progress), info(path)
+        if about["id"] != store.id:
+            raise StreamvecError(f"{source} was replaced while it was being read. Repeat the command.")
         curves = {name: each["retrieval"] for name, each in scores["similarity"].items() if each["retrieval"]}
         page = render(
             name=source.resolve().name,
-            origin=origin,
+            origin=about["provenance"],
             scores=scores,
             score_rows=list(score_rows(scores)),
             footprint_rows=list(footprint_rows(sizes)),

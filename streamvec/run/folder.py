@@ -1,14 +1,17 @@
 """What `train` writes: settings, checkpoints, and a snapshot of the vectors after each epoch."""
 
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from streamvec import manifest
-from streamvec.atomic import StrPath, publishing
+from streamvec import locks, manifest
+from streamvec.atomic import StrPath, aside, publishing, resolved
 from streamvec.corpus.vocabulary import Vocabulary
+from streamvec.decoding import BROKEN
 from streamvec.errors import DamagedError, StreamvecError
 from streamvec.manifest import Count, Manifest, Size
 from streamvec.run.checkpoints import Checkpoint, Position
@@ -76,6 +79,13 @@ class RunManifest(Manifest, frozen=True, kw_only=True):
         if not {"dim", "lr"} <= self.recipe.keys():
             raise ValueError("the recipe is incomplete")
 
+    def encode(self) -> bytes:
+        """JSON cannot hold a path that is not UTF-8, so such a scratch folder is not recorded."""
+        if BROKEN.search(self.resources.scratch or ""):
+            resources = msgspec.structs.replace(self.resources, scratch=None)
+            return msgspec.structs.replace(self, resources=resources).encode()
+        return Manifest.encode(self)
+
     @property
     def end(self) -> Position:
         return Position(self.schedule.epochs)
@@ -102,12 +112,20 @@ class RunFolder:
     def __init__(self, path: StrPath) -> None:
         self.path = Path(path)
         self.manifest = RunManifest.read(self.path)
-        self.vocabulary = Vocabulary(self.path / "vocabulary")
-        self.checkpoints, self.snapshots = Series(self.path / "checkpoints"), Series(self.path / "snapshots")
-        self.metrics_path = self.path / "metrics.jsonl"
+        self._folder = folder = resolved(self.path)  # a link may come to point elsewhere
+        self.vocabulary = Vocabulary(folder / "vocabulary")
+        self.checkpoints, self.snapshots = Series(folder / "checkpoints"), Series(folder / "snapshots")
+        self.metrics_path = folder / "metrics.jsonl"
 
     def __fspath__(self) -> str:
         return str(self.path)
+
+    @classmethod
+    @contextmanager
+    def open(cls, path: StrPath) -> Iterator["RunFolder"]:
+        """The run, which no command replaces during this block. Its training may go on."""
+        with locks.reading(Path(path)):
+            yield cls(path)
 
     @classmethod
     def create(cls, path: Path, settings: RunManifest, vocabulary: Vocabulary) -> "RunFolder":
@@ -118,22 +136,55 @@ class RunFolder:
             seal(draft, settings)
         return cls(path)
 
-    def record(self, resources: Resources) -> None:
-        if resources != self.manifest.resources:
-            self.manifest = msgspec.structs.replace(self.manifest, resources=resources)
-            with publishing(self.path / manifest.NAME) as draft:
-                draft.write_bytes(self.manifest.encode())
+    def record(self, **changes: Any) -> None:
+        """Change these fields of the manifest."""
+        if (changed := msgspec.structs.replace(self.manifest, **changes)) != self.manifest:
+            self.manifest = changed
+            with publishing(self._folder / manifest.NAME) as draft:
+                draft.write_bytes(changed.encode())
 
     @property
     def progress(self) -> float:
+        if self.manifest.schedule.epochs in self.snapshots.numbers():  # whatever has become of the checkpoints
+            return 1.0
         for number in reversed(self.checkpoints.numbers()):
             with suppress(StreamvecError):  # damaged, or deleted just now by the trainer
                 return self.manifest.share_done(Checkpoint(self.checkpoints.path(number)).manifest.position)
-        # The owner of a finished run may delete its checkpoints to save space.
-        return float(not self.checkpoints.folder.exists() and self.manifest.schedule.epochs in self.snapshots.numbers())
+        return 0.0
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether the last epoch's snapshot is there, and intact."""
+        try:
+            self.snapshot(self.manifest.schedule.epochs).verify()
+        except StreamvecError:
+            return False
+        return True
+
+    @property
+    def has_checkpoint(self) -> bool:
+        """Whether any checkpoint is intact."""
+        for number in reversed(self.checkpoints.numbers()):
+            with suppress(DamagedError):
+                Checkpoint(self.checkpoints.path(number)).verify()
+                return True
+        return False
 
     def snapshot(self, epoch: int | None = None) -> Snapshot:
-        """Of the given epoch, or the last."""
+        """The snapshot of the given epoch, or the last. Only the run's trainer can rely on it to stay."""
+        return Snapshot(self.snapshots.path(self._snapshot_number(epoch)))
+
+    @contextmanager
+    def snapshot_in_use(self, epoch: int | None = None) -> Iterator[Snapshot]:
+        """The same snapshot, which the trainer leaves alone during this block."""
+        while True:
+            with self.snapshots.in_use(self._snapshot_number(epoch)) as folder:
+                if folder:
+                    yield Snapshot(folder)
+                    return
+            time.sleep(0.01)
+
+    def _snapshot_number(self, epoch: int | None) -> int:
         epochs = self.snapshots.numbers()
         if not epochs:
             raise StreamvecError(f"{self.path} has no snapshot yet. Finish an epoch with `streamvec train --resume`.")
@@ -141,21 +192,24 @@ class RunFolder:
             raise StreamvecError(
                 f"{self.path} has no snapshot of epoch {epoch}, only of {', '.join(map(str, epochs))}."
             )
-        return Snapshot(self.snapshots.path(epoch or epochs[-1]))
+        return epoch or epochs[-1]
 
     def start(self) -> Start | None:
-        return Start(self.path / START) if self.manifest.parent else None
+        return Start(self._folder / START) if self.manifest.parent else None
 
     def verify_vocabulary(self) -> None:
-        manifest.verify_files(self.path, self.manifest.files)
+        manifest.verify_files(self._folder, self.manifest.files)
 
     def verify(self) -> None:
         self.verify_vocabulary()
         if self.checkpoints.folder.exists() and (start := self.start()):
             start.verify()
-        for number in self.checkpoints.numbers():
-            Checkpoint(self.checkpoints.path(number)).verify()
-        for number in self.snapshots.numbers():
-            self.snapshot(number).verify()
-        if self.progress == 1 and self.manifest.schedule.epochs not in self.snapshots.numbers():
-            raise DamagedError(f"{self.snapshots.path(self.manifest.schedule.epochs)} is missing.")
+        for series, kind in ((self.checkpoints, Checkpoint), (self.snapshots, Snapshot)):
+            for number in series.numbers():
+                with series.in_use(number) as folder:
+                    if folder:
+                        kind(folder).verify()
+        last = self.snapshots.path(self.manifest.schedule.epochs)
+        # The last snapshot is drafted before the last checkpoint, and published after it.
+        if self.progress == 1 and not aside(last, "draft").exists() and not last.exists():
+            raise DamagedError(f"{last} is missing. `streamvec train --resume` writes it again.")

@@ -28,9 +28,9 @@ class Run:
 
     def atoms(self, epoch: int | None = None) -> Array:
         """SPVEC's dictionary, an atom in each row. A word's dense vector is `code @ atoms`."""
-        snapshot, model = self._folder.snapshot(epoch), self._folder.manifest.model
-        if not (snapshot.folder / "atoms").exists():
-            raise StreamvecError(f"{self.path} has no atoms: it is a run of {model}, not of spvec.")
-        files = {name: value for name, value in snapshot.manifest.files.items() if name.startswith("atoms/")}
-        verify_files(snapshot.folder, files)
-        return read_array(snapshot.folder / "atoms")
+        with RunFolder.open(self.path) as run, run.snapshot_in_use(epoch) as snapshot:
+            if not (snapshot.folder / "atoms").exists():
+                raise StreamvecError(f"{self.path} has no atoms: it is a run of {run.manifest.model}, not of spvec.")
+            files = {name: value for name, value in snapshot.manifest.files.items() if name.startswith("atoms/")}
+            verify_files(snapshot.folder, files)
+            return read_array(snapshot.folder / "atoms")

@@ -1,7 +1,10 @@
 """Numbered folders, each published whole."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from streamvec import locks
 from streamvec.atomic import discard, remove
 
 
@@ -16,8 +19,21 @@ class Series:
         return self.folder / str(number)
 
     def keep_last(self, count: int) -> None:
+        """Delete the others, but for those that a command is reading. Those go next time."""
         for number in self.numbers()[::-1][count:]:
-            discard(self.path(number))
+            with suppress(locks.InUseError), locks.replacing(self.path(number)):
+                discard(self.path(number))
+
+    @contextmanager
+    def in_use(self, number: int) -> Iterator[Path | None]:
+        """The folder, which the trainer neither deletes nor replaces during this block. None if it has just gone."""
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(locks.reading(self.path(number)))
+                found = self.path(number).exists()
+            except locks.InUseError:
+                found = False
+            yield self.path(number) if found else None
 
     def sweep(self) -> None:
         """Delete what a killed writer left half done."""

@@ -1,14 +1,12 @@
 """A snapshot: the exported vectors after an epoch, as a CSR matrix in AnnData's Zarr layout."""
 
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from streamvec.arrays import Array
-from streamvec.atomic import publishing
 from streamvec.manifest import Count, Manifest, Size, checksums, digest, verify_files
 from streamvec.run.tables import Table, create_group, write_arrays
 from streamvec.store.vectors import SparseRows
@@ -56,30 +54,25 @@ class Snapshot:
 
 
 def draft_snapshot(
-    folder: Path, epoch: int, shape: tuple[int, int], batches: Iterable[SparseRows], extras: Mapping[str, Array]
+    draft: Path, epoch: int, shape: tuple[int, int], batches: Iterable[SparseRows], extras: Mapping[str, Array]
 ) -> Callable[[], None]:
-    """Write the vectors aside. Return the function that does the rest, and publishes them."""
+    """Write the vectors to a new folder. Return the function that does the rest, after which it can be published."""
     words, dim = shape
-    with ExitStack() as stack:
-        draft = stack.enter_context(publishing(folder))
-        # The number of values is known only at the end.
-        chunk = min(4 * words, 1 << 22)
-        indices, data = Table(draft / "indices", (0,), "<i4", chunk), Table(draft / "data", (0,), "<f4", chunk)
-        indptr, empty = Table(draft / "indptr", (0,), "<i8", min(words + 1, chunk)).append(np.zeros(1)), 0
-        for batch in batches:
-            indptr = indptr.append(batch.indptr[1:] + data.shape[0])
-            indices, data = indices.append(batch.indices), data.append(batch.values)
-            empty += int((np.diff(batch.indptr) == 0).sum())
-        unpublished = stack.pop_all()
+    chunk = min(4 * words, 1 << 22)  # the number of values is known only at the end
+    indices, data = Table(draft / "indices", (0,), "<i4", chunk), Table(draft / "data", (0,), "<f4", chunk)
+    indptr, empty = Table(draft / "indptr", (0,), "<i8", min(words + 1, chunk)).append(np.zeros(1)), 0
+    for batch in batches:
+        indptr = indptr.append(batch.indptr[1:] + data.shape[0])
+        indices, data = indices.append(batch.indices), data.append(batch.values)
+        empty += int((np.diff(batch.indptr) == 0).sum())
 
     def finish() -> None:
-        with unpublished:
-            create_group(draft, {"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": list(shape)})
-            for table in (indptr, indices, data):
-                table.describe()
-            write_arrays(draft, extras)
-            SnapshotManifest(
-                epoch=epoch, words=words, dim=dim, nonzeros=data.shape[0], empty=empty, files=checksums(draft)
-            ).write(draft)
+        create_group(draft, {"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": list(shape)})
+        for table in (indptr, indices, data):
+            table.describe()
+        write_arrays(draft, extras)
+        SnapshotManifest(
+            epoch=epoch, words=words, dim=dim, nonzeros=data.shape[0], empty=empty, files=checksums(draft)
+        ).write(draft)
 
     return finish

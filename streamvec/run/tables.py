@@ -26,8 +26,13 @@ def load_zarr() -> Any:
     return zarr
 
 
+def _store(path: Path) -> Any:
+    """Zarr would take a string for a URL, in which `::` has a meaning."""
+    return load_zarr().storage.LocalStore(path)
+
+
 def create_group(path: Path, attributes: dict[str, Any] | None = None) -> None:
-    load_zarr().create_group(str(path), attributes=attributes, zarr_format=3)
+    load_zarr().create_group(_store(path), attributes=attributes, zarr_format=3)
 
 
 @dataclass(frozen=True)
@@ -47,14 +52,14 @@ class Table:
 
     @classmethod
     def open(cls, path: Path) -> "Table":
-        array = load_zarr().open_array(str(path), mode="r")
+        array = load_zarr().open_array(_store(path), mode="r")
         return cls(path, array.shape, array.dtype.str, array.chunks[0])
 
     def describe(self) -> None:
         """Write Zarr's metadata."""
         chunks = (self.chunk_rows, *self.shape[1:])
         load_zarr().create_array(
-            str(self.path), shape=self.shape, dtype=self.dtype, chunks=chunks, compressors=None, zarr_format=3
+            _store(self.path), shape=self.shape, dtype=self.dtype, chunks=chunks, compressors=None, zarr_format=3
         )
 
     def append(self, rows: Array) -> "Table":

@@ -1,26 +1,32 @@
 """The LMDB file of a store: its tables, its manifest and its checksum. docs/formats.md describes them."""
 
+import errno
+import os
+import stat
 import struct
 import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any
-from weakref import WeakValueDictionary
+from typing import IO, Annotated, Any
 
 import lmdb
 import msgspec
 import numpy as np
 import xxhash
 
+from streamvec import forking
 from streamvec.arrays import spans
+from streamvec.atomic import opened
 from streamvec.errors import DamagedError, StreamvecError, explained
-from streamvec.manifest import Count, Manifest
+from streamvec.manifest import Count, Manifest, kind_of
 from streamvec.store.records import VALUES, Precision
 from streamvec.store.vectors import MAX_DIM
 from streamvec.tokenizer import Tokenizer
 
+BUILT_STORE = "vectors.lmdb"  # in the folder that `build` writes
 TABLES = (b"meta", b"records", b"bands", b"index")
 MANIFEST_KEY = b"manifest"
 BAND_KEY = struct.Struct(">IB")  # band, and one of:
@@ -65,24 +71,15 @@ class _Transactions(threading.local):
 class StoreFile:
     """An open file. LMDB lets a process open each only once, so stores share these, and the last user closes it."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.trailer, failing = path, _found_trailer(path), ExitStack()
-        try:
-            environment = failing.enter_context(
-                lmdb.open(str(path), subdir=False, readonly=True, lock=False, readahead=False, max_dbs=len(TABLES))
-            )
-            # Reading past the end of a mapped file would kill the process.
-            if path.stat().st_size < (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]:
-                raise DamagedError(f"{path} is damaged: it has been cut short.")
-            with environment.begin(environment.open_db(b"meta", create=False)) as meta:
-                self.manifest = StoreManifest.decode(meta.get(MANIFEST_KEY) or b"", path)
-            self._tables = {name: environment.open_db(name, create=False) for name in TABLES}
-            self._transactions = _Transactions(environment, self._tables)
-            failing.pop_all()
-        except lmdb.Error as error:
-            raise DamagedError(f"{path} is not a streamvec store, or is damaged.") from error
-        finally:
-            failing.close()  # or the error's traceback would keep the file open
+    def __init__(self, path: Path, environment: lmdb.Environment) -> None:
+        self.path, self.trailer = path, _found_trailer(path)
+        # Reading past the end of a mapped file would kill the process.
+        if path.stat().st_size < (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]:
+            raise DamagedError(f"{path} is damaged: it has been cut short.")
+        with environment.begin(environment.open_db(b"meta", create=False)) as meta:
+            self.manifest = StoreManifest.decode(meta.get(MANIFEST_KEY) or b"", path)
+        self._tables = {name: environment.open_db(name, create=False) for name in TABLES}
+        self._transactions = _Transactions(environment, self._tables)
         self.value_type = VALUES[self.manifest.precision]
         self.scanned: dict[int, dict[bytes, bytes]] = {}  # for want of an index, by band
 
@@ -117,41 +114,95 @@ class StoreFile:
         return DamagedError(f"{self.path} is damaged. Export it again, and check copies with `streamvec verify`.")
 
 
-_open_files: WeakValueDictionary[tuple[int, int], StoreFile] = WeakValueDictionary()
-_opening = threading.Lock()
+_Identity = tuple[int, int]  # of a file: its device and its inode
+_open_files: dict[_Identity, tuple[weakref.ref[StoreFile], lmdb.Environment]] = {}
+
+
+def store_in(path: Path) -> Path:
+    """The store in a folder that `build` wrote. Any other path is returned as it is."""
+    return path / BUILT_STORE if os.path.isfile(path / BUILT_STORE) and not kind_of(path) else path
 
 
 def open_file(path: Path) -> StoreFile:
-    with explained(f"open the store {path}"), _opening:
-        status = path.stat()
-        if not path.is_file():
+    with explained(f"open the store {path}"), forking.opening_store:
+        if not stat.S_ISREG(path.stat().st_mode):
             raise StreamvecError(f"{path} is not a store, which is one file. `streamvec export` makes one from a run.")
-        if (file := _open_files.get((status.st_dev, status.st_ino))) is None:
-            file = _open_files[status.st_dev, status.st_ino] = StoreFile(path)
-        elif file.trailer != _found_trailer(path):
+        while True:  # an export may replace the file between any two steps
+            with opened(path) as descriptor:
+                status = os.fstat(descriptor)
+                try:
+                    return _shared_file(path, (status.st_dev, status.st_ino))
+                except (StreamvecError, OSError):
+                    if os.path.samestat(status, path.stat()):
+                        raise
+
+
+def _shared_file(path: Path, identity: _Identity) -> StoreFile:
+    if entry := _open_files.get(identity):
+        if (file := entry[0]()) is None:  # its last user has left, and waits for the lock to close it
+            _close(identity, entry[1])
+        elif file.trailer == _found_trailer(path):
+            return file
+        else:
             raise StreamvecError(
                 f"{path} was overwritten while it was open. Close it first, or replace it by renaming."
             )
-        return file
+    try:
+        with ExitStack() as failing:
+            options: dict[str, Any] = {"subdir": False, "readonly": True, "lock": False, "readahead": False}
+            environment = failing.enter_context(lmdb.open(os.fsencode(path), max_dbs=len(TABLES), **options))
+            file, status = StoreFile(path, environment), path.stat()
+            if (status.st_dev, status.st_ino) != identity:
+                raise StreamvecError(f"{path} was replaced while it was being opened.")
+            failing.pop_all()
+    except lmdb.Error as error:
+        raise _failure_to_open(path, error) from error
+    _open_files[identity] = weakref.ref(file), environment
+    weakref.finalize(file, _close, identity, environment).atexit = False
+    return file
 
 
-def _trailer(path: Path, size: int) -> bytes:
+def _close(identity: _Identity, environment: lmdb.Environment) -> None:
+    with forking.opening_store:
+        if (entry := _open_files.get(identity)) and entry[1] is environment:
+            del _open_files[identity]
+            environment.close()
+
+
+def _failure_to_open(path: Path, error: lmdb.Error) -> Exception:
+    """LMDB's own codes are negative, and say what it found in the file. The others are the system's."""
+    code = getattr(error, "code", 0)
+    if not is_lmdb(path) and not is_store(path):
+        return _not_a_store(path)
+    if code < 0 or code == errno.EINVAL:
+        return DamagedError(f"{path} is not a streamvec store, or is damaged.")
+    return OSError(code, os.strerror(code)) if code else OSError(str(error))
+
+
+def _not_a_store(path: Path) -> DamagedError:
+    if is_lmdb(path):
+        return DamagedError(f"{path} is not a streamvec store, or has been cut short.")
+    return DamagedError(
+        f"{path} is not a streamvec store. `streamvec import` makes one from word2vec, GloVe, .vec or npz files."
+    )
+
+
+def _trailer(file: IO[bytes], size: int) -> bytes:
     checksum = xxhash.xxh3_128()
-    with path.open("rb") as file:
-        for start, stop in spans(size, 1 << 20):
-            checksum.update(file.read(stop - start))
+    for start, stop in spans(size, 1 << 20):
+        checksum.update(file.read(stop - start))
     return _TRAILER.pack(_TRAILER_MARK, checksum.digest())
 
 
 def seal(path: Path) -> None:
     """Append a checksum after LMDB's last page, so that damage is found without LMDB walking into it."""
-    with path.open("ab") as file:
-        file.write(_trailer(path, file.tell()))
+    with path.open("r+b") as file:
+        file.write(_trailer(file, path.stat().st_size))
 
 
 def _found_trailer(path: Path) -> bytes:
     with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - _TRAILER.size, 0))
+        file.seek(max(os.fstat(file.fileno()).st_size - _TRAILER.size, 0))
         return file.read()
 
 
@@ -170,8 +221,9 @@ def is_store(path: Path) -> bool:
 
 def verify_file(path: Path) -> None:
     with explained(f"read {path}"):
-        size = path.stat().st_size
+        path.stat()
         if not is_store(path):
-            raise DamagedError(f"{path} is not a streamvec store, or has been cut short.")
-        if _found_trailer(path) != _trailer(path, size - _TRAILER.size):
-            raise DamagedError(f"{path} is damaged: its checksum has changed.")
+            raise _not_a_store(path)
+        with path.open("rb") as file:  # once, since an export may replace it meanwhile
+            if _trailer(file, os.fstat(file.fileno()).st_size - _TRAILER.size) != file.read():
+                raise DamagedError(f"{path} is damaged: its checksum has changed.")

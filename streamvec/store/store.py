@@ -14,7 +14,7 @@ from streamvec.atomic import StrPath
 from streamvec.errors import StreamvecError, UnknownWordError, needing, require, require_whole
 from streamvec.store import records
 from streamvec.store.bands import COMMON, bands, best, read_batches
-from streamvec.store.file import DAMAGE, StoreFile, open_file
+from streamvec.store.file import DAMAGE, StoreFile, open_file, store_in
 from streamvec.store.index import Columns
 from streamvec.store.pooling import Pooling, Texts, pool
 from streamvec.store.vectors import SparseRows, SparseVector, batch_words
@@ -46,7 +46,8 @@ class Store(Mapping[str, SparseVector]):
     """
 
     def __init__(self, path: StrPath) -> None:
-        self.path, self._absolute = Path(path), os.path.abspath(path)
+        self.path = store_in(Path(path))
+        self._absolute = os.path.abspath(self.path)
         self._open: StoreFile | None = open_file(self.path)
         self._manifest = self._open.manifest
 
@@ -285,5 +286,5 @@ def _terms(query: Any) -> list[Term]:
 
 
 def open(path: StrPath) -> Store:
-    """Open a store for queries. It is mapped, not loaded, so this is quick at any size."""
+    """Open a store, or the one in `build`'s folder. It is mapped, not loaded, so this is quick at any size."""
     return Store(path)

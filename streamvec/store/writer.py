@@ -1,5 +1,6 @@
 """Writing a store from a stream of vectors in rank order, one band of ranks in memory at a time."""
 
+import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 import xxhash
 
 from streamvec.arrays import offsets_of
+from streamvec.atomic import raise_write_error
 from streamvec.errors import StreamvecError
 from streamvec.store import index, records
 from streamvec.store.file import BAND_KEY, BAND_WORDS, MANIFEST_KEY, OFFSETS, TABLES, TEXT, StoreManifest, seal
@@ -104,7 +106,7 @@ def write_store(
     options: dict[str, Any] = {"subdir": False, "lock": False, "sync": False, "readahead": False, "mode": 0o666}
     try:
         with (
-            lmdb.open(str(path), max_dbs=len(TABLES), lib_version=0, **options) as environment,
+            lmdb.open(os.fsencode(path), max_dbs=len(TABLES), lib_version=0, **options) as environment,
             tempfile.TemporaryFile(dir=path.parent) as scratch,
         ):
             tables, sorter, starts, nonzeros = _Tables(environment, path), ExternalSorter(scratch), [0], 0
@@ -131,5 +133,7 @@ def write_store(
             )
             tables.append(b"meta", [(MANIFEST_KEY, manifest.encode())])
     except lmdb.Error as error:
-        raise OSError(str(error)) from error
+        if isinstance(error, lmdb.MemoryError):
+            raise MemoryError from error
+        raise_write_error(path, error)
     seal(path)

@@ -5,16 +5,19 @@ import os
 import shutil
 from pathlib import Path
 
+from streamvec.atomic import folder_bytes
 from streamvec.errors import StreamvecError
 from streamvec.training.job import Job
 from streamvec.units import format_size
 
 
 def disk_bytes(job: Job, replicas: int | None = None) -> dict[str, int]:
+    """What is not known in advance is counted at its least, so that a run which fits is never refused."""
     settings, plan, epochs = job.settings, job.plan, job.settings.schedule.epochs
-    density = 1 - (settings.options.get("sparsity") or 0)
+    unknown = settings.options.get("l1") or settings.options.get("prune")
+    density = 1 / job.recipe.dim if unknown else 1 - (settings.options.get("sparsity") or 0)
     snapshots = min(epochs, (settings.resources.keep_snapshots or epochs) + 1)
-    words = settings.words + (job.old.manifest.words if job.old else 0)  # at most
+    words = max(settings.words, job.old.manifest.words if job.old else 0)
     parts = {
         "checkpoints": 2 * plan.table_bytes,
         "snapshots": snapshots * words * 8 * (1 + math.ceil(density * job.recipe.dim)),
@@ -47,7 +50,7 @@ def require_disk(job: Job, replicas: int | None = None) -> None:
 
 def _require_room(folder: Path, need: int) -> None:
     """What the folder holds already counts as free, since it is replaced or kept."""
-    need -= sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    need -= folder_bytes(folder)
     if need > (free := shutil.disk_usage(_existing(folder)).free):
         raise StreamvecError(
             f"{folder} needs {format_size(need)} of disk, and {format_size(free)} is free. "

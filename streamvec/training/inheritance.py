@@ -24,8 +24,7 @@ from streamvec.training.rows import Rows, band_rows
 
 
 def create_heir(job: Job, old: RunFolder, progress: Listener) -> RunFolder:
-    tokenizers = old.manifest.corpus.tokenizer, job.corpus.manifest.tokenizer
-    if len({(each.name, each.lowercase, each.pattern) for each in tokenizers}) > 1:
+    if not old.manifest.corpus.tokenizer.has_options_of(job.corpus.manifest.tokenizer):
         effect = "Fewer words may match, and queries will follow the new one"
         progress(Notice(f"{old.path} was trained with another tokenizer. {effect}.", warning=True))
     last, recipe, trained = _last_checkpoint(old), read_recipe(old.manifest.recipe), job.plan.words
@@ -47,6 +46,8 @@ def create_heir(job: Job, old: RunFolder, progress: Listener) -> RunFolder:
             parent=Parent(old.snapshot().fingerprint, new, inherited),
         )
         _write_start(job, settings, past, rows, matching, draft, progress)
+        last.manifest.require_unchanged(last.folder)
+        job.corpus.require_unchanged()
         seal(draft, settings)
     progress(Notice(f"{trained - new:,} old words train on, {inherited:,} are kept untrained, and {new:,} are new."))
     if taken := _unusual(old.manifest.schedule) & _unusual(settings.schedule):
@@ -66,6 +67,10 @@ def _last_checkpoint(old: RunFolder) -> Checkpoint:
     for part in (checkpoint := Checkpoint(old.checkpoints.path(numbers[-1])), old.snapshot(), old.start()):
         if part:
             part.verify()
+    if checkpoint.manifest.position != old.manifest.end:
+        raise StreamvecError(
+            f"{old.path} has lost its last checkpoint, and its vectors alone are not enough to continue."
+        )
     return checkpoint
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from streamvec import manifest
 from streamvec.arrays import Array
+from streamvec.atomic import resolved
 from streamvec.corpus.folder import CorpusFolder
 from streamvec.models.base import Recipe, State
 from streamvec.models.frequencies import Frequencies
@@ -62,5 +63,5 @@ class Job:
     @property
     def working_folder(self) -> Path:
         scratch = self.settings.resources.scratch
-        name = f"streamvec-{manifest.digest(ascii(self.output.resolve()))}"
+        name = f"streamvec-{manifest.digest(ascii(resolved(self.output)))}"
         return Path(scratch, name) if scratch else self.output.absolute() / "working"

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from streamvec.arrays import Array, offsets_of, spans
+from streamvec.atomic import raise_write_error
 from streamvec.corpus.vocabulary import BATCH, Vocabulary, Words
 from streamvec.run.folder import RunFolder
 
@@ -74,6 +75,6 @@ def matched(old: RunFolder, new: Vocabulary, trained: int, scratch: Path) -> Ite
             matching.add_new(new, trained)
             yield matching
     except sqlite3.Error as error:
-        raise OSError(str(error)) from error
+        raise_write_error(scratch, error)
     finally:
         scratch.unlink(missing_ok=True)

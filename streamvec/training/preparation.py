@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from streamvec import manifest, system
-from streamvec.atomic import require_replaceable
+from streamvec.atomic import require_replaceable, resolved
 from streamvec.corpus.folder import CorpusFolder
 from streamvec.errors import SettingError, StreamvecError, flag, require
 from streamvec.models.frequencies import Frequencies
@@ -78,7 +78,7 @@ def _run_to_resume(output: Path, request: Request) -> RunFolder | None:
 
 
 def require_apart(old: Path | None, output: Path) -> None:
-    within = old and manifest.kind_of(old) and output.resolve().is_relative_to(old.resolve())
+    within = old and manifest.kind_of(old) and resolved(output).is_relative_to(resolved(old))
     require(not within, "--init-from leaves its run as it is. Give another output.")
 
 
@@ -90,7 +90,7 @@ def continuing(path: Path, output: Path, request: Request) -> tuple[RunFolder, R
     )
     require_apart(path, output)
     if (old := RunFolder(path)).progress < 1:
-        raise StreamvecError(f"{path} is unfinished. Finish it first, with --resume.")
+        raise StreamvecError(f"{path} is unfinished. Finish it first, with `streamvec train --resume`.")
     model, options = old.manifest.model, old.manifest.options
     given = {"model": request.model or model} | request.options
     for name, recorded in ({"model": model} | options).items():

@@ -1,18 +1,22 @@
 """Where a run stands, after whatever stopped it."""
 
+from streamvec import locks
 from streamvec.atomic import discard
-from streamvec.errors import DamagedError, StreamvecError
+from streamvec.errors import DamagedError
 from streamvec.events import Listener, Notice
 from streamvec.run.checkpoints import Checkpoint
 from streamvec.run.folder import RunFolder
 
 
 def recover(run: RunFolder, progress: Listener) -> Checkpoint | None:
-    """The last checkpoint that is whole."""
-    run.verify_vocabulary()
+    """Clear away what is damaged in a run that is not finished, and return the last checkpoint that is whole."""
     run.checkpoints.sweep()
     run.snapshots.sweep()
-    if run.snapshots.numbers() and not run.checkpoints.numbers() and run.progress < 1:
+    if (last := run.snapshots.path(run.manifest.schedule.epochs)).exists():
+        with locks.replacing(last):
+            progress(Notice(f"{last} is damaged, and will be written again.", warning=True))
+            discard(last)
+    if run.snapshots.numbers() and not run.checkpoints.numbers():
         progress(Notice(f"{run.path} has no checkpoint. Training from the beginning.", warning=True))
     for number in reversed(numbers := run.checkpoints.numbers()):
         try:
@@ -27,13 +31,3 @@ def recover(run: RunFolder, progress: Listener) -> Checkpoint | None:
                 progress(Notice(f"Resuming {run.path} at {run.progress:.1%}."))
             return checkpoint
     return None
-
-
-def is_complete(run: RunFolder) -> bool:
-    if run.progress < 1:
-        return False
-    try:
-        run.snapshot(run.manifest.schedule.epochs).verify()
-    except StreamvecError:
-        return False  # the last checkpoint gives it again
-    return True

@@ -22,8 +22,7 @@ _SAMPLES, _SAMPLED_ROWS = 64, 256
 
 
 class DivergedError(StreamvecError):
-    def __str__(self) -> str:
-        return "Training diverged: this run's steps are too large. Start over with --force and a smaller --lr."
+    """The loss has blown up, or a row is no longer finite."""
 
 
 def band_rows(width: int, dim: int) -> int:

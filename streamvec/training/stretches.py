@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, ClassVar
 import msgspec
 
 from streamvec import manifest
-from streamvec.atomic import clear, publishing
+from streamvec.atomic import clear, resolved
 from streamvec.errors import StreamvecError
 from streamvec.events import Listener
 from streamvec.models.base import State
@@ -118,21 +118,18 @@ class Stretches:
         return sparsity
 
     def draft_snapshot(self, epoch: int, folder: Path) -> Callable[[], None]:
-        def publish() -> None:
-            folder.parent.mkdir(exist_ok=True)
-            with publishing(folder) as draft:
-                written.rename(draft)
-
         written = self.folder / f"snapshot-{epoch}"
         self.pool.spread(replicas.write_snapshot, [(self.job, self.base, epoch, written)])
-        return publish
+        folder.parent.mkdir(exist_ok=True)
+        written.rename(folder)
+        return lambda: None
 
 
 @contextmanager
 def open_stretches(job: Job, address: str, deadline: Deadline, progress: Listener) -> Iterator[Stretches]:
     from streamvec.workers.cluster import open_cluster  # late, because Dask is an extra
 
-    job = replace(job, output=job.output.resolve(), resumed=None)
+    job = replace(job, output=resolved(job.output), resumed=None, old=None)
     terms = Terms(job.settings.resources.memory, task_memory, (*job.recipe.KERNELS, "deltas"))
     terms = terms.seeing(job.corpus.path / manifest.NAME)
     with open_cluster(address, job.output, terms, job.replicas, deadline, progress) as cluster:

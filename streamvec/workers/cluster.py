@@ -18,16 +18,15 @@ from typing import Any, Generic
 
 from streamvec import kernels, system
 from streamvec.atomic import aside
-from streamvec.errors import StreamvecError, TimeLimitReached, needing, require
+from streamvec.errors import StreamvecError, TimeLimitReached, WorkersLostError, needing, require
 from streamvec.events import Listener, Notice
 from streamvec.stopping import Deadline
-from streamvec.workers.pool import Jobs, Pending, Pool, PoolLostError, T
+from streamvec.workers.pool import Jobs, Pending, Pool, T
 from streamvec.workers.terms import VERSION, Allowance, Reply, Terms, require_version, serve
 
 with needing("dask", "--dask"):
     import distributed
 
-_AGAIN = "Repeat the command to continue (for train, with --resume)."
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 0.005
 _PATIENCE_SECONDS = 0.5  # between looks at who is there
@@ -79,8 +78,8 @@ class Cluster(Pool):
                 if threads := self._client.nthreads():
                     break
             if self.signals or self._deadline.left <= 0:
-                kind = PoolLostError if self.signals else TimeLimitReached
-                raise kind(f"Stopped while the Dask cluster had no worker. {_AGAIN}")
+                kind = WorkersLostError if self.signals else TimeLimitReached
+                raise kind("Stopped while the Dask cluster had no worker.")
             if not attempt:
                 self._progress(Notice("Waiting for a worker to join the Dask cluster."))
             time.sleep(_PATIENCE_SECONDS)
@@ -166,11 +165,11 @@ def _watching() -> Iterator[None]:
     except StreamvecError:
         raise
     except distributed.KilledWorker as error:
-        raise PoolLostError(
-            f"Several Dask workers died on one task, perhaps for lack of memory: keep --memory below theirs. {_AGAIN}"
+        raise WorkersLostError(
+            "Several Dask workers died on one task, perhaps for lack of memory: keep --memory below theirs."
         ) from error
     except Exception as error:
-        raise PoolLostError(f"Lost the Dask cluster ({type(error).__name__}). {_AGAIN}") from error
+        raise WorkersLostError(f"Lost the Dask cluster ({type(error).__name__}).") from error
 
 
 @contextmanager

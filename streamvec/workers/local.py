@@ -19,7 +19,7 @@ from typing import Any, Generic, cast
 from threadpoolctl import threadpool_limits
 
 from streamvec import kernels, system
-from streamvec.errors import StreamvecError
+from streamvec.errors import WorkersLostError, memory_advice
 from streamvec.events import Listener, Notice
 from streamvec.workers.compiling import fill_cache
 from streamvec.workers.pool import Pending, Pool, T
@@ -121,10 +121,7 @@ def _watching() -> Iterator[None]:
     try:
         yield
     except (EOFError, OSError):
-        raise StreamvecError(
-            "A worker process died, perhaps killed for lack of memory. Repeat the command to continue "
-            "(for train, with --resume), with a lower --memory if the machine is short of it."
-        ) from None
+        raise WorkersLostError(f"A worker process died, perhaps for lack of memory. {memory_advice()}") from None
 
 
 @contextmanager

@@ -4,15 +4,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol, TypeVar
 
-from streamvec.errors import StreamvecError
-
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 Jobs = Iterable[tuple[Any, ...]]
-
-
-class PoolLostError(StreamvecError):
-    """The workers are out of reach, but what they have written is whole."""
 
 
 class Pending(Protocol[T_co]):

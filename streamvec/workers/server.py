@@ -6,6 +6,7 @@ It is started as `python -m`, because the server of `multiprocessing` would run 
 import gc
 import json
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -15,6 +16,7 @@ import warnings
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
+from streamvec.errors import StreamvecError
 from streamvec.workers.compiling import load_lean
 from streamvec.workers.shared import SharedMemory, worker_number
 
@@ -56,7 +58,11 @@ def main(lifeline: int, memory: int, sockets: list[int], kernel_names: list[str]
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     _die_with_parent(lifeline)
-    load_lean(kernel_names)
+    try:
+        load_lean(kernel_names)
+    except StreamvecError as error:
+        Connection(sockets[0]).send_bytes(pickle.dumps((None, error, 0.0)))
+        return
     gc.freeze()  # or each worker's collector would write to, and so copy, every page of objects
     warnings.filterwarnings("ignore", ".*multi-threaded.*fork", DeprecationWarning)  # the watcher holds no lock
     own = sockets[0]

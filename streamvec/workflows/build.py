@@ -1,20 +1,26 @@
 """`build`: encode, train and export in one call."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from streamvec.atomic import StrPath
 from streamvec.corpus.folder import CorpusFolder
 from streamvec.encoding.encode import encode
-from streamvec.events import Listener, ignore
+from streamvec.errors import StreamvecError, require
+from streamvec.events import Listener, Notice, ignore
 from streamvec.interchange.export import export, is_current
+from streamvec.interchange.outputs import found_content
 from streamvec.models.base import Model
+from streamvec.run.folder import RunFolder
 from streamvec.stopping import Deadline
+from streamvec.store.file import BUILT_STORE, open_file
 from streamvec.store.records import Precision, require_precision
 from streamvec.training.preparation import continuing
 from streamvec.training.request import Request
-from streamvec.training.train import carry_out
+from streamvec.training.train import carry_out, claiming
 
 _ENCODING = ("tokenizer", "token_pattern", "lowercase", "boundary", "field", "encoding", "errors")
 
@@ -43,13 +49,50 @@ def build(
     encoding = {name: options.pop(name) for name in _ENCODING if name in options}
     resources: dict[str, Any] = {"workers": workers, "memory": memory, "dask": dask}
     encoding |= resources | {"time_limit": time_limit, "force": force, "progress": progress}
+    require("resume" not in options, "build always continues where it stopped, so it takes no resume.")
     request = Request.of(model, not force, force, **resources, **options)
     require_precision(precision)
-    if force or not (output / "run").exists():  # a bad option is refused before any text is read
-        (continuing(request.init_from, output / "run", request)[1] if request.init_from else request).new_model()
-    corpus = CorpusFolder(encode(inputs, output / "corpus", **encoding))
-    run = carry_out(request, corpus, output / "run", deadline, progress or ignore)
-    store = output / "vectors.lmdb"
-    # The store follows the run. Advice to add --force would here throw the training away.
-    stale = not is_current(store, run, precision, index)
-    return export(run, store, precision=precision, index=index, memory=memory, force=stale, progress=progress)
+    run, store, progress = output / "run", output / BUILT_STORE, progress or ignore
+    with _removed_if_empty(output), claiming(run, force):
+        # Whatever would be refused is refused before any text is read, or any output replaced.
+        if force or not run.exists():
+            (continuing(request.init_from, run, request)[1] if request.init_from else request).new_model()
+        has_store = bool(found_content(store))
+        corpus = encode(inputs, output / "corpus", **encoding)._folder
+        if has_store and not force and _keeps(store, corpus, run, request, precision, index):
+            progress(Notice(f"{store} is up to date, and is kept. Its run is damaged or gone.", warning=True))
+            return store
+        again = "Repeat the command without --force to continue." if force else "Repeat the command to continue."
+        carry_out(request, corpus, run, deadline, progress, again)
+        # The store follows the run. Advice to add --force would here throw the training away.
+        stale = not is_current(store, run, precision, index)
+        return export(run, store, precision=precision, index=index, memory=memory, force=stale, progress=progress)
+
+
+@contextmanager
+def _removed_if_empty(folder: Path) -> Iterator[None]:
+    """A build that is refused leaves no folder of its own making."""
+    is_new = not os.path.lexists(folder)
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            if is_new:
+                folder.rmdir()
+
+
+def _keeps(store: Path, corpus: CorpusFolder, run: Path, request: Request, precision: Precision, index: bool) -> bool:
+    """Whether an intact store holds what was asked for, while its run could give that only by training from nothing."""
+    about = open_file(store).manifest
+    made = about.provenance
+    recorded = {"model": made.get("model")} | made.get("options", {}) | made.get("schedule", {})
+    wanted = {"model": request.model or recorded["model"]} | request.options | request.schedule
+    same_text = made.get("corpus") == corpus.fingerprint and made["epoch"] == recorded["epochs"]
+    with suppress(StreamvecError):  # the run is gone, or too damaged to open
+        (folder := RunFolder(run)).verify_vocabulary()
+        is_its_run = same_text and folder.manifest.in_effect().items() <= made.items()
+        if not is_its_run or folder.is_finished or folder.has_checkpoint:
+            return False
+    if same_text and wanted.items() <= recorded.items() and (about.precision, about.indexed) == (precision, index):
+        return True
+    raise StreamvecError(f"{store} holds other vectors, and its run is damaged or gone. Add --force to replace it.")

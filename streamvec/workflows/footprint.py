@@ -17,7 +17,7 @@ from streamvec.errors import StreamvecError, explained
 from streamvec.events import Listener, Notice, Progress, ignore
 from streamvec.interchange.sources import Source, open_source
 from streamvec.store.bands import words_at
-from streamvec.store.file import open_file
+from streamvec.store.file import open_file, store_in
 from streamvec.units import format_duration, format_size
 
 _QUERIES = 5000
@@ -38,8 +38,12 @@ def footprint(store: StrPath, *, progress: Listener | None = None) -> dict[str, 
 
     The dense copy is written to the temporary folder. Where it would not fit, only its size is given.
     """
-    path, progress = Path(store), progress or ignore
-    words, source = sample_words(path), open_source(path)
+    words = sample_words(path := store_in(Path(store)))
+    with open_source(path) as source:
+        return _measured(path, source, words, progress or ignore)
+
+
+def _measured(path: Path, source: Source, words: list[str], progress: Listener) -> dict[str, Any]:
     progress(Progress("measuring", 0, 2, "parts"))
     sparse = {"disk_bytes": path.stat().st_size} | _probe("sparse", path, words)
     dense: dict[str, Any] = dict.fromkeys(sparse) | {"disk_bytes": (size := 4 * source.words * source.dim)}

@@ -5,12 +5,13 @@ from typing import Any
 
 import msgspec
 
-from streamvec.atomic import StrPath
+from streamvec import locks
+from streamvec.atomic import StrPath, folder_bytes
 from streamvec.corpus.folder import CorpusFolder
 from streamvec.errors import StreamvecError, explained
 from streamvec.manifest import NAME, Manifest, kind_of
 from streamvec.run.folder import RunFolder
-from streamvec.store.file import StoreManifest, open_file, verify_file
+from streamvec.store.file import StoreManifest, open_file, store_in, verify_file
 
 _TOP_WORDS = 12
 
@@ -25,8 +26,8 @@ def _open_folder(path: Path) -> CorpusFolder | RunFolder:
 
 def info(path: StrPath) -> dict[str, Any]:
     """Describe a corpus, run or store. docs/commands.md lists the keys."""
-    path = Path(path)
-    with explained(f"read {path}"):
+    path = store_in(Path(path))
+    with explained(f"read {path}"), locks.reading(path):
         manifest: Manifest
         if not path.is_dir():
             path.stat()
@@ -38,7 +39,7 @@ def info(path: StrPath) -> dict[str, Any]:
                 folder.manifest,
                 _run_facts(folder) if isinstance(folder, RunFolder) else _corpus_facts(folder),
             )
-            size = sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
+            size = folder_bytes(path)
     return dict(msgspec.to_builtins({"kind": manifest.KIND, "format_version": manifest.VERSION} | facts), bytes=size)
 
 
@@ -54,11 +55,14 @@ def _corpus_facts(corpus: CorpusFolder) -> dict[str, Any]:
 
 
 def _run_facts(run: RunFolder) -> dict[str, Any]:
-    settings, epochs = run.manifest, run.snapshots.numbers()
+    settings, epochs, sparsity = run.manifest, run.snapshots.numbers(), None
+    if epochs:
+        with run.snapshot_in_use() as snapshot:
+            sparsity = snapshot.manifest.sparsity
     return {
         "words": settings.words,
         "dim": settings.recipe["dim"],
-        "sparsity": run.snapshot().manifest.sparsity if epochs else None,
+        "sparsity": sparsity,
         "progress": run.progress,
         "snapshots": epochs,
         **settings.in_effect(),
@@ -78,8 +82,12 @@ def _store_facts(store: StoreManifest) -> dict[str, Any]:
 def verify(path: StrPath) -> None:
     """Check every checksum of a corpus, run or store. Raise DamagedError, naming the file, at the first that fails."""
     path = Path(path)
-    if path.is_dir():
-        _open_folder(path).verify()
+    if store_in(path) != path:  # the folder that `build` wrote
+        for part in filter(Path.exists, (path / "corpus", path / "run", store_in(path))):
+            verify(part)
+    elif path.is_dir():
+        with locks.reading(path):
+            _open_folder(path).verify()
     else:
         verify_file(path)
         open_file(path)

@@ -2,13 +2,16 @@ import json
 import os
 import pty
 import re
+import resource
 import shlex
+import shutil
 import subprocess
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pytest
-from support import cli, command, make_store, topic_lines
+from support import cli, command, linux_only, make_store, start, topic_lines
 
 import streamvec
 
@@ -162,3 +165,69 @@ def test_a_terminal_gets_a_live_bar_and_words_stay_text(tmp_path):
 
 def test_version():
     assert cli("--version").stdout == f"streamvec {streamvec.__version__}\n"
+
+
+@pytest.mark.parametrize("name", ["build", "train"])
+@pytest.mark.parametrize("forced", [[], ["--force"]], ids=["first", "forced"])
+def test_the_advice_at_a_time_limit_continues_the_work(topics, tmp_path, name, forced):
+    source = topics.path.with_name("text.txt") if name == "build" else topics.path
+    arguments, limit = [name, source, "-o", tmp_path, "--dim", 8, "--workers", 1, *forced], 1e-9
+    if name == "build":
+        streamvec.encode(source, tmp_path / "corpus", workers=1)
+        limit = 6 if forced else limit  # which must encode again
+    with start(*arguments, "--epochs", 10_000, "--keep-snapshots", 1, "--time-limit", f"{limit:.9f}") as process:
+        advice = process.communicate()[1].splitlines()[-1]
+    assert process.returncode == 75
+    if "--force" in advice:
+        arguments.remove("--force")
+    assert "Resuming" in cli(*arguments, *re.findall("--resume", advice), "--time-limit", 0.001, status=75).stderr
+
+
+def test_build_says_that_it_takes_no_resume(tmp_path):
+    with pytest.raises(streamvec.SettingError, match="always continues"):
+        streamvec.build("text.txt", tmp_path, resume=True)
+
+
+def test_the_advice_on_a_tiny_vocabulary_works(tmp_path):
+    (tmp_path / "text.txt").write_text("red green blue pink\n" * 200)
+    build = "build", tmp_path / "text.txt", "-o", tmp_path / "out", "--workers", 1
+    advice = re.search(r"Give (.*)\.", cli(*build, "--sample", 1e-9, status=1).stderr)[1]
+    assert "4 words" in cli(*build, *advice.split()).stdout
+
+
+@linux_only
+@pytest.mark.parametrize("name", ["a::b", os.fsdecode(b"caf\xe9"), "http:[x]*?#%20"], ids=["colons", "latin-1", "url"])
+def test_any_folder_name_will_do(topics, tmp_path, name):
+    (folder := tmp_path / name).mkdir()
+    text, small = shutil.copy(topics.path.with_name("text.txt"), folder), ("--epochs", 1, "--sample", 0, "--dim", 8)
+    cli("build", text, "-o", folder / "out", *small, "--scratch", folder, "--workers", 2)
+    later = streamvec.train(folder / "out" / "corpus", folder / "later", init_from=folder / "out" / "run", workers=1)
+    streamvec.verify(later)
+    store = streamvec.import_vectors(streamvec.export(later, folder / "vectors.npz"), folder / "store")
+    assert json.loads(cli("evaluate", store, "--json").stdout)["results"][0]["words"] == 160
+    assert streamvec.report(later, folder / "page.html").exists()
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "encode text.txt -o {}",
+        "train corpus -o {}",
+        "export run -o {}",
+        "build text.txt -o {}",
+        "train {} -o {}2",
+        "info {}",
+    ],
+)
+def test_a_loop_of_links_is_called_that(topics_run, tmp_path, arguments):
+    (loop := tmp_path / "loop").symlink_to("loop")
+    refusal = cli(*arguments.replace("{}", str(loop)).split(), cwd=topics_run.path.parent, status=1).stderr
+    assert "symbolic links" in refusal
+
+
+@linux_only
+@pytest.mark.parametrize("arguments", ["train corpus --workers 1 -o", "build text.txt --workers 2 -o"])
+def test_a_limit_on_address_space_is_named(topics_run, tmp_path, arguments):
+    limit = partial(resource.setrlimit, resource.RLIMIT_AS, (250_000 << 10,) * 2)
+    options = {"cwd": topics_run.path.parent, "preexec_fn": limit, "env": {"OPENBLAS_NUM_THREADS": "1"}}
+    assert "ulimit -v" in cli(*arguments.split(), tmp_path / "out", status=1, **options).stderr

@@ -1,6 +1,7 @@
 """What a cluster survives, and what it is refused for."""
 
 import os
+import shutil
 import signal
 import socket
 from contextlib import suppress
@@ -175,3 +176,11 @@ except streamvec.StreamvecError as error:
 """
     assert "streamvec[dask]" in python(code, topics.path.with_name("text.txt"), tmp_path / "out")
     assert "only with --dask" in cli("train", topics.path, "-o", tmp_path / "run", "--merges", 3, status=2).stderr
+
+
+def test_the_corpus_of_a_cluster_run_is_not_replaced(cluster, wide, tmp_path):
+    corpus = streamvec.Corpus(shutil.copytree(wide, tmp_path / "corpus"))
+    with in_mid_stretch(corpus, tmp_path / "run", cluster) as client:
+        with pytest.raises(streamvec.StreamvecError, match="Another process is reading"):
+            streamvec.encode_texts(["other words"], corpus, force=True, workers=1)
+        client.terminate()

@@ -57,7 +57,7 @@ def test_kills_leave_the_old_corpus_or_the_whole_new_one(tmp_path):
     )
     arguments, work = ("encode", text, "-o", tmp_path / "corpus", "--force", "--workers", 2), tmp_path / ".corpus.work"
     chance, kills = random.Random(1), 0
-    for sign in ("0*", ".*/merge-*", ".*/ranks-*", ".*/0*.npy", "ranks-*/corpus/manifest.json"):
+    for sign in ("0*", ".*/merge-*", ".*/ranks-*", ".*/shard-*", "corpus/manifest.json"):
         with start(*arguments) as process:
             wait_until(lambda: glob(sign, root_dir=work) or process.poll() is not None)  # noqa: B023
             time.sleep(chance.uniform(0, 0.01))
@@ -93,3 +93,16 @@ def test_a_kill_at_each_sync_or_deletion_is_repaired_by_repeating(tmp_path, forc
         if not killed:
             break
     assert nth > 20
+
+
+@pytest.mark.parametrize(
+    "result",
+    ["0*/ids.npy", "0*/piece.json", "merge-*/counts.npy", "ranks-*/0*.npy", "ranks-*/**/text.npy", "**/000000.npy"],
+)
+def test_damaged_work_is_done_again(tmp_path, texts, result):
+    expected = files_of(streamvec.encode(texts, tmp_path / "whole", workers=1))
+    while not (found := list((tmp_path / ".corpus.work").glob(result))):
+        with pytest.raises(streamvec.TimeLimitReached):
+            streamvec.encode(texts, tmp_path / "corpus", workers=1, time_limit=1e-9)
+    found[0].write_bytes(found[0].read_bytes()[:-60] + bytes(60))
+    assert files_of(streamvec.encode(texts, tmp_path / "corpus", workers=1)) == expected

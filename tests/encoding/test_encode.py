@@ -134,7 +134,7 @@ def test_an_existing_output_is_kept_unless_forced(tmp_path):
 
 def test_a_damaged_corpus_is_not_current(tmp_path):
     flip_byte(encode_lines(topic_lines(50), tmp_path).path / "shards" / "000000.npy")
-    with pytest.raises(streamvec.DamagedError, match="--force"):
+    with pytest.raises(streamvec.DamagedError, match=r"Delete .* and repeat"):
         encode_lines(topic_lines(50), tmp_path)
 
 

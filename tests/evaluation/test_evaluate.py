@@ -5,7 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from support import SHARED, cli, encode_lines, load_with_gensim
+from support import SHARED, cli, encode_lines, load_with_gensim, warnings_of
 
 import streamvec
 from streamvec.evaluation import coherence
@@ -103,7 +103,7 @@ def test_recall_and_precision_by_hand(tmp_path):
 
 def test_cased_vectors_use_the_most_frequent_form_and_zero_vectors_give_no_nan(tmp_path):
     words = ["Man", "King", "Woman", "king", "zero", "Queen", "man"]
-    rows = [[1, 0, 0], [1, 1, 0], [0, 0, 1], [-1, 1, 1], [0, 0, 0], [0, 1, 1], [0, 9, 9]]
+    rows = [[1, 0, 0], [1, 1, 0], [0, 0, 1], [-1, -1, -1], [0, 0, 0], [0, 1, 1], [0, 9, 9]]
     result = streamvec.evaluate(
         write_vectors(tmp_path / "v", words, rows),
         analogy=[
@@ -151,3 +151,18 @@ def test_the_command_sets_vectors_side_by_side(grid, topics_store):
     alone = cli("evaluate", topics_store, "--json")
     assert json.loads(alone.stdout)["results"][0]["dist_ratio"] > 1
     assert "questions-words.txt" in alone.stderr
+
+
+def test_an_unfinished_run_is_warned_of(topics, tmp_path):
+    while not (tmp_path / "snapshots").exists():
+        with pytest.raises(streamvec.TimeLimitReached):
+            streamvec.train(topics, tmp_path, epochs=2, workers=1, resume=True, time_limit=1e-9)
+    streamvec.evaluate(tmp_path, progress=(events := []).append)
+    assert "epoch 1 of 2" in warnings_of(events)
+
+
+@pytest.mark.parametrize("name", ["missing", "text.txt", "corpus"])
+def test_every_file_is_checked_before_any_is_scored(topics_store, name):
+    with pytest.raises(streamvec.StreamvecError, match=name):
+        streamvec.evaluate([topics_store, topics_store, topics_store.with_name(name)], progress=(events := []).append)
+    assert events == []

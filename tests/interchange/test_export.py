@@ -1,11 +1,13 @@
 import random
+import resource
 import shutil
 import time
+from functools import partial
 
 import numpy as np
 import pytest
 import scipy.sparse
-from support import cli, flip_byte, load_with_gensim, make_store, snapshot_matrix, start, wait_until
+from support import cli, flip_byte, load_with_gensim, make_store, snapshot_matrix, start, wait_until, warnings_of
 
 import streamvec
 from streamvec import StreamvecError
@@ -111,3 +113,26 @@ def test_kills_leave_the_old_store_or_the_whole_new_one(wide, topics_store, tmp_
     assert 0 in outcomes
     cli("export", run.path, "-o", store, "--force")
     assert store.read_bytes() == new
+
+
+@pytest.mark.parametrize("room", [10_000, 30_000, 41_000])
+def test_a_full_disk_is_called_that(topics_run, topics_store, tmp_path, room):
+    assert topics_store.stat().st_size > room
+    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (room, room))
+    refusal = cli("export", topics_run.path, "-o", tmp_path / "store", status=1, preexec_fn=limit).stderr
+    assert "Free some disk space" in refusal
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_store_with_another_formats_suffix_is_warned_of(topics_run, tmp_path):
+    result = cli("export", topics_run.path, "-o", tmp_path / "x.npy")
+    assert "not a .npy file" in result.stderr
+    assert "LMDB store" in result.stdout
+    assert len(streamvec.open(tmp_path / "x.npy")) == 160
+    for name, options, warned in (("x.pt", {}, True), ("x.lmdb", {}, False), ("x.tsv", {"format": "lmdb"}, False)):
+        streamvec.export(topics_run, tmp_path / name, progress=(events := []).append, **options)
+        assert bool(warnings_of(events)) == warned
+    streamvec.import_vectors(
+        streamvec.export(topics_run, tmp_path / "x.txt"), tmp_path / "x.bin", progress=events.append
+    )
+    assert "not a .bin file" in warnings_of(events)

@@ -87,7 +87,7 @@ def test_another_encoding_from_a_pipe(tmp_path):
         (GLOVE.encode("latin-1"), "row 2.*--encoding"),
         (b"4 3\n" + b"".join(ROWS)[:-1], "row 4.*cut short"),
         (b"\xba\x16\x4f\x2f\x0c\0\0\0", r"fastText model.*\.vec"),
-        (pickle.dumps(WORDS), "pickle"),
+        (pickle.dumps(WORDS), "is a pickle"),
         (npz(words=None), "lacks words"),
         (npz(words=np.array(WORDS, object)), "`words` must not have the type object"),
         (npz(shape=[2**60, 3]), "rows and 4 words"),

@@ -12,6 +12,7 @@ from streamvec import kernels
 from streamvec.kernels import LANES, cbow, codes, rda, skipgram
 from streamvec.kernels.prediction import Parameters
 from streamvec.kernels.sampling import Stream, subsample
+from streamvec.models.prediction import HOLD
 
 WORDS = 50
 CASES = pytest.mark.parametrize(
@@ -93,8 +94,9 @@ def rda_reference(p, stream, draw, t):
 
 def problem(dim, tokens, window, k):
     random = np.random.default_rng(dim)
-    ids = np.where(random.random(tokens) < 0.04, 2**32 - 1, random.integers(WORDS, size=tokens)).astype(np.uint32)
-    stream = subsample(ids[None], np.array([1]), np.ones(1, np.float32), WORDS, window, 1 + dim % 7, 2**32 - 1)
+    hold, line_ends = (HOLD, 0.005) if dim == 300 else (1 + dim % 7, 0.04)  # the first is as in training
+    ids = np.where(random.random(tokens) < line_ends, 2**32 - 1, random.integers(WORDS, size=tokens)).astype(np.uint32)
+    stream = subsample(ids[None], np.array([1]), np.ones(1, np.float32), WORDS, window, hold, 2**32 - 1)
     rows = np.zeros((WORDS, 2, kernels.padded(dim)), np.float32)
     rows[..., :dim] = random.normal(0, 0.4, (WORDS, 2, dim))
     constants = random.uniform([0.5, 0.5, -3], [2, 2, 0], (WORDS, 3)).astype(np.float32)

@@ -1,6 +1,8 @@
 import json
 import multiprocessing
+import os
 import pickle
+import re
 import shutil
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +13,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import flip_byte, make_store, python
+from support import flip_byte, linux_only, make_store, python
 
 import streamvec
 
@@ -215,3 +217,59 @@ def test_another_programs_lmdb_is_an_error(tmp_path):
         transaction.put(b"meta", b"data")
     with pytest.raises(streamvec.StreamvecError, match="not a streamvec store"):
         streamvec.open(tmp_path / "theirs")
+
+
+def test_threads_open_and_close_one_store_while_it_is_replaced_and_children_fork(topics_store, tmp_path):
+    code = """
+import os, shutil, signal, sys, threading, streamvec
+source, path, opens, forks = *sys.argv[1:3], *map(int, sys.argv[3:])
+shutil.copy(source, path)
+sys.setswitchinterval(1e-5)
+errors, forking = [], True
+def query():
+    with streamvec.open(path) as store:
+        assert store.similar("t1w1", 1)[0][0].startswith("t1")
+def serve():
+    done = 0
+    while forking or done < opens // 4:
+        done += 1
+        try:
+            query()
+        except Exception as error:
+            errors.append(repr(error))
+threads = [threading.Thread(target=serve) for _ in range(4)]
+for thread in threads:
+    thread.start()
+for _ in range(forks):
+    os.replace(shutil.copy(source, path + ".new"), path)
+    if (child := os.fork()) == 0:
+        signal.alarm(20)
+        try:
+            query()
+            os._exit(0)
+        finally:
+            os._exit(1)
+    if status := os.waitpid(child, 0)[1]:
+        errors.append(f"child {status}")
+        break
+forking = False
+for thread in threads:
+    thread.join()
+print(errors[:3])
+"""
+    opens, forks = (100_000, 1000) if os.environ.get("STREAMVEC_STRESS") else (4000, 60)
+    assert python(code, topics_store, tmp_path / "store", opens, forks) == "[]\n"
+
+
+@linux_only
+def test_a_lack_of_memory_is_not_called_damage(topics_store, tmp_path):
+    code = """
+import resource, sys, psutil, streamvec
+streamvec.open(sys.argv[1]).close()
+resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + (1 << 20),) * 2)
+try:
+    streamvec.open(sys.argv[1])
+except streamvec.StreamvecError as error:
+    print(type(error).__name__, error)
+"""
+    assert re.match("StreamvecError Cannot open .* memory.*ulimit -v", python(code, topics_store))

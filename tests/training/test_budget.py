@@ -22,6 +22,7 @@ from support import (
 
 import streamvec
 from streamvec import SparseCBOW
+from streamvec.units import parse_size
 
 MODEL = SparseCBOW(dim=32, sparsity=0.75, window=5)
 
@@ -112,6 +113,7 @@ def test_the_budget_may_change_on_resuming(wide, tmp_path):
     for memory in ("1G", least_memory(wide, MODEL, **job), "1G"):
         with pytest.raises(streamvec.TimeLimitReached):
             streamvec.train(wide, tmp_path, MODEL, memory=memory, time_limit=1e-9, **job)
+        assert streamvec.info(tmp_path)["resources"]["memory"] == parse_size("--memory", memory)
     assert snapshot_matrix(streamvec.train(wide, tmp_path, workers=2, resume=True)).any(axis=1).all()
 
 

@@ -3,8 +3,11 @@ import pytest
 from support import topic_agreement
 
 import streamvec
+from streamvec.corpus.folder import CorpusFolder
 from streamvec.training import plan
 from streamvec.training.copies import Copy
+from streamvec.training.preparation import prepare
+from streamvec.training.request import Request
 
 
 def test_reconciling_agrees_with_numpy():
@@ -29,6 +32,8 @@ def test_workers_learn_on_their_copies_across_a_stop(topics, tmp_path, monkeypat
     monkeypatch.setattr(plan, "_FEWEST_TURNS", 0.1)
     monkeypatch.setattr(plan, "_COPIED_ROWS", copied)
     model, job = streamvec.SparseCBOW(dim=40, window=4, sparsity=0.8), {"epochs": 8, "sample": 0, "workers": 2}
+    planned = prepare(CorpusFolder(topics), tmp_path / "run", Request.of(model, **job)).plan
+    assert planned.copied == min(copied, topics.words)
     with pytest.raises(streamvec.TimeLimitReached):
         streamvec.train(topics, tmp_path / "run", model, time_limit=1e-9, **job)
     run = streamvec.train(topics, tmp_path / "run", resume=True)

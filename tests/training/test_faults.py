@@ -41,6 +41,7 @@ def unbroken(request, wide, tmp_path_factory):
     run = streamvec.train(wide, tmp_path_factory.mktemp("run"), MODEL, memory=memory, **JOB)
     cold_rows = sum(json.loads(line)["cold_rows"] for line in RunFolder(run).metrics_path.read_text().splitlines())
     assert (cold_rows > 0) == (request.param == "out of core")
+    assert not (run.path / "working").exists()
     return memory, final_bits(run)
 
 

@@ -139,5 +139,5 @@ def test_damage_to_the_inherited_rows_stops_a_resume(topics_run, later, tmp_path
         streamvec.train(later, run := tmp_path / "run", init_from=topics_run, workers=1, time_limit=1e-9)
     chunk = next(path for path in (run / "start" / "inherited" / "c").rglob("*") if path.is_file())
     chunk.write_bytes(chunk.read_bytes()[::-1])
-    with pytest.raises(streamvec.DamagedError, match="inherited"):
+    with pytest.raises(streamvec.DamagedError, match="start/inherited/c/"):
         streamvec.train(later, run, resume=True)

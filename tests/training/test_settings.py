@@ -1,13 +1,29 @@
+import dataclasses
 import itertools
 import json
+import pickle
 import shutil
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
-from support import cli, encode_lines, files_of, final_bits, flip_byte, python, snapshot_matrix, topic_lines
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import (
+    EVERY_MODEL,
+    cli,
+    encode_lines,
+    files_of,
+    final_bits,
+    flip_byte,
+    python,
+    snapshot_matrix,
+    topic_lines,
+)
 
 import streamvec
-from streamvec import SettingError, SparseCBOW, StreamvecError
+from streamvec import SettingError, SparseCBOW, StreamvecError, kernels
 from streamvec.run.folder import RunFolder
 
 SMALL = SparseCBOW(dim=16, sparsity=0.7)
@@ -104,13 +120,80 @@ def test_one_worker_and_one_seed_repeat_across_interpreters(topics, tmp_path):
     assert "repeatable only with 1" in cli("train", "--help", env={"COLUMNS": "200"}).stdout
 
 
-@pytest.mark.parametrize("lr", [3000, 1e30])
-def test_a_diverging_step_stops_with_advice_and_saves_nothing_bad(topics, tmp_path, lr):
-    with pytest.raises(StreamvecError, match=r"diverged.*--lr"):
-        train(topics, tmp_path, lr=lr, checkpoint_every=1e-9)
-    for chunk in (tmp_path / "run").glob("checkpoints/*/rows/c/*/0"):
-        assert np.isfinite(np.fromfile(chunk, np.float32)).all()
+@pytest.mark.parametrize("steps", [{"lr": 3000}, {"lr": 1e30}, {"context_lr": 1e6}])
+def test_a_diverging_step_stops_with_advice(topics, tmp_path, steps):
+    [option] = steps
+    with pytest.raises(StreamvecError, match=f"diverged.*smaller --{option.replace('_', '-')}"):
+        train(topics, tmp_path, SparseCBOW(dim=16, context_lr=steps.get("context_lr")), lr=steps.get("lr"))
     assert not list((tmp_path / "run").glob("snapshots/*"))
+
+
+def test_a_row_that_is_not_finite_reaches_no_checkpoint(topics, tmp_path, monkeypatch):
+    """The loss of the round does not show it, since the last update made it."""
+
+    def spoiling(parameters, *arguments):
+        loss = real(parameters, *arguments)
+        if len(list(tmp_path.glob("run/checkpoints/[0-9]"))) == 2:
+            parameters.rows[-1, -1] = NAN
+        return loss
+
+    real = kernels.cbow.train
+    monkeypatch.setattr(kernels.cbow, "train", spoiling)
+    with pytest.raises(StreamvecError, match="diverged"):
+        train(topics, tmp_path, lr=0.1, checkpoint_every=1e-9)
+    [chunk] = (tmp_path / "run").glob("checkpoints/*/rows/c/*/0")
+    assert np.isfinite(np.fromfile(chunk, np.float32)).all()
+
+
+@pytest.mark.parametrize(
+    ("lines", "model"),
+    [
+        (["red green blue pink"] * 200, SparseCBOW()),
+        ([" ".join(np.random.default_rng(n).choice(list("ACGT"), 100)) for n in range(200)], streamvec.CBOW()),
+        ([f"w{n % 300} " * 100 for n in range(600)], streamvec.CBOW(dim=32)),
+    ],
+    ids=["colours", "bases", "repeats"],
+)
+def test_default_steps_train_where_the_first_are_too_large(tmp_path, lines, model):
+    assert np.isfinite(snapshot_matrix(train(encode_lines(lines, tmp_path), tmp_path, model, epochs=5))).all()
+
+
+@settings(max_examples=25)
+@given(
+    model=st.sampled_from(EVERY_MODEL),
+    words=st.sampled_from([2, 3, 4, 8, 50]),
+    skew=st.sampled_from([0, 1, 3]),
+    repeats=st.sampled_from([1, 1, 30]),
+    length=st.sampled_from([2, 10, 500]),
+    negatives=st.sampled_from([1, 10, 100]),
+)
+def test_default_steps_train_on_any_corpus(model, words, skew, repeats, length, negatives):
+    chances = np.arange(1.0, words + 1) ** -skew
+    ids = np.random.default_rng(0).choice(words, 3000 // repeats, p=chances / chances.sum()).repeat(repeats)
+    lines = [" ".join(f"w{n}" for n in line) for line in ids.reshape(-1, length)]
+    with tempfile.TemporaryDirectory() as folder:
+        corpus = encode_lines([*lines, "w0 w1 " * 5], Path(folder))
+        run = train(corpus, Path(folder), dataclasses.replace(model, negatives=negatives), epochs=2)
+        assert np.isfinite(vectors := snapshot_matrix(run)).all()
+        assert vectors.any()
+
+
+@pytest.mark.parametrize("kind", [SparseCBOW, streamvec.SPVEC])
+def test_replace_gives_what_the_constructor_gives(kind):
+    changes = [{"rule": "paper"}, {"l1": 0.1}, {"rule": "paper", "signed": False}, {"dim": 200, "sparsity": 0.5}]
+    for change in changes:
+        assert dataclasses.replace(kind(), **change) == kind(**change)
+        assert dataclasses.replace(pickle.loads(pickle.dumps(kind())), **change) == kind(**change)
+    assert dataclasses.replace(kind(rule="paper"), rule="default") == kind()
+    assert dataclasses.replace(kind(signed=False), rule="paper").signed is False
+    assert dataclasses.replace(streamvec.SPVEC(loss="nce"), loss="ns") == streamvec.SPVEC()
+    assert (SparseCBOW().sparsity, SparseCBOW().signed) == (0.9, False)
+
+
+def test_a_penalty_is_not_refused_for_the_disk_that_dense_vectors_would_take(topics, tmp_path):
+    epochs = shutil.disk_usage(tmp_path).free // (160 * 8 * 100)
+    with pytest.raises(streamvec.TimeLimitReached):
+        train(topics, tmp_path, SparseCBOW(l1=1), epochs=epochs, time_limit=1e-9)
 
 
 def test_the_loss_is_a_float64_that_keeps_moving(topics, tmp_path):
@@ -125,7 +208,6 @@ def test_keep_snapshots(topics, tmp_path):
     run = train(topics, tmp_path, epochs=4, keep_snapshots=2, checkpoint_every=1e-9)
     assert RunFolder(run).snapshots.numbers() == [3, 4]
     assert len(RunFolder(run).checkpoints.numbers()) == 2
-    assert not (run.path / "working").exists()
 
 
 def test_resuming_takes_what_is_left_out_from_the_run_and_checks_the_rest(topics, tmp_path):
@@ -186,6 +268,6 @@ def test_force_keeps_a_users_file_deep_in_a_run(topics, tmp_path):
         train(topics, tmp_path, force=True)
 
 
-def test_a_last_round_of_two_rare_words_is_not_divergence(tmp_path):
+def test_a_round_of_two_rare_words_is_not_divergence(tmp_path):
     corpus = encode_lines(["a b " * 100_351 + "a", "rare rarer"], tmp_path)
     assert train(corpus, tmp_path, SparseCBOW(dim=4, negatives=1), lr=1e-6, min_count=1).progress == 1

@@ -1,7 +1,10 @@
 import json
+import re
+import shutil
+import unicodedata
 
 import pytest
-from support import cli, topic_lines
+from support import cli, files_of, flip_byte, last_checkpoint, topic_lines
 
 import streamvec
 
@@ -42,3 +45,76 @@ def test_build_inside_its_input_repeats_and_renews_a_stale_store(tmp_path, topic
     built = store.read_bytes()
     store.write_bytes(topics_store.read_bytes())
     assert streamvec.build(tmp_path, tmp_path / "out").read_bytes() == built
+
+
+@pytest.fixture
+def built(tmp_path):
+    """The arguments of a finished build. Its two workers would give other vectors if they trained again."""
+    (tmp_path / "text.txt").write_text("\n".join(topic_lines(1500)))
+    arguments = tmp_path / "text.txt", tmp_path / "out"
+    streamvec.build(*arguments, dim=16, epochs=2, sample=0, workers=2, checkpoint_every=1e-9)
+    return arguments
+
+
+@pytest.mark.parametrize(
+    ("removed", "damaged"),
+    [
+        ("run/checkpoints/*", None),
+        (None, "run/checkpoints/*/rows/c/0/0"),
+        (None, "run/checkpoints/*/manifest.json"),
+        ("run/checkpoints", "run/snapshots/2/data/c/0"),
+        ("run/*points", "run/manifest.json"),
+        ("run", None),
+    ],
+)
+def test_an_intact_store_outlives_damage_to_its_run(built, removed, damaged):
+    out = built[1]
+    before = (store := out / "vectors.lmdb").stat().st_mtime_ns
+    for path in out.glob(removed) if removed else ():
+        shutil.rmtree(path)
+    for path in out.glob(damaged) if damaged else ():
+        flip_byte(path)
+    events = []
+    assert streamvec.build(*built, dim=16, epochs=2, sample=0, progress=events.append).stat().st_mtime_ns == before
+    assert not any(isinstance(event, streamvec.Progress) for event in events)
+    with pytest.raises(streamvec.StreamvecError, match="--force"):
+        streamvec.build(*built, dim=17)
+    assert store.stat().st_mtime_ns == before
+
+
+def test_a_run_that_lost_its_last_checkpoint_is_not_continued_from_the_one_before(built, tmp_path):
+    shutil.rmtree(last_checkpoint(built[1] / "run"))
+    with pytest.raises(streamvec.StreamvecError, match="lost its last checkpoint"):
+        streamvec.train(built[1] / "corpus", tmp_path / "later", init_from=built[1] / "run")
+
+
+@pytest.mark.parametrize("touched", [False, True])
+def test_another_unicode_version_leaves_a_build_current(built, monkeypatch, touched):
+    before = files_of(built[1], ignoring=())
+    monkeypatch.setattr(unicodedata, "unidata_version", "99.0.0")
+    if touched:
+        built[0].touch()
+    streamvec.build(*built)
+    assert files_of(built[1], ignoring=()) == before
+
+
+def test_the_advice_on_a_damaged_corpus_keeps_the_training(built):
+    before = files_of(built[1])
+    flip_byte(built[1] / "corpus" / "shards" / "000000.npy")
+    with pytest.raises(streamvec.DamagedError) as refusal:
+        streamvec.build(*built)
+    shutil.rmtree(re.search("Delete (.*), and repeat", str(refusal.value))[1])
+    streamvec.build(*built)
+    assert files_of(built[1]) == before
+
+
+def test_commands_take_the_folder_for_its_store(built, tmp_path):
+    out = built[1]
+    assert cli("similar", out, "t1w1").stdout == cli("similar", out / "vectors.lmdb", "t1w1").stdout != ""
+    assert streamvec.info(out)["kind"] == "store"
+    assert streamvec.evaluate(out)["words"] == 160
+    refusal = cli("similar", streamvec.export(out, tmp_path / "vectors.bin"), "t1w1", status=1).stderr
+    assert "`streamvec import`" in refusal
+    flip_byte(out / "run" / "snapshots" / "1" / "data" / "c" / "0")
+    with pytest.raises(streamvec.DamagedError, match="snapshots/1"):
+        streamvec.verify(out)
