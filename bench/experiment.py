@@ -13,14 +13,14 @@ from published import Row
 from watching import watch
 
 import streamvec
-from streamvec.corpus.folder import CorpusFolder
+from streamvec.corpus.corpus import CorpusFolder
 from streamvec.evaluation.analogy import score_analogies
 from streamvec.evaluation.sets import read_analogies, read_pairs, words_in
 from streamvec.evaluation.similarity import score_pairs
-from streamvec.evaluation.sources import DenseBatch
-from streamvec.evaluation.survey import survey
-from streamvec.manifest import checksum, digest
+from streamvec.evaluation.vectors import DenseBatch, sample_vectors
+from streamvec.files.manifest import checksum, digest
 from streamvec.run.checkpoints import Checkpoint
+from streamvec.run.run import RunFolder
 
 WIDEST = 10_000  # dimensions; beyond that, `evaluate` would hold too large a dense matrix
 Result = dict[str, Any]
@@ -68,7 +68,7 @@ class Experiment:
             job = "-o", (run := fresh(self.folder / "run")), "--max-vocab", self.words, "--workers", 2, *options
             usage = watch(ours("train", self.corpus.path, *job, "--keep-snapshots", 1))
             streamvec.export(run, store, index=False)
-            checkpoints = streamvec.Run(run).checkpoints
+            checkpoints = RunFolder(run).checkpoints
             state = Checkpoint(checkpoints.path(checkpoints.numbers()[-1])).state()
             return {"seconds": usage.seconds, "peak": usage.peak, "l1": state["l1"].item() if "l1" in state else None}
         if method == "sgd":
@@ -104,7 +104,7 @@ class Experiment:
         pairs = {file.stem: read_pairs(file) for file in self.sets["similarity"]}
         with streamvec.open(path) as store:
             words = list(store)
-            found = survey(batches(), words_in(analogies.values(), pairs.values()), top=1)
+            found = sample_vectors(batches(), words_in(analogies.values(), pairs.values()), top=1)
             return {
                 "analogy": {
                     name: score_analogies(each, found, len(words), batches()) for name, each in analogies.items()

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 import streamvec
-from streamvec.streams import open_stream
+from streamvec.text.streams import open_stream
 
 BENCH = Path(__file__).resolve().parent
 SHARED = BENCH.parent.parent / "shared"

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from operator import call
 from pathlib import Path
@@ -17,22 +18,23 @@ from statistics import median
 import numba
 import numpy as np
 
-from streamvec.arrays import aligned
-from streamvec.corpus.folder import CorpusFolder
+from streamvec.corpus.corpus import CorpusFolder
 from streamvec.corpus.shards import BLOCK
+from streamvec.files.arrays import aligned
 from streamvec.kernels import ALIGNMENT, LANES, cbow, padded
 from streamvec.kernels.compiler import Floats, Ids, Matrix
 from streamvec.kernels.simd import WIDTH, add_lanes, load_lanes, load_line, prefetch, splat, store, total
-from streamvec.models.base import Slice
+from streamvec.models.rule import Slice
+from streamvec.options.training import TrainingOptions
 from streamvec.run.checkpoints import Checkpoint
-from streamvec.run.folder import RunFolder
-from streamvec.training.plan import LONGEST_SLICE
-from streamvec.training.preparation import prepare
-from streamvec.training.request import Request
-from streamvec.training.text import Text
-from streamvec.training.working_set import WorkingSet
+from streamvec.run.run import RunFolder
+from streamvec.training.loop.one_machine import OneMachine
+from streamvec.training.loop.rounds import CorpusSampler
+from streamvec.training.loop.working_set import WorkingSet
+from streamvec.training.planning.budget import LONGEST_SLICE
+from streamvec.training.planning.job import resolve
 from streamvec.workers.local import open_pool
-from streamvec.workers.shared import numbering
+from streamvec.workers.shared import worker_numbering
 
 SLICES = 60
 CACHED_ROWS = 64
@@ -69,37 +71,44 @@ def words_per_second(kinds: dict[str, Sequence[Callable[[], object]]], threads: 
         list(executor.map(call, tasks))
         return SLICES * LONGEST_SLICE * BLOCK / (time.perf_counter() - began)
 
-    with ThreadPoolExecutor(threads, initializer=numbering()) as executor:
+    with ThreadPoolExecutor(threads, initializer=worker_numbering()) as executor:
         turns = [{name: once(tasks) for name, tasks in kinds.items()} for _ in range(4)]
     return {name: median(turn[name] for turn in turns[1:]) for name in kinds}
 
 
 def measure(corpus: CorpusFolder, run: RunFolder, threads: int) -> dict[str, float]:
-    job = prepare(corpus, run.path, Request.of(resume=True, workers=threads, memory="1T"))
-    recipe, frequencies, plan, random = job.recipe, job.frequencies, job.plan, np.random.default_rng(0)
-    with open_pool(1, recipe.KERNELS, print, plan.memory) as pool:
-        working = WorkingSet.allocate(plan, recipe, pool.shared)
+    options = TrainingOptions.of(resume=True, workers=threads, memory="1T")
+    job = resolve(corpus, run.path, options, OneMachine().fit_resources)
+    rule, plan, negatives, random = job.rule, job.plan, job.rule.sampling.negatives, np.random.default_rng(0)
+    with open_pool(1, rule.needs.kernels, print, plan.memory) as pool:
+        working = WorkingSet.allocate(job, pool.shared.allocate)
         working.prepare_hot(job)
         checkpoint = Checkpoint(run.checkpoints.path(run.checkpoints.numbers()[-1]))
         working.rows[: plan.words] = checkpoint.rows().read(0, plan.words)
-        for worker in range(threads):
-            working.reset_copy(worker)
-        working.state["thresholds"][:] = checkpoint.state()["thresholds"]
-        space, text = working.space, Text.prepare(corpus.shards, frequencies, recipe, 0, np.empty)
+        working.reset_copies()
+        working.state.load(checkpoint.state())
+        space, text = working.space, CorpusSampler.of(job)
         blocks = random.integers(corpus.shards.blocks, size=(SLICES, LONGEST_SLICE))
-        draws = [space.noise.drawer(key, recipe.negatives) for key in range(SLICES)]
+        draws = [space.noise.sampler(key, negatives) for key in range(SLICES)]
         work = [Slice(text.sample(0, each), draw, 0, 0.95) for each, draw in zip(blocks, draws, strict=True)]
 
         def rows_of(part: Slice) -> Ids:
             """Each position has a target, a context vector and its share of negatives. A vector is half a row."""
             words = part.stream.words
-            negatives = part.draw_negatives(len(words) // LANES)
-            return random.permutation(np.concatenate([2 * words, 2 * words + 1, 2 * negatives.ravel()]))
+            drawn = part.draw_negatives(len(words) // LANES)
+            return random.permutation(np.concatenate([2 * words, 2 * words + 1, 2 * drawn.ravel()]))
 
         def in_cache(part: Slice) -> Callable[[], object]:
-            rows = aligned(CACHED_ROWS, recipe.width)
+            rows = aligned(CACHED_ROWS, rule.layout.width)
             rows[:] = space.rows[:CACHED_ROWS]
-            p = recipe.parameters(rows, space.constants, part.progress, -np.inf, space.state["thresholds"])
+            p = rule.sgd.parameters(
+                rows,
+                rule.layout.columns("context"),
+                space.constants,
+                part.fraction_done,
+                -np.inf,
+                space.state.thresholds,
+            )
             stream, draw = part.stream, part.draw_negatives
             return partial(
                 cbow.train, p, stream._replace(words=stream.words % CACHED_ROWS), lambda n: draw(n) % CACHED_ROWS
@@ -109,11 +118,11 @@ def measure(corpus: CorpusFolder, run: RunFolder, threads: int) -> dict[str, flo
             if not hasattr(own, "rows"):
                 own.rows = aligned(*space.rows.shape)
                 own.rows[:] = space.rows
-            recipe.train(space._replace(rows=own.rows), part)
+            rule.train(replace(space, rows=own.rows), part)
 
         own = threading.local()
-        vectors, used = space.rows.reshape(-1, padded(recipe.dim)), [rows_of(part) for part in work]
-        per_position = 3 * (1 + recipe.negatives) * recipe.dim  # a score, an update and an error for each word
+        vectors, used = space.rows.reshape(-1, padded(rule.dim)), [rows_of(part) for part in work]
+        per_position = 3 * (1 + negatives) * rule.dim  # a score, an update and an error for each word
         start = np.linspace(0.5, 0.9, LANES * ALIGNMENT, dtype=np.float32)
         tasks = {
             "arithmetic alone": [partial(multiply_add, start, per_position * len(w.stream.words)) for w in work],
@@ -123,8 +132,8 @@ def measure(corpus: CorpusFolder, run: RunFolder, threads: int) -> dict[str, flo
             "the job's own rows alone": [partial(touch, vectors, ids) for ids in used],
             "the kernel, with every row in the cache": [in_cache(part) for part in work],
             "the kernel, with no row shared between cores": [partial(apart, part) for part in work],
-            "the kernel, with every row shared": [partial(recipe.train, space, part) for part in work],
-            "the kernel": [partial(working.train_copy, recipe, part) for part in work],
+            "the kernel, with every row shared": [partial(rule.train, space, part) for part in work],
+            "the kernel": [partial(working.train_on_copy, rule, part) for part in work],
         }
         return words_per_second(tasks, threads)
 

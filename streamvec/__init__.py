@@ -6,7 +6,7 @@ Names load on first use, so a program that only queries a store never imports th
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from streamvec import forking
+from streamvec.system import forking
 
 if TYPE_CHECKING:
     from streamvec.corpus.corpus import Corpus as Corpus
@@ -22,10 +22,10 @@ if TYPE_CHECKING:
     from streamvec.events import Progress as Progress
     from streamvec.interchange.export import export as export
     from streamvec.interchange.importing import import_vectors as import_vectors
-    from streamvec.models.dense import CBOW as CBOW
-    from streamvec.models.dense import SkipGram as SkipGram
-    from streamvec.models.sparse_cbow import SparseCBOW as SparseCBOW
-    from streamvec.models.spvec import SPVEC as SPVEC
+    from streamvec.options.models import CBOW as CBOW
+    from streamvec.options.models import SPVEC as SPVEC
+    from streamvec.options.models import SkipGram as SkipGram
+    from streamvec.options.models import SparseCBOW as SparseCBOW
     from streamvec.reporting.report import report as report
     from streamvec.run.run import Run as Run
     from streamvec.store.store import Part as Part
@@ -48,9 +48,7 @@ _EXPORTS = {
     "interchange.export": ["export"],
     "interchange.importing": ["import_vectors"],
     "evaluation.evaluate": ["evaluate"],
-    "models.dense": ["CBOW", "SkipGram"],
-    "models.sparse_cbow": ["SparseCBOW"],
-    "models.spvec": ["SPVEC"],
+    "options.models": ["CBOW", "SkipGram", "SparseCBOW", "SPVEC"],
     "reporting.report": ["report"],
     "run.run": ["Run"],
     "store.vectors": ["SparseVector"],

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from streamvec.arrays import Array
-from streamvec.atomic import StrPath
 from streamvec.errors import needing
+from streamvec.files.arrays import Array
+from streamvec.files.atomic import StrPath
 from streamvec.store.pooling import Pooling, Texts
 from streamvec.store.store import Store
-from streamvec.tokenizer import TokenizerName
+from streamvec.text.tokenizer import TokenizerName
 
 with needing("sklearn", "streamvec.sklearn"):
     from sklearn.base import BaseEstimator, TransformerMixin

@@ -17,9 +17,13 @@ import zarr
 from scipy.sparse import csr_array
 
 import streamvec
-from streamvec.run.folder import RunFolder
+from streamvec.corpus.corpus import CorpusFolder
+from streamvec.options.training import TrainingOptions
+from streamvec.run.run import RunFolder
 from streamvec.store import writer
 from streamvec.store.vectors import Batch, SparseRows
+from streamvec.training.loop.one_machine import OneMachine
+from streamvec.training.planning.job import resolve
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
@@ -199,3 +203,8 @@ def least_memory(corpus, model, **options):
     with pytest.raises(streamvec.SettingError) as refusal:
         streamvec.train(corpus, corpus.path.with_name("unused"), model, memory="1M", **options)
     return re.search(r"--memory (\w+)", str(refusal.value))[1]
+
+
+def job_of(corpus, output, model=None, **options):
+    """What `train` would resolve these arguments to."""
+    return resolve(CorpusFolder(corpus), output, TrainingOptions.of(model, **options), OneMachine().fit_resources)

@@ -9,7 +9,7 @@ from sklearn.linear_model import Lasso
 from support import ROOT, encode_lines, python, topic_agreement, topic_lines
 
 import streamvec
-from streamvec.corpus.folder import CorpusFolder
+from streamvec.corpus.corpus import CorpusFolder
 
 
 def test_ppmi_agrees_with_counting_by_hand(tmp_path):

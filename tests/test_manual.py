@@ -13,7 +13,8 @@ from typer.testing import CliRunner
 
 import streamvec
 from streamvec.cli.main import app
-from streamvec.models import registry
+from streamvec.models.recipes import RULES
+from streamvec.options.models import MODELS
 
 PAGES = {page.stem: page for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
 # These need a cluster, a job scheduler or a download, so their commands are only parsed.
@@ -80,7 +81,8 @@ def test_the_other_commands_parse(page):
 def test_the_example_of_a_new_model_learns(topics, tmp_path, monkeypatch):
     [(_, block)] = blocks("development")
     exec(block, names := {"__name__": "support"})
-    monkeypatch.setitem(registry.MODELS, "top-k", names["TopK"])
+    monkeypatch.setitem(MODELS, "top-k", names["TopK"])
+    monkeypatch.setitem(RULES, names["TopK"], (names["TopKRule"],))
     run = streamvec.train(topics, tmp_path / "run", names["TopK"](dim=40, keep=10), sample=0, workers=1)
     assert streamvec.info(run)["sparsity"] == 0.75
     assert topic_agreement(streamvec.export(run, tmp_path / "store")) > 0.95

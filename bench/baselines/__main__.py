@@ -7,8 +7,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 import streamvec
-from streamvec.arrays import spans
-from streamvec.corpus.folder import CorpusFolder
+from streamvec.corpus.corpus import CorpusFolder
+from streamvec.files.arrays import spans
 from streamvec.store.vectors import Batch, SparseRows
 from streamvec.store.writer import Description, write_store
 

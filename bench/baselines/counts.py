@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.sparse import csr_array
 
-from streamvec.arrays import spans
-from streamvec.corpus.folder import CorpusFolder
+from streamvec.corpus.corpus import CorpusFolder
 from streamvec.corpus.shards import END_OF_LINE
-from streamvec.store.vectors import MAX_DIM
+from streamvec.files.arrays import spans
+from streamvec.options.models import MAX_DIM
 
 WINDOW = 10
 _BLOCKS = 1024  # at a time

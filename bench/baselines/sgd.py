@@ -9,7 +9,7 @@ import numba
 import numpy as np
 
 from baselines.counts import WINDOW, passages
-from streamvec.corpus.folder import CorpusFolder
+from streamvec.corpus.corpus import CorpusFolder
 
 _NEGATIVES, _SAMPLE, _STEP = 10, 1e-4, 0.05
 

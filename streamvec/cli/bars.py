@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from streamvec.events import Progress
-from streamvec.units import format_size
+from streamvec.options.units import format_size
 
 _LABEL_STYLES = {"Warning": "bold yellow", "Error": "bold red"}
 _METRICS: dict[str, Callable[[float], str]] = {
@@ -30,7 +30,7 @@ def _short(number: float) -> str:
 
 
 class Bars:
-    """One bar, for the stage under way. It is drawn only in a terminal."""
+    """A progress bar for the current stage. It is drawn only in a terminal."""
 
     def __init__(self) -> None:
         self._console = Console(stderr=True)

@@ -40,7 +40,7 @@ def command(function: Callable[..., None], *groups: dict[str, Any]) -> Callable[
             function(out, **arguments)
             sys.stdout.flush()
         except BrokenPipeError:
-            raise  # as into `head`, which typer ends quietly
+            raise  # as when piped into `head`; typer then exits quietly
         except OSError as error:
             out.say(f"{error.filename or 'Standard output'}: {error.strerror}.", "Error")
             os._exit(1)  # or Python would try standard output again
@@ -49,7 +49,7 @@ def command(function: Callable[..., None], *groups: dict[str, Any]) -> Callable[
             out.say(str(error), None if isinstance(error, TimeLimitReached) else "Error")
             raise typer.Exit(_EXIT_CODES.get(type(error), 1)) from None
         except (MemoryError, ImportError, RuntimeError) as error:
-            if not isinstance(error, MemoryError) and not (address_limit() and _unmapped(error)):
+            if not isinstance(error, MemoryError) and not (address_limit() and _is_address_space_error(error)):
                 raise
             out.close()
             out.say(f"Out of memory. {memory_advice()}", "Error")
@@ -73,7 +73,7 @@ def command(function: Callable[..., None], *groups: dict[str, Any]) -> Callable[
     return run
 
 
-def _unmapped(error: Exception) -> bool:
+def _is_address_space_error(error: Exception) -> bool:
     """Whether this is how a library or a thread fails to start when there is no address space left."""
     return isinstance(error, ImportError) or "can't start new thread" in str(error)
 

@@ -9,9 +9,9 @@ from typing import Annotated, Any
 import typer
 
 import streamvec
-from streamvec.cli.output import Output, visible
+from streamvec.cli.output import Output, escape_controls
 from streamvec.cli.querying import StorePath
-from streamvec.units import format_size
+from streamvec.options.units import format_size
 
 AnyPath = Annotated[Path, typer.Argument(metavar="PATH", help="A corpus, run or store.")]
 
@@ -30,7 +30,7 @@ def vocab(
         sys.stdout.writelines(f", {item}" for item in items)
         print("]}")
     else:
-        show = visible if sys.stdout.isatty() else str
+        show = escape_controls if sys.stdout.isatty() else str
         sys.stdout.writelines(f"{show(word)}\t{count}\n" for word, count in entries)
 
 

@@ -1,7 +1,7 @@
-"""The commands that write: encode, train, export, build and demo. Each imports its layer only when it runs."""
+"""The commands that write: encode, train, export, import, build and demo. Each imports its layer only when run."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -9,10 +9,8 @@ import streamvec
 from streamvec.cli.options import given, switch
 from streamvec.cli.output import Output
 from streamvec.events import Event, Progress
-from streamvec.units import format_size
-
-if TYPE_CHECKING:
-    from streamvec.training.job import Job
+from streamvec.options.training import TrainingOptions
+from streamvec.options.units import format_size
 
 Inputs = Annotated[
     list[str],
@@ -45,7 +43,7 @@ def _reason(key: str, field: str = "") -> str:
 
 
 def _summarize(out: Output, corpus: dict[str, Any]) -> None:
-    """Enough to see at once that a field or an encoding is wrong."""
+    """Print a summary of the input, enough to see at once that a field or an encoding is wrong."""
     counts = (corpus["skipped"] or {}) | {"tokens_over_255_bytes": corpus["overlong_tokens"]}
     skipped = {_reason(*key.split(":", 1)): count for key, count in counts.items()}
     lines = {
@@ -76,57 +74,46 @@ def train(
     **options: Any,
 ) -> None:
     """Train word vectors on a corpus."""
-    from streamvec.corpus.folder import CorpusFolder
-    from streamvec.stopping import Deadline
-    from streamvec.training.preparation import prepare
-    from streamvec.training.request import Request
-    from streamvec.training.train import train_run
+    from streamvec.corpus.corpus import CorpusFolder
+    from streamvec.system.stopping import Deadline
+    from streamvec.training.train import train_with
 
-    deadline = Deadline(options.pop("time_limit"))
-    request = Request.of(resume=resume, **options)
+    deadline, chosen = Deadline(options.pop("time_limit")), TrainingOptions.of(resume=resume, **options)
     if dry_run:
-        _show_plan(out, prepare(CorpusFolder(corpus), output, request))
+        _show_plan(out, corpus, output, chosen)
     else:
-        train_run(request, CorpusFolder(corpus), output, deadline, out.listen)
+        train_with(chosen, CorpusFolder(corpus), output, deadline, out.listen)
         _report(out, output)
 
 
-def _show_plan(out: Output, job: "Job") -> None:
-    from streamvec.training.disk import disk_bytes, require_disk
-    from streamvec.workers.budget import memory_budget
+def _show_plan(out: Output, corpus: Path, output: Path, chosen: TrainingOptions) -> None:
+    from streamvec.corpus.corpus import CorpusFolder
+    from streamvec.training.planning.job import resolve
+    from streamvec.training.train import place_of
+    from streamvec.workers.pool import memory_budget
 
-    plan, disk, budget = job.plan, disk_bytes(job), memory_budget(job.settings.resources.memory)
+    job = resolve(CorpusFolder(corpus), output, chosen, (place := place_of(chosen)).fit_resources)
+    plan, disk, budget = job.plan, place.disk_bytes(job), memory_budget(job.settings.resources.memory)
+    hot_tokens = job.frequencies.kept_between(0, plan.hot) / job.frequencies.kept_tokens
     if out.as_json:
-        out.json(
-            {
-                "words": plan.words,
-                "parameter_bytes": plan.table_bytes,
-                "workers": plan.workers,
-                "memory": plan.memory,
-                "budget": budget,
-                "hot_words": plan.hot,
-                "cold_slots": plan.spare,
-                "hot_share": plan.hot / plan.words,
-                "hot_token_share": plan.hot_tokens,
-                "disk": sum(disk.values()),
-                "disk_parts": disk,
-            }
-        )
+        facts = {"words": plan.words, "parameter_bytes": job.parameter_bytes, "workers": plan.workers}
+        facts |= {"memory": plan.memory, "budget": budget, "hot_words": plan.hot, "cold_slots": plan.spare}
+        shares = {"hot_share": plan.hot / plan.words, "hot_token_share": hot_tokens}
+        out.json({**facts, **shares, "disk": sum(disk.values()), "disk_parts": disk})
     else:
         parts = ", ".join(f"{name} {format_size(size)}" for name, size in disk.items() if size)
+        replicas = f"{job.settings.resources.replicas or 'all'} replicas; memory is for one with one thread"
         rows = {
-            "parameters": f"{format_size(plan.table_bytes)} for {plan.words:,} words",
-            "workers": f"{job.replicas or 'all'} replicas; memory is for one with one thread"
-            if job.dask
-            else plan.workers,
+            "parameters": f"{format_size(job.parameter_bytes)} for {plan.words:,} words",
+            "workers": replicas if chosen.dask else plan.workers,
             "memory": f"at most {format_size(plan.memory)} of a budget of {format_size(budget)}",
-            "hot rows": f"{plan.hot:,}: {plan.hot / plan.words:.1%} of words, {plan.hot_tokens:.1%} of trained tokens",
+            "hot rows": f"{plan.hot:,}: {plan.hot / plan.words:.1%} of words, {hot_tokens:.1%} of trained tokens",
             "disk": f"{format_size(sum(disk.values()))}: {parts}",
         }
-        if job.old:
-            rows["old words"] = f"all {job.old.manifest.words:,} are kept; those that are not trained need no memory"
+        if job.parent:
+            rows["old words"] = f"all {job.parent.manifest.words:,} are kept; those that are not trained need no memory"
         out.table(["", ""], rows.items())
-    require_disk(job)
+    place.require_disk(job)
 
 
 def export(

@@ -5,14 +5,24 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from streamvec.options.models import MODELS, SPVEC
+from streamvec.options.training import Schedule
+
 
 def switch(text: str, *names: str, **more: Any) -> Any:
     """An option that takes no value. Typer's help would show one, as <bool>."""
     return typer.Option(*names, metavar="", help=text, **more)
 
 
+def _default(option: str) -> str:
+    """A sentence with the default of the first model that has this option, and those of the models that differ."""
+    values = {name: getattr(model(), option) for name, model in MODELS.items() if hasattr(model, option)}
+    first = next(iter(values.values()))
+    return "; ".join([f"Default: {first}", *(f"{name} {each}" for name, each in values.items() if each != first)]) + "."
+
+
 def _group(panel: str, **options: tuple[Any, ...]) -> dict[str, Any]:
-    """Each option is its type, its placeholder, its help and any spellings of its own."""
+    """Declare the options of one help panel, each given as (type, metavar, help, *spellings of its own)."""
     return {
         name: Annotated[
             kind, typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
@@ -55,13 +65,13 @@ STORE = _group(
 MODEL = _group(
     "Model",
     model=(str | None, "NAME", "sparse-cbow (default), spvec, or a dense baseline: cbow, skipgram.", "--model"),
-    dim=(int | None, "N", "Dimensions of the exported vectors. Default: 300; spvec 1024; skipgram 200."),
-    sparsity=(float | None, "SHARE", "Share of zeros in the exported vectors. Default: 0.9; spvec 0.95."),
+    dim=(int | None, "N", f"Dimensions of the exported vectors. {_default('dim')}"),
+    sparsity=(float | None, "SHARE", f"Share of zeros in the exported vectors. {_default('sparsity')}"),
     l1=(float | None, "LAMBDA", "The weight of the ℓ1 penalty, instead of --sparsity."),
     signed=(bool | None, "", "Default: non-negative, but signed with --rule paper.", "--signed/--non-negative"),
     rule=(Literal["default", "paper"] | None, "NAME", "default, or paper: as published, slower and weaker."),
     context_lr=(float | None, "STEP", "sparse-cbow: first step size of the context vectors."),
-    atom_dim=(int | None, "N", "spvec: dimensions of an atom. Default: 200."),
+    atom_dim=(int | None, "N", f"spvec: dimensions of an atom. {_default('atom_dim')}"),
     loss=(Literal["ns", "nce"] | None, "NAME", "spvec: ns, negative sampling (default), or nce, with adaptive noise."),
     shared_codes=(
         bool | None,
@@ -69,18 +79,22 @@ MODEL = _group(
         "spvec: one code for a word and its context role.",
         "--shared-codes/--separate-codes",
     ),
-    clusters=(int | None, "N", "spvec with nce: clusters of words, each with its own noise. Default: 32."),
+    clusters=(
+        int | None,
+        "N",
+        f"spvec with nce: clusters of words, each with its own noise. Default: {SPVEC(loss='nce').clusters}.",
+    ),
     prune=(float | None, "SHARE", "spvec: zero what is below this share of a code's largest value."),
 )
 SCHEDULE = _group(
     "Schedule",
-    epochs=(int | None, "N", "Passes over the corpus. Default: 5."),
-    window=(int | None, "N", "Most context words on each side. Default: 10; spvec and skipgram 8."),
-    negatives=(int | None, "N", "Noise words for each real one. Default: 10; spvec and skipgram 8."),
-    sample=(float | None, "T", "Subsample words more frequent than this; 0 is off. Default: 1e-4."),
+    epochs=(int | None, "N", f"Passes over the corpus. Default: {Schedule.epochs}."),
+    window=(int | None, "N", f"Most context words on each side. {_default('window')}"),
+    negatives=(int | None, "N", f"Noise words for each real one. {_default('negatives')}"),
+    sample=(float | None, "T", f"Subsample words more frequent than this; 0 is off. Default: {Schedule.sample}."),
     lr=(float | None, "STEP", "First step size of the word vectors."),
-    seed=(int | None, "N", "Default: 1. Training is repeatable only with 1 worker."),
-    min_count=(int | None, "N", "Leave out rarer words. Default: 5."),
+    seed=(int | None, "N", f"Default: {Schedule.seed}. Training is repeatable only with 1 worker."),
+    min_count=(int | None, "N", f"Leave out rarer words. Default: {Schedule.min_count}."),
     max_vocab=(int | None, "N", "Keep only the N most frequent words."),
     init_from=(Path | None, "RUN", "Start from this finished run's vectors and options. None of its words is lost."),
 )
@@ -109,7 +123,7 @@ FORCE = _group("Options", force=(bool, "", "Replace an output that streamvec wro
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
-    """As the Python API takes them."""
+    """The options that the user gave, in the form that the Python API takes."""
     options = {name: value for name, value in options.items() if value is not None}
     return options | {"index": False} if options.pop("no_index", False) else options
 

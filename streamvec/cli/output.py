@@ -20,8 +20,8 @@ _BAR_WIDTH = 10
 _NARROW = 72  # columns, below which the words need a bar's room
 
 
-def visible(text: str) -> str:
-    """With the characters that would steer a terminal written as escapes."""
+def escape_controls(text: str) -> str:
+    """Escape the control characters in `text`, so that they cannot steer a terminal."""
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
@@ -34,12 +34,12 @@ class Output:
         print(json.dumps(value))
 
     def result(self, value: dict[str, Any], sentence: str) -> None:
-        """What a command that writes files has done."""
+        """Print a command's result: `value` with --json, and otherwise `sentence`, unless --quiet."""
         self.close()
         if self.as_json:
             self.json(value)
         elif not self._quiet:
-            print(visible(sentence))
+            print(escape_controls(sentence))
 
     def table(
         self,
@@ -50,15 +50,18 @@ class Output:
         numeric: Collection[int] = (),
         bars: Sequence[float] = (),
     ) -> None:
-        """Aligned in a terminal, and otherwise bare tab-separated lines.
+        """Print a table: aligned in a terminal, and otherwise as bare tab-separated lines.
 
         In a terminal, the `numeric` columns keep to the right, and after the last come `bars` of these lengths.
         """
         self.close()
-        headers, cells = list(map(visible, headers)), ([visible(str(cell)) for cell in row] for row in rows)
+        headers, cells = (
+            list(map(escape_controls, headers)),
+            ([escape_controls(str(cell)) for cell in row] for row in rows),
+        )
         if not sys.stdout.isatty():
             for text in chain(
-                filter(None, [visible(title), "\t".join(headers) * always_headers]), map("\t".join, cells)
+                filter(None, [escape_controls(title), "\t".join(headers) * always_headers]), map("\t".join, cells)
             ):
                 print(text)
             return
@@ -87,7 +90,7 @@ class Output:
         table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, show_header=any(headers), pad_edge=False)
         for line in lines:
             table.add_row(*line)
-        console.print(*([Text(f"\n{visible(title)}", "bold")] if title else []), table)
+        console.print(*([Text(f"\n{escape_controls(title)}", "bold")] if title else []), table)
 
     def listen(self, event: Event) -> None:
         if isinstance(event, Notice):
@@ -98,9 +101,9 @@ class Output:
 
     def say(self, message: str, label: str | None = None) -> None:
         if sys.stderr.isatty():
-            self._bars.say(visible(message), label)
+            self._bars.say(escape_controls(message), label)
         else:
-            print(f"{label}: " * bool(label) + visible(message), file=sys.stderr)
+            print(f"{label}: " * bool(label) + escape_controls(message), file=sys.stderr)
 
     def _show(self, progress: Progress) -> None:
         self._bars.update(progress)

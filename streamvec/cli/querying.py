@@ -8,14 +8,14 @@ from typing import Annotated, Any, Literal
 import typer
 
 import streamvec
-from streamvec.cli.output import Output, visible
+from streamvec.cli.output import Output, escape_controls
 from streamvec.errors import StreamvecError, require
 from streamvec.events import Notice
 
 StorePath = Annotated[Path, typer.Argument(metavar="STORE", help="A file written by export or import.")]
 Among = Annotated[int | None, typer.Option(metavar="N", help="Only among the N most frequent words.")]
 _SPELLING = "Tried as typed, then as the tokenizer writes it."
-_NAMED = 5  # unknown words, in an error
+_NAMED = 5  # the most unknown words that an error names
 
 
 def _word(name: str) -> Any:
@@ -46,7 +46,7 @@ def lookup(
             elif out.as_json:
                 out.json(entry)
             else:
-                print(f"{visible(entry['matched'] or word)}\t{_cells(entry)}")
+                print(f"{escape_controls(entry['matched'] or word)}\t{_cells(entry)}")
             sys.stdout.flush()  # whoever feeds us may be waiting for this answer
     if out.as_json and not streaming:
         out.json({"results": entries})

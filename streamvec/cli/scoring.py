@@ -11,7 +11,7 @@ from streamvec.cli.output import Output
 from streamvec.errors import require
 from streamvec.evaluation.table import score_rows
 from streamvec.events import Notice
-from streamvec.units import format_size
+from streamvec.options.units import format_size
 
 _WHERE = (
     "No test set was named, so these are the scores that need none. gensim ships three in its test/test_data folder: "

@@ -1,10 +1,84 @@
-"""A corpus, as a user sees it."""
+"""A corpus, which is what `encode` writes: a vocabulary, and the text as its ranks."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
-from streamvec.atomic import StrPath
-from streamvec.corpus.folder import CorpusFolder
-from streamvec.errors import require_whole
+from streamvec.corpus.shards import Shards
+from streamvec.corpus.vocabulary import Vocabulary
+from streamvec.errors import explained, require_whole
+from streamvec.files import locks
+from streamvec.files.atomic import StrPath, resolved
+from streamvec.files.manifest import Count, Manifest, digest, verify_files
+from streamvec.text.tokenizer import Tokenizer
+
+
+class CorpusManifest(Manifest, frozen=True, kw_only=True):
+    KIND = "corpus"
+
+    tokenizer: Tokenizer
+    words: Count
+    tokens: Count
+    lines: Count
+    overlong_tokens: Count
+    shard_length: Count
+    files: dict[str, str]
+
+
+class CorpusFolder:
+    def __init__(self, path: StrPath) -> None:
+        self.path = Path(path)
+        self.manifest = CorpusManifest.read(self.path)
+        self._folder = resolved(self.path)  # a link may come to point elsewhere
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Lock the corpus, so that no command replaces it during this block."""
+        with locks.reading(self._folder):
+            self.require_unchanged()
+            yield
+
+    def require_unchanged(self) -> None:
+        self.manifest.require_unchanged(self._folder)
+
+    @property
+    def words(self) -> int:
+        return self.manifest.words
+
+    @property
+    def tokens(self) -> int:
+        return self.manifest.tokens
+
+    def vocab(self, top: int | None = None, min_count: int = 1) -> Iterator[tuple[str, int]]:
+        with explained(f"read the corpus {self.path}"), self.in_use():
+            verify_files(
+                self._folder, {name: each for name, each in self.manifest.files.items() if "vocabulary" in name}
+            )
+            for batch in self.vocabulary.batches(top):
+                self.require_unchanged()
+                for word, count in zip(batch.spellings(), batch.counts.tolist(), strict=True):
+                    if count < min_count:
+                        return
+                    yield word.decode(), count
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest that is equal for corpora with the same content, wherever they are stored."""
+        return digest(self.manifest.files)
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self._folder / "vocabulary")
+
+    @property
+    def shards(self) -> Shards:
+        return Shards(self._folder / "shards", self.tokens + self.manifest.lines, self.manifest.shard_length)
+
+    def verify(self) -> None:
+        verify_files(self._folder, self.manifest.files)
 
 
 class Corpus:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from streamvec import system
-from streamvec.arrays import Array, ArrayFile
-from streamvec.atomic import opened
+from streamvec.files.arrays import Array, ArrayFile
+from streamvec.files.atomic import opened
+from streamvec.system import machine
 
 END_OF_LINE = 2**32 - 1
 BLOCK = 4096
@@ -41,4 +41,4 @@ class Shards:
         for shard in np.unique(shards).tolist():
             file = self.file(shard)
             with opened(file.path) as descriptor:
-                system.request_reads(descriptor, ((file.offset(at), 4 * BLOCK) for at in starts[shards == shard]))
+                machine.request_reads(descriptor, ((file.offset(at), 4 * BLOCK) for at in starts[shards == shard]))

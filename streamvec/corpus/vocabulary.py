@@ -1,20 +1,61 @@
-"""A list of words with their counts, on disk and read in batches."""
+"""A list of words with their counts, on disk and read in batches, and the spectrum of those counts."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from streamvec.arrays import Array, ArrayFile, offsets_of, spans
-from streamvec.corpus.spectrum import Spectrum
+from streamvec.files.arrays import Array, ArrayFile, offsets_of, spans
 
 BATCH = 1 << 16
 
 
+@dataclass(frozen=True)
+class FrequencySpectrum:
+    """`sizes[i]` words have the count `counts[i]`. Counts descend, so each is a range of ranks."""
+
+    counts: Array
+    sizes: Array
+
+    @classmethod
+    def of(cls, batches: Iterable[Array]) -> "FrequencySpectrum":
+        tally: Counter[int] = Counter()
+        for batch in batches:
+            counts, sizes = np.unique(batch, return_counts=True)
+            tally.update(dict(zip(counts.tolist(), sizes.tolist(), strict=True)))
+        return cls(*np.array(sorted(tally.items(), reverse=True), np.int64).reshape(-1, 2).T.copy())
+
+    @cached_property
+    def first_ranks(self) -> Array:
+        return offsets_of(self.sizes)
+
+    @property
+    def words(self) -> int:
+        return int(self.sizes.sum())
+
+    @property
+    def tokens(self) -> int:
+        return int(self.counts @ self.sizes)
+
+    def counts_of(self, ranks: Array) -> Array:
+        return self.counts[np.searchsorted(self.first_ranks, ranks, "right") - 1]
+
+    def words_with_at_least(self, count: float) -> int:
+        return int(self.sizes[self.counts >= count].sum())
+
+    def between(self, start: int, stop: int) -> "FrequencySpectrum":
+        """The spectrum of the words whose ranks are in range(start, stop)."""
+        sizes = np.diff(np.clip(self.first_ranks, start, stop))
+        return FrequencySpectrum(self.counts[sizes > 0], sizes[sizes > 0])
+
+
 class Words(NamedTuple):
-    """Word i is the UTF-8 text[offsets[i] : offsets[i + 1]]."""
+    """A batch of words with their counts. Word i is the UTF-8 text[offsets[i] : offsets[i + 1]]."""
 
     text: Array
     offsets: Array
@@ -66,5 +107,5 @@ class Vocabulary:
         self.text.append(words.text)
         self.counts.append(words.counts)
 
-    def spectrum(self) -> Spectrum:
-        return Spectrum.of(self.counts.read(*span) for span in spans(len(self), BATCH))
+    def spectrum(self) -> FrequencySpectrum:
+        return FrequencySpectrum.of(self.counts.read(*span) for span in spans(len(self), BATCH))

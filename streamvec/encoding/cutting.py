@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from streamvec.encoding.reading import Chunk
-from streamvec.tokenizer import CONNECTOR, LINE_END, SEPARATOR, Splitting, Tokenizer, character_classes
+from streamvec.reading.formats import Chunk
+from streamvec.text.tokenizer import CONNECTOR, LINE_END, SEPARATOR, Splitting, Tokenizer, character_classes
 
 PIECE_BYTES = 4 << 20
 _OVERLONG = 4096  # characters that make a token too long, however it is normalised
 
 
-class Cut(NamedTuple):
+class RawPiece(NamedTuple):
     text: bytes
     markup: bool  # whether it is wiki pages, with NUL after each
     next_source: int | None  # where reading can start again, if the piece ends with a file
@@ -18,30 +18,30 @@ class Cut(NamedTuple):
 
 def cut_pieces(
     sources: Iterable[Iterable[Chunk]], first: int, count: int, tokenizer: Tokenizer, splitting: Splitting
-) -> Iterator[Cut]:
-    """`sources` are those from number `first` on, of `count` in all. Each ends with a line end."""
+) -> Iterator[RawPiece]:
+    """RawPiece `sources` into pieces. They are those from number `first` on, of `count`, and each ends with a line end."""
     pending, markup, since_restart = bytearray(), False, 0
     for number, chunks in enumerate(sources, first):
         for chunk in chunks:
             if pending and (chunk.markup != markup or (markup and len(pending) >= PIECE_BYTES // 4)):
-                yield Cut(bytes(pending), markup, None)  # markup is slow, so its pieces are smaller
+                yield RawPiece(bytes(pending), markup, None)  # markup is slow, so its pieces are smaller
                 pending = bytearray()
             markup = chunk.markup
             pending += chunk.text + b"\0" if markup else chunk.text
             since_restart += len(chunk.text)
             if len(pending) >= PIECE_BYTES and not markup:
                 if end := _last_gap(pending, tokenizer, splitting):
-                    yield Cut(bytes(memoryview(pending)[:end]), False, None)
+                    yield RawPiece(bytes(memoryview(pending)[:end]), False, None)
                     del pending[:end]
                 else:  # all one token, which will be dropped, so its middle is not needed
                     pending = bytearray(pending.decode()[:_OVERLONG].encode())
         if 2 * since_restart >= PIECE_BYTES or number == count - 1:
-            yield Cut(bytes(pending), markup, number + 1)
+            yield RawPiece(bytes(pending), markup, number + 1)
             pending, since_restart = bytearray(), 0
 
 
 def _last_gap(text: bytearray, tokenizer: Tokenizer, splitting: Splitting) -> int:
-    """The end of a late character that no word can span, or 0 if there is none."""
+    """The offset just after a character near the end that no word can span, or 0 if there is none."""
     line_end = text.rfind(b"\n") + 1
     if tokenizer.pattern is not None:
         return line_end or text.rfind(b" ") + 1 or _between_matches(text.decode(), tokenizer)
@@ -56,7 +56,7 @@ def _last_gap(text: bytearray, tokenizer: Tokenizer, splitting: Splitting) -> in
 
 
 def _between_matches(text: str, tokenizer: Tokenizer) -> int:
-    """For a long line with no spaces. Near its end, a match may yet go on."""
+    """An offset at which to cut a long line with no spaces. It avoids the very end, where a match may yet go on."""
     end = max(len(text) - _OVERLONG, 0)
     for match in tokenizer.compiled(any_case=tokenizer.lowercase).finditer(text):
         if match.end() > end:

@@ -6,31 +6,27 @@ from contextlib import AbstractContextManager
 from itertools import zip_longest
 from pathlib import Path
 
-from streamvec import locks, manifest
-from streamvec.atomic import StrPath, aside, discard, publishing, remove, require_replaceable, resolved
-from streamvec.corpus.corpus import Corpus
-from streamvec.corpus.folder import CorpusFolder, CorpusManifest
-from streamvec.decoding import Decoding, Errors
-from streamvec.encoding import origin
-from streamvec.encoding.inputs import Files, Input, Texts
-from streamvec.encoding.origin import Origin
-from streamvec.encoding.reading import Boundary, Reading
-from streamvec.encoding.sources import find_sources
+from streamvec.corpus.corpus import Corpus, CorpusFolder, CorpusManifest
+from streamvec.encoding.inputs import ORIGIN_FILE, Files, Input, Origin, Texts
 from streamvec.encoding.steps import Encoder, piece_name
-from streamvec.encoding.tally import Tally
 from streamvec.errors import DamagedError, StreamvecError, advising, explained, require_whole
 from streamvec.events import Listener, Notice, ignore
-from streamvec.stopping import Deadline
-from streamvec.tokenizer import MAX_WORD_BYTES, Tokenizer, TokenizerName
-from streamvec.units import MIB
-from streamvec.workers.budget import fit_workers, interpreter_bytes, memory_budget
+from streamvec.files import locks, manifest
+from streamvec.files.atomic import StrPath, discard, hidden_sibling, publishing, remove, require_replaceable, resolved
+from streamvec.options.units import MIB
+from streamvec.reading.files import find_sources
+from streamvec.reading.formats import Boundary, ReadOptions
+from streamvec.reading.summary import InputSummary
+from streamvec.system.stopping import Deadline
+from streamvec.text.decoding import Decoding, Errors
+from streamvec.text.tokenizer import MAX_WORD_BYTES, Tokenizer, TokenizerName
 from streamvec.workers.local import open_pool
-from streamvec.workers.pool import Pool
-from streamvec.workers.terms import Terms
+from streamvec.workers.pool import Pool, fit_workers, interpreter_bytes, memory_budget
+from streamvec.workers.remote import Requirements
 
-_FILES = (manifest.NAME, origin.NAME, "vocabulary/*.npy", "shards/[0-9]*.npy")
-_READER_BYTES = 100 * MIB  # pieces on their way, and pyarrow or a decompressor with a window as large as xz -9's
-_WORKER_BYTES = 96 * MIB  # a piece in which no word repeats
+_FILES = (manifest.NAME, ORIGIN_FILE, "vocabulary/*.npy", "shards/[0-9]*.npy")
+_READER_BYTES = 100 * MIB  # queued pieces, and pyarrow or a decompressor with a window as large as xz -9's
+_WORKER_BYTES = 96 * MIB  # enough for a piece in which no word repeats
 
 
 def encode(
@@ -57,9 +53,9 @@ def encode(
     """
     deadline, words = Deadline(time_limit), Tokenizer.named(tokenizer, lowercase, token_pattern)
     fields = (field,) if isinstance(field, str) else tuple(dict.fromkeys(field))
-    reading, tally = Reading(Decoding.of(encoding, errors), fields, boundary), Tally()
-    sources = find_sources([inputs] if isinstance(inputs, str | os.PathLike) else inputs, tally)
-    files = Files(words, reading, words.splitting, tally, sources=sources)
+    reading, summary = ReadOptions(Decoding.of(encoding, errors), fields, boundary), InputSummary()
+    sources = find_sources([inputs] if isinstance(inputs, str | os.PathLike) else inputs, summary)
+    files = Files(words, reading, words.splitting, summary, sources=sources)
     if all(os.path.isfile(source) and not os.path.getsize(source) for source in sources):
         raise files.no_words()
     return _encode(files, Path(output), workers, memory, dask, deadline, force, progress or ignore)
@@ -87,7 +83,7 @@ def encode_texts(
     deadline, (items, lists) = Deadline(time_limit), Texts.peek(texts)
     given = lists and tokenizer is None and token_pattern is None
     words = Tokenizer.named("whitespace" if given else tokenizer, lowercase, token_pattern)
-    reading = Reading(Decoding(), ("text",), boundary)
+    reading = ReadOptions(Decoding(), ("text",), boundary)
     source = Texts(words, reading, "given" if given else words.splitting, texts=items, lists=lists, as_given=given)
     return _encode(source, Path(output), workers, memory, dask, deadline, force, progress or ignore)
 
@@ -111,13 +107,13 @@ def _encode(
                 _clear_away(output)
                 progress(Notice(f"{output} is up to date."))
                 return Corpus(output)
-            manifest.require_ours(output, CorpusManifest.KIND, _FILES)
+            manifest.require_only_our_files(output, CorpusManifest.KIND, _FILES)
         require_replaceable(output)
         with locks.replacing(output):
             with advising(lambda: "Repeat the command to continue."), pool as opened:
-                draft = Encoder(aside(output, "work"), input, wanted, opened, deadline, progress).run()
+                draft = Encoder(hidden_sibling(output, "work"), input, wanted, opened, deadline, progress).run()
             if not manifest.is_vacant(output):  # again, for the user may have put something there meanwhile
-                manifest.require_ours(output, CorpusManifest.KIND, _FILES)
+                manifest.require_only_our_files(output, CorpusManifest.KIND, _FILES)
             with publishing(output) as outside:  # a swap must not leave the old corpus among the finished work
                 draft.rename(outside)
         _clear_away(output)
@@ -137,23 +133,23 @@ def _pool(
     deadline: Deadline,
     progress: Listener,
 ) -> AbstractContextManager[Pool]:
-    """Its options are checked at once, and it starts when it is entered."""
+    """Check the options now, and return a pool of workers that starts when it is entered."""
     if dask is None:
         return open_pool(fit_workers(workers, memory_budget(memory), _memory_for), ["text"], progress)
     from streamvec.workers.cluster import open_cluster  # late, because Dask is an extra
 
     require_whole("--workers", 1 if workers is None else workers)
     fit_workers(1, budget := memory_budget(memory), _memory_for)
-    terms = Terms(None if memory is None else budget, _memory_for, ("text",))
-    return open_cluster(dask, output, terms, workers, deadline, progress)
+    requirements = Requirements(None if memory is None else budget, _memory_for, ("text",))
+    return open_cluster(dask, output, requirements, workers, deadline, progress)
 
 
 def _warn(corpus: CorpusFolder, made_from: Origin, progress: Listener) -> None:
-    tally, dropped = made_from.tally, corpus.manifest.overlong_tokens
-    idle_fields = made_from.reading.fields != ("text",) and not tally.fields_read
+    summary, dropped = made_from.summary, corpus.manifest.overlong_tokens
+    idle_fields = made_from.reading.fields != ("text",) and not summary.fields_read
     warnings = {
         "--field was not used: no input is JSON Lines or Parquet.": idle_fields,
-        f"Broken bytes replaced: {tally.replaced:,}. If that is many, the --encoding is wrong.": tally.replaced,
+        f"Broken bytes replaced: {summary.replaced:,}. If that is many, the --encoding is wrong.": summary.replaced,
         f"Tokens dropped for being over {MAX_WORD_BYTES} bytes long: {dropped:,}.": dropped,
         "Much of the text is Chinese, Japanese, Thai or the like without spaces, so whole phrases became words. "
         "Segment it first, as with jieba, MeCab or PyThaiNLP.": made_from.unsegmented,
@@ -164,19 +160,19 @@ def _warn(corpus: CorpusFolder, made_from: Origin, progress: Listener) -> None:
 
 
 def _clear_away(output: Path) -> None:
-    """Whatever this or a killed attempt has left beside a whole output."""
-    if (work := aside(output, "work")).exists():
+    """Delete the temporary files that this attempt, or a killed one, has left beside a finished output."""
+    if (work := hidden_sibling(output, "work")).exists():
         discard(work)
-    for path in (aside(work, "old"), aside(output, "draft")):
+    for path in (hidden_sibling(work, "old"), hidden_sibling(output, "draft")):
         remove(path)
 
 
 def _require_current(output: Path, wanted: Origin, input: Input) -> None:
-    """Unchanged files are taken on trust. Streams and touched files are read and compared."""
+    """Raise unless the corpus matches the input. Unchanged files are trusted; streams and touched files are reread."""
     try:
         CorpusFolder(output).verify()
         if not (found := Origin.find(output)):
-            raise DamagedError(f"{output / origin.NAME} is missing or damaged.")
+            raise DamagedError(f"{output / ORIGIN_FILE} is missing or damaged.")
     except DamagedError as error:
         # With --force, `build` would discard its training too.
         raise DamagedError(f"{error} Delete {output}, and repeat the command to encode the text again.") from error

@@ -1,37 +1,42 @@
-"""The two kinds of input, files and texts from Python, as pieces."""
+"""The two kinds of input, files and texts from Python, and the record of what a corpus was made from."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from streamvec.decoding import BROKEN
-from streamvec.encoding.cutting import Cut, cut_pieces
-from streamvec.encoding.reading import Chunk, Reading
-from streamvec.encoding.records import require_fields
-from streamvec.encoding.sources import signature
-from streamvec.encoding.tally import Tally
-from streamvec.errors import SettingError, StreamvecError, require
-from streamvec.streams import source_name
-from streamvec.tokenizer import Splitting, Tokenizer
+import msgspec
 
-_WORDS = 4096  # of a token list, in a chunk
+from streamvec.encoding.cutting import RawPiece, cut_pieces
+from streamvec.errors import SettingError, StreamvecError, require
+from streamvec.files.atomic import publishing
+from streamvec.reading.files import signature
+from streamvec.reading.formats import Chunk, ReadOptions
+from streamvec.reading.records import require_fields
+from streamvec.reading.summary import InputSummary
+from streamvec.text.decoding import BROKEN
+from streamvec.text.streams import source_name
+from streamvec.text.tokenizer import Splitting, Tokenizer
+
+_WORDS = 4096  # the most words of a token list that go in one chunk
+ORIGIN_FILE = "origin.json"
 
 
 @dataclass
 class Input:
     tokenizer: Tokenizer
-    reading: Reading
+    reading: ReadOptions
     splitting: Splitting
-    tally: Tally = field(default_factory=Tally)
+    summary: InputSummary = field(default_factory=InputSummary)
 
     def signature(self) -> str | None:
         """A value that changes when the input does, or None if only reading can tell."""
         return None
 
-    def cuts(self, first_source: int, scratch: Path) -> Iterator[Cut]:
+    def cuts(self, first_source: int, scratch: Path) -> Iterator[RawPiece]:
         raise NotImplementedError
 
     def no_words(self) -> StreamvecError:
@@ -45,10 +50,10 @@ class Files(Input):
     def signature(self) -> str | None:
         return signature(self.sources)
 
-    def cuts(self, first_source: int, scratch: Path) -> Iterator[Cut]:
-        sources = (self.reading.chunks(source, scratch, self.tally) for source in self.sources[first_source:])
+    def cuts(self, first_source: int, scratch: Path) -> Iterator[RawPiece]:
+        sources = (self.reading.chunks(source, scratch, self.summary) for source in self.sources[first_source:])
         yield from cut_pieces(sources, first_source, len(self.sources), self.tokenizer, self.splitting)
-        require_fields(self.reading.fields, self.tally)
+        require_fields(self.reading.fields, self.summary)
 
     def no_words(self) -> StreamvecError:
         others = f" and {len(self.sources) - 1:,} other files" if len(self.sources) > 1 else ""
@@ -60,12 +65,12 @@ class Files(Input):
 @dataclass(kw_only=True)
 class Texts(Input):
     texts: Iterator[Any]
-    lists: bool  # of words, rather than strings
-    as_given: bool  # their words are not tokenised again
+    lists: bool  # whether the texts are lists of words, rather than strings
+    as_given: bool  # whether their words are not tokenised again
 
     @staticmethod
     def peek(texts: Iterable[str | Sequence[str]]) -> tuple[Iterator[Any], bool]:
-        """The texts again, and whether they are lists of words."""
+        """An iterator over all the texts, and whether they are lists of words, judging by the first."""
         one = isinstance(texts, str | bytes | os.PathLike)
         require(not one, "encode_texts takes many texts: give encode_texts([text]), or for a file call encode(path).")
         table = isinstance(texts, Mapping) or hasattr(texts, "columns")
@@ -74,13 +79,13 @@ class Texts(Input):
         first = next(rest := iter(texts), "")
         return chain([first], rest), not isinstance(first, str)
 
-    def cuts(self, first_source: int, scratch: Path) -> Iterator[Cut]:
+    def cuts(self, first_source: int, scratch: Path) -> Iterator[RawPiece]:
         checked = (self._checked(text, number) for number, text in enumerate(self.texts, 1))
         chunks = _given(checked) if self.as_given else self.reading.documents(checked)
         return cut_pieces([chunks], 0, 1, self.tokenizer, self.splitting)
 
     def _checked(self, text: Any, number: int) -> str:
-        """A list's words are joined by NUL if they are to stay as they are, and otherwise by spaces."""
+        """Check a text and return it as a string. Words are joined by NUL to stay as given, or else by spaces."""
         if isinstance(text, Mapping):
             raise SettingError(f'Text {number:,} is a dict. Give encode_texts(record["text"] for record in records).')
         if isinstance(text, os.PathLike):
@@ -102,7 +107,7 @@ class Texts(Input):
 
 
 def _given(lines: Iterable[str]) -> Iterator[Chunk]:
-    """A word may hold spaces, but one that is only white space goes, as a parser's tokens for line breaks do."""
+    """Chunk lines of NUL-separated words. A word may hold spaces; blank ones (a parser's line breaks) are dropped."""
     for line in lines:
         words = line.replace("\n", " ").replace("\r", " ").split("\0")
         for start in range(0, len(words), _WORDS):
@@ -110,3 +115,24 @@ def _given(lines: Iterable[str]) -> Iterator[Chunk]:
                 "\0".join([*(word for word in words[start : start + _WORDS] if word.strip(" \t\f\v")), ""]).encode()
             )
         yield Chunk(b"\n")
+
+
+class Origin(msgspec.Struct):
+    """What a corpus was made from. It is kept apart from the manifest, which depends on the words alone."""
+
+    tokenizer: Tokenizer
+    reading: ReadOptions
+    signature: str | None
+    pieces: list[str] = []
+    summary: InputSummary = msgspec.field(default_factory=InputSummary, name="tally")
+    unsegmented: bool = False
+
+    @classmethod
+    def find(cls, folder: Path) -> "Origin | None":
+        with suppress(FileNotFoundError, msgspec.DecodeError, UnicodeError, RecursionError):
+            return msgspec.json.decode((folder / ORIGIN_FILE).read_bytes(), type=cls)
+        return None
+
+    def write(self, folder: Path) -> None:
+        with publishing(folder / ORIGIN_FILE) as draft:
+            draft.write_bytes(msgspec.json.encode(self, order="deterministic"))

@@ -9,16 +9,16 @@ import numpy as np
 import regex
 
 from streamvec import kernels
-from streamvec.arrays import Array, ArrayFile, offsets_of, spans
-from streamvec.atomic import publishing_once
 from streamvec.corpus.shards import END_OF_LINE
 from streamvec.corpus.vocabulary import BATCH, Vocabulary, Words
-from streamvec.encoding import wiki
-from streamvec.encoding.cutting import Cut
-from streamvec.encoding.reading import Boundary, unwrapped
-from streamvec.encoding.tally import Tally
-from streamvec.manifest import record_checksums
-from streamvec.tokenizer import MAX_WORD_BYTES, Splitting, Tokenizer, character_classes
+from streamvec.encoding.cutting import RawPiece
+from streamvec.files.arrays import Array, ArrayFile, offsets_of, spans
+from streamvec.files.atomic import publishing_once
+from streamvec.files.manifest import record_checksums
+from streamvec.reading import wiki
+from streamvec.reading.formats import Boundary, unwrapped
+from streamvec.reading.summary import InputSummary
+from streamvec.text.tokenizer import MAX_WORD_BYTES, Splitting, Tokenizer, character_classes
 
 _SUMMARY = "piece.json"
 # Longer than all but a few words of the scripts that put no spaces between them.
@@ -28,9 +28,9 @@ _UNSPACED = r"[\p{Han}\p{Hiragana}][\p{Han}\p{Hiragana}\p{Katakana}ー]{5,}|[\p{
 class Piece(msgspec.Struct, frozen=True):
     name: str  # its number and the digest of its text
     next_source: int | None
-    tally: Tally  # of all the reading so far
+    summary: InputSummary  # of all the reading so far
     size: int
-    unsegmented: float  # the share of its text
+    unsegmented: float  # the share of its text that has no spaces between words
     tokens: int
     line_ends: int
     overlong_tokens: int
@@ -44,7 +44,7 @@ class Piece(msgspec.Struct, frozen=True):
 
 
 def local_ids(folder: Path) -> ArrayFile:
-    """Most pieces need only two bytes for an id. Either way, a line end is the largest."""
+    """The file of a piece's own word ids, two bytes each where that is enough. The largest value marks a line end."""
     return ArrayFile(folder / "ids.npy", "<u2" if len(Vocabulary(folder)) < 2**16 else "<u4")
 
 
@@ -53,7 +53,13 @@ def select_words(text: Array, starts: Array, stops: Array, counts: Array) -> Wor
 
 
 def write_piece(
-    work: Path, name: str, cut: Cut, tally: Tally, tokenizer: Tokenizer, splitting: Splitting, boundary: Boundary
+    work: Path,
+    name: str,
+    cut: RawPiece,
+    summary: InputSummary,
+    tokenizer: Tokenizer,
+    splitting: Splitting,
+    boundary: Boundary,
 ) -> Piece:
     if piece := Piece.find(work, name):
         return piece
@@ -62,7 +68,7 @@ def write_piece(
     tokens, unsegmented = int(words.counts.sum()), 0.0 if splitting == "given" else _unsegmented(text)
     opens, closes = (END_OF_LINE in end for end in (ids[:1], ids[-1:]))
     piece = Piece(
-        name, cut.next_source, tally, len(text), unsegmented, tokens, len(ids) - tokens, overlong, opens, closes
+        name, cut.next_source, summary, len(text), unsegmented, tokens, len(ids) - tokens, overlong, opens, closes
     )
     with publishing_once(work / name) as draft:
         Vocabulary.create(draft).append(words)
@@ -80,7 +86,7 @@ def _prose(pages: bytes, boundary: Boundary) -> bytes:
 
 
 def _unsegmented(text: bytes) -> float:
-    """From a few samples."""
+    """Estimate, from a few samples, the share of the text that has no spaces between its words."""
     sample = b" ".join(text[start : start + 2048] for start in range(0, len(text), len(text) // 8 + 2048))
     runs = regex.findall(_UNSPACED, sample.decode(errors="ignore"))
     return sum(len(run.encode()) for run in runs) / max(len(sample), 1)

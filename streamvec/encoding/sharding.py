@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamvec.arrays import ArrayFile
-from streamvec.atomic import publishing_once
 from streamvec.corpus.shards import END_OF_LINE
-from streamvec.encoding.merging import ranks_of
+from streamvec.encoding.counting import ranks_of
 from streamvec.encoding.pieces import Piece, local_ids
-from streamvec.manifest import record_checksums
+from streamvec.files.arrays import ArrayFile
+from streamvec.files.atomic import publishing_once
+from streamvec.files.manifest import record_checksums
 
 
 class Excerpt(NamedTuple):
@@ -21,7 +21,7 @@ class Excerpt(NamedTuple):
 
 
 def lay_out(pieces: list[Piece], shard_length: int) -> tuple[list[list[Excerpt]], int]:
-    """What goes into each shard, and the length of them all."""
+    """The excerpts of pieces that make up each shard, and the total length of the shards."""
     shards: dict[int, list[Excerpt]] = defaultdict(list)
     length, line_is_empty = 0, True
     for piece in pieces:
@@ -34,7 +34,7 @@ def lay_out(pieces: list[Piece], shard_length: int) -> tuple[list[list[Excerpt]]
 
 
 def write_shard(work: Path, ranks_folder: Path, shard: ArrayFile, excerpts: list[Excerpt]) -> None:
-    """The shard has a folder to itself, which also holds its checksum."""
+    """Write the excerpts as ranks to one shard, in a folder of its own that also holds its checksum."""
     with publishing_once(shard.path.parent) as draft:
         draft.mkdir()
         for piece, start, stop in excerpts:

@@ -8,27 +8,25 @@ from typing import Any
 
 import xxhash
 
-from streamvec import manifest
-from streamvec.atomic import discard, publishing_once
-from streamvec.corpus.folder import CorpusManifest
+from streamvec.corpus.corpus import CorpusManifest
 from streamvec.corpus.shards import END_OF_LINE, SHARD, Shards
 from streamvec.corpus.vocabulary import Vocabulary
-from streamvec.encoding.cutting import Cut
-from streamvec.encoding.inputs import Input
-from streamvec.encoding.merging import Merge, hand_down_ranks, merge_tree, ranks_of, write_merge
-from streamvec.encoding.origin import Origin
+from streamvec.encoding.counting import Merge, hand_down_ranks, merge_tree, rank_words, ranks_of, write_merge
+from streamvec.encoding.cutting import RawPiece
+from streamvec.encoding.inputs import Input, Origin
 from streamvec.encoding.pieces import Piece, write_piece
-from streamvec.encoding.ranking import rank_words
 from streamvec.encoding.sharding import lay_out, write_shard
 from streamvec.errors import StreamvecError, TimeLimitReached
 from streamvec.events import Listener, Progress
-from streamvec.stopping import Deadline
+from streamvec.files import manifest
+from streamvec.files.atomic import discard, publishing_once
+from streamvec.system.stopping import Deadline
 from streamvec.workers.pool import Pool
 
-_UNSEGMENTED = 0.05  # of the text
+_UNSEGMENTED = 0.05  # warn if more than this share of the text has no spaces between words
 
 
-def piece_name(number: int, cut: Cut) -> str:
+def piece_name(number: int, cut: RawPiece) -> str:
     return f"{number:08}-{xxhash.xxh3_128_hexdigest(cut.text, cut.markup)}"
 
 
@@ -50,7 +48,7 @@ class Encoder:
             discard(self.work)
             raise self.input.no_words()
 
-        self.origin.pieces, self.origin.tally = [piece.name for piece in pieces], self.input.tally
+        self.origin.pieces, self.origin.summary = [piece.name for piece in pieces], self.input.summary
         unsegmented = sum(piece.unsegmented * piece.size for piece in pieces)
         self.origin.unsegmented = unsegmented > _UNSEGMENTED * sum(piece.size for piece in pieces)
         levels = merge_tree(self.origin.pieces)
@@ -66,8 +64,8 @@ class Encoder:
 
         layout, length = lay_out(pieces, SHARD)
         files = [Shards(self.work / f"shard-{n}-{everything}", length, SHARD).file(n) for n in range(len(layout))]
-        jobs = [(file.path, (self.work, ranks, file, excerpts)) for file, excerpts in zip(files, layout, strict=True)]
-        self._step("writing", write_shard, jobs)
+        calls = [(file.path, (self.work, ranks, file, excerpts)) for file, excerpts in zip(files, layout, strict=True)]
+        self._step("writing", write_shard, calls)
 
         (draft := self.work / "corpus").mkdir()
         (ranks / "vocabulary").rename(draft / "vocabulary")
@@ -90,19 +88,19 @@ class Encoder:
         pieces = self._recover()
         first_source, finished = 0, False
         if pieces:
-            first_source, self.input.tally = pieces[-1].next_source or 0, copy.deepcopy(pieces[-1].tally)
+            first_source, self.input.summary = pieces[-1].next_source or 0, copy.deepcopy(pieces[-1].summary)
 
-        def jobs() -> Iterator[tuple[Any, ...]]:
+        def calls() -> Iterator[tuple[Any, ...]]:
             nonlocal finished
             for number, cut in enumerate(self.input.cuts(first_source, self.work), len(pieces)):
                 if not (self.work / (name := piece_name(number, cut))).exists() and not self._may_start():
                     return
                 how = self.input.tokenizer, self.input.splitting, self.input.reading.boundary
-                yield self.work, name, cut, copy.deepcopy(self.input.tally), *how
+                yield self.work, name, cut, copy.deepcopy(self.input.summary), *how
             finished = True
 
         tokens = sum(piece.tokens for piece in pieces)
-        for piece in self.pool.map(write_piece, jobs()):
+        for piece in self.pool.map(write_piece, calls()):
             pieces.append(piece)
             tokens += piece.tokens
             self.progress(Progress("reading", tokens, None, "words"))
@@ -133,15 +131,15 @@ class Encoder:
             pieces.pop()
         return pieces
 
-    def _step(self, stage: str, task: Callable[..., None], jobs: list[tuple[Path, tuple[Any, ...]]]) -> None:
-        """Run those jobs whose result, the path beside each, is not there yet."""
-        missing = [job for result, job in jobs if not result.exists()]
-        done = len(jobs) - len(missing)
-        self.progress(Progress(stage, done, len(jobs), "parts"))
-        for _ in self.pool.map(task, (job for job in missing if self._may_start())):
+    def _step(self, stage: str, task: Callable[..., None], calls: list[tuple[Path, tuple[Any, ...]]]) -> None:
+        """Run `task` for each (result path, arguments) in `calls` whose result does not exist yet."""
+        missing = [arguments for result, arguments in calls if not result.exists()]
+        done = len(calls) - len(missing)
+        self.progress(Progress(stage, done, len(calls), "parts"))
+        for _ in self.pool.map(task, (arguments for arguments in missing if self._may_start())):
             done += 1
-            self.progress(Progress(stage, done, len(jobs), "parts"))
-        if done < len(jobs):
+            self.progress(Progress(stage, done, len(calls), "parts"))
+        if done < len(calls):
             raise _out_of_time()
 
     def _may_start(self) -> bool:

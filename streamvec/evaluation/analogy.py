@@ -10,19 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from streamvec.arrays import Array, spans
 from streamvec.evaluation.sets import Question, folded
-from streamvec.evaluation.sources import DenseBatch, unit
-from streamvec.evaluation.survey import Survey
+from streamvec.evaluation.vectors import DenseBatch, VectorSample
+from streamvec.files.arrays import Array, spans, unit
 
 _METHODS = ("mul", "add")
 _AT_ONCE = 48  # questions, so that their scores stay in the CPU's cache
 
 
 def score_analogies(
-    questions: list[Question], found: Survey, among: int, candidates: Iterable[DenseBatch]
+    questions: list[Question], found: VectorSample, among: int, candidates: Iterable[DenseBatch]
 ) -> dict[str, Any]:
-    """`candidates` are the `among` most frequent words, and only questions within those are asked."""
+    """Score the questions that lie within the `among` most frequent words, whose vectors are the `candidates`."""
     covered = np.array([all(found.ranks.get(word, among) < among for word in each.words) for each in questions])
     right = np.zeros((len(_METHODS), len(questions)), bool)
     if covered.any():
@@ -43,7 +42,7 @@ def score_analogies(
     )
 
 
-def _answer(questions: list[tuple[str, ...]], found: Survey, candidates: Iterable[DenseBatch]) -> Array:
+def _answer(questions: list[tuple[str, ...]], found: VectorSample, candidates: Iterable[DenseBatch]) -> Array:
     """Whether each method gets each question right."""
     numbers = {word: number for number, word in enumerate(dict.fromkeys(word for each in questions for word in each))}
     asked = unit(np.array([found.vectors[word] for word in numbers]))

@@ -8,17 +8,15 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from streamvec.atomic import StrPath
-from streamvec.corpus.folder import CorpusFolder
+from streamvec.corpus.corpus import CorpusFolder
 from streamvec.errors import require, require_whole
 from streamvec.evaluation.analogy import score_analogies
-from streamvec.evaluation.coherence import score_coherence
-from streamvec.evaluation.intrusion import score_intrusion
+from streamvec.evaluation.interpretability import score_coherence, score_intrusion
 from streamvec.evaluation.sets import Pair, Question, read_analogies, read_pairs, words_in
 from streamvec.evaluation.similarity import score_pairs
-from streamvec.evaluation.sources import DenseBatch, Vectors, is_stream, open_vectors
-from streamvec.evaluation.survey import TOP, survey
+from streamvec.evaluation.vectors import TOP, DenseBatch, Vectors, is_stream, open_vectors, sample_vectors
 from streamvec.events import Listener, Notice, Progress, ignore
+from streamvec.files.atomic import StrPath
 
 T = TypeVar("T")
 Paths = StrPath | Iterable[StrPath]
@@ -67,7 +65,7 @@ def _scores(
     progress: Listener,
 ) -> dict[str, Any]:
     wanted = words_in(analogies.values(), similarities.values())
-    found = survey(_reported(vectors.batches(), "reading", None, progress), wanted, TOP)
+    found = sample_vectors(_reported(vectors.batches(), "reading", None, progress), wanted, TOP)
     top, within = found.top.vectors, min(limit or found.words, found.words)
     return {
         "vectors": str(vectors.path),
@@ -94,7 +92,7 @@ def _paths(given: Paths) -> list[Path]:
 
 
 def _read_sets(given: Paths, read: Callable[[Path], T]) -> dict[str, T]:
-    """By the file's stem, or by its whole path where two share one."""
+    """Read the test sets, keyed by each file's stem, or by its whole path where two share a stem."""
     paths = _paths(given)
     stems = [path.stem for path in paths]
     return {path.stem if stems.count(path.stem) == 1 else str(path): read(path) for path in paths}

@@ -9,16 +9,16 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from streamvec.decoding import BROKEN, Decoding
 from streamvec.errors import StreamvecError
-from streamvec.streams import open_stream
-from streamvec.units import MIB
+from streamvec.options.units import MIB
+from streamvec.text.decoding import BROKEN, Decoding
+from streamvec.text.streams import open_stream
 
 _LARGEST_MIB = 256
 
 
 class Question(NamedTuple):
-    """a is to b as c is to d."""
+    """An analogy question, whose words a, b, c, d mean that a is to b as c is to d."""
 
     section: str
     words: tuple[str, ...]
@@ -61,7 +61,7 @@ def _rows(path: Path) -> Iterator[tuple[str, list[str]]]:
 
 
 def read_analogies(path: Path) -> list[Question]:
-    """Four words a line. A line such as ": capitals" starts a section."""
+    """Read an analogy set, which has four words a line. A line such as ": capitals" starts a section."""
     questions, section = [], ""
     for place, fields in _rows(path):
         if fields[0].startswith(":"):
@@ -83,12 +83,12 @@ def _is_number(field: str) -> bool:
 
 
 def _is_header(fields: list[str]) -> bool:
-    """A title, or column names such as "Word 1" and "Word 2", which differ only at their end."""
+    """Whether a row is a title, or column names such as "Word 1" and "Word 2", which differ only at their end."""
     return len(fields) < 3 or (fields[0][:-1] == fields[1][:-1] and not any(map(_is_number, fields)))
 
 
 def read_pairs(path: Path) -> list[Pair]:
-    """Two words a line, and their rating in the first later column that holds a number."""
+    """Read a similarity set: two words a line, and their rating in the first later column that holds a number."""
     rows = [(place, [*fields[:2], *(field.replace(",", ".") for field in fields[2:])]) for place, fields in _rows(path)]
     rated = ((row, i) for row, (_, fields) in enumerate(rows) for i in range(2, len(fields)) if _is_number(fields[i]))
     first, column = next(rated, (0, 0))

@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 from scipy.stats import spearmanr
 
-from streamvec.arrays import Array
 from streamvec.evaluation.sets import Pair
-from streamvec.evaluation.sources import unit
-from streamvec.evaluation.survey import Survey
+from streamvec.evaluation.vectors import VectorSample
+from streamvec.files.arrays import Array, unit
 
-_RELATED = 0.6  # of the scale, which runs from 0 to the highest rating rounded up
+_RELATED = 0.6  # a pair is related above this share of the scale, from 0 to the highest rating rounded up
 
 
-def score_pairs(pairs: list[Pair], found: Survey) -> dict[str, Any]:
+def score_pairs(pairs: list[Pair], found: VectorSample) -> dict[str, Any]:
     covered = [pair for pair in pairs if pair.first in found.vectors and pair.second in found.vectors]
     result = {"spearman": None, "items": len(pairs), "coverage": len(covered) / len(pairs), "retrieval": None}
     if not covered:
@@ -31,7 +30,7 @@ def score_pairs(pairs: list[Pair], found: Survey) -> dict[str, Any]:
 
 
 def _retrieval(units: Array, related: Array) -> dict[str, Any]:
-    """Each word ranks the set's other words by cosine. Recall and precision of the first k, averaged over words."""
+    """Recall and precision at each k, averaged over words, when each word ranks the set's other words by cosine."""
     hits, recalled, queries = np.zeros(len(units) - 1), np.zeros(len(units) - 1), np.unique(related)
     for query in queries:
         cosines, right = units @ units[query], np.zeros(len(units))

@@ -5,19 +5,19 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, get_args
 
-from streamvec import locks
-from streamvec.atomic import StrPath, publishing
 from streamvec.errors import StreamvecError, explained, require
 from streamvec.events import Listener, Notice, Progress, ignore
+from streamvec.files import locks
+from streamvec.files.atomic import StrPath, publishing
+from streamvec.interchange.native import NativeVectors, open_native
 from streamvec.interchange.npz import write_npz
-from streamvec.interchange.outputs import content_name, found_content, publishing_with_receipt, warn_of_suffix
-from streamvec.interchange.sources import Source, open_source
+from streamvec.interchange.outputs import content_digest, found_content, publishing_with_receipt, warn_of_suffix
 from streamvec.interchange.word2vec import write_word2vec
+from streamvec.options.units import MIB
 from streamvec.store.records import Precision, Scaled, require_precision
 from streamvec.store.vectors import Batch
 from streamvec.store.writer import Description, write_store
-from streamvec.units import MIB
-from streamvec.workers.budget import fit_workers, memory_budget
+from streamvec.workers.pool import fit_workers, memory_budget
 
 Format = Literal["lmdb", "word2vec", "word2vec-binary", "npz"]
 _BY_SUFFIX: dict[str, Format] = {".txt": "word2vec", ".vec": "word2vec", ".bin": "word2vec-binary", ".npz": "npz"}
@@ -49,10 +49,10 @@ def export(
     precision = require_precision((16 if format == "lmdb" else 32) if precision is None else precision)
     require(index or format == "lmdb", f"--no-index applies only to a store, not to --format {format}.")
     fit_workers(1, memory_budget(memory), lambda _: _MEMORY)
-    with open_source(Path(source), epoch) as vectors, explained(f"write {output}"), locks.writing(output):
+    with open_native(Path(source), epoch) as vectors, explained(f"write {output}"), locks.writing(output):
         if vectors.warning:
             progress(Notice(vectors.warning, warning=True))
-        name = content_name(format, vectors.provenance, precision, index)
+        name = content_digest(format, vectors.provenance, precision, index)
         batches = partial(_batches, vectors, format != "lmdb" and precision == 16, progress)
         if (found := found_content(output)) is not None and not force:
             if found != name:
@@ -81,11 +81,11 @@ def chosen_format(output: Path, format: Format | None) -> Format:
 
 
 def is_current(store: Path, run: StrPath, precision: Precision, index: bool) -> bool:
-    with open_source(Path(run)) as vectors:
-        return found_content(store) == content_name("lmdb", vectors.provenance, precision, index)
+    with open_native(Path(run)) as vectors:
+        return found_content(store) == content_digest("lmdb", vectors.provenance, precision, index)
 
 
-def _batches(source: Source, rounded: bool, progress: Listener) -> Iterator[Batch]:
+def _batches(source: NativeVectors, rounded: bool, progress: Listener) -> Iterator[Batch]:
     done = 0
     for batch in source.batches():
         yield batch._replace(rows=Scaled.of(batch.rows, 16).unscaled()) if rounded else batch

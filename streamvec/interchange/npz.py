@@ -11,16 +11,17 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import DTypeLike
 
-from streamvec.arrays import Array, offsets_of, spans
 from streamvec.errors import StreamvecError
+from streamvec.files.arrays import Array, offsets_of, spans
 from streamvec.interchange.word2vec import LONGEST_WORD
-from streamvec.store.vectors import MAX_DIM, Batch, SparseRows, batch_words
+from streamvec.options.models import MAX_DIM
+from streamvec.store.vectors import Batch, SparseRows, batch_words
 
 _WORD_BYTES = 1 << 24  # of fixed-width words, at a time
 
 
 def write_npz(file: IO[bytes], batches: Callable[[], Iterator[Batch]], words: int, dim: int) -> None:
-    """A zip takes one member at a time, so the vectors are read once for each."""
+    """Write the vectors as an npz file. A zip takes one member at a time, so they are read once for each."""
     nonzeros = longest = 0
     for batch in batches():
         nonzeros += len(batch.rows.values)
@@ -80,7 +81,7 @@ class _Member:
 
 
 def read_npz(file: IO[bytes], name: str) -> Iterator[tuple[int, list[str], Array, SparseRows]]:
-    """Batches of the dimensions, and the words, counts and vectors."""
+    """Yield an npz file's rows in batches, each as (number of dimensions, words, counts, vectors)."""
     try:
         with zipfile.ZipFile(file) as archive:
             found = {member.removesuffix(".npy") for member in archive.namelist()}

@@ -1,4 +1,4 @@
-"""Knowing our own files again, so that a repeated export does nothing and --force deletes nothing of the user's."""
+"""Recognising our own files, so that a repeated export does nothing and --force deletes nothing of the user's."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -6,24 +6,24 @@ from pathlib import Path
 
 import msgspec
 
-from streamvec.atomic import aside, publishing
 from streamvec.errors import DamagedError, StreamvecError
 from streamvec.events import Listener, Notice
-from streamvec.manifest import checksum, digest
+from streamvec.files.atomic import hidden_sibling, publishing
+from streamvec.files.manifest import checksum, digest
 from streamvec.store.file import is_store, open_file, verify_file
 from streamvec.store.records import Precision
 
 _STORE_SUFFIXES = (".lmdb", ".mdb", ".db", ".store")
 
 
-def content_name(format: str, provenance: object, precision: Precision, indexed: bool) -> str:
+def content_digest(format: str, provenance: object, precision: Precision, indexed: bool) -> str:
     return digest([format, provenance, precision, indexed])
 
 
 def _receipts(output: Path) -> dict[str, str]:
-    """Other tools' formats have no room for a mark, so a hidden file beside them has each checksum's content name."""
+    """Content names by checksum, from a hidden file beside `output`: other tools' formats have no room for a mark."""
     with suppress(FileNotFoundError, msgspec.DecodeError):
-        return msgspec.json.decode(aside(output, "streamvec").read_bytes(), type=dict[str, str])
+        return msgspec.json.decode(hidden_sibling(output, "streamvec").read_bytes(), type=dict[str, str])
     return {}
 
 
@@ -37,7 +37,7 @@ def found_content(output: Path) -> str | None:
             about = open_file(output).manifest
         except DamagedError:
             return ""
-        return content_name("lmdb", about.provenance, about.precision, about.indexed)
+        return content_digest("lmdb", about.provenance, about.precision, about.indexed)
     if output.is_file() and (receipts := _receipts(output)) and (name := receipts.get(checksum(output))):
         return name
     raise StreamvecError(
@@ -51,12 +51,12 @@ def publishing_with_receipt(output: Path, name: str) -> Iterator[Path]:
         yield draft
         # The old file's receipt stays, since a kill may leave that file.
         old = {key: value for key, value in _receipts(output).items() if output.exists() and key == checksum(output)}
-        with publishing(aside(output, "streamvec")) as receipts:
+        with publishing(hidden_sibling(output, "streamvec")) as receipts:
             receipts.write_bytes(msgspec.json.encode(old | {checksum(draft): name}))
 
 
 def warn_of_suffix(store: Path, advice: str, progress: Listener) -> None:
-    """A store that is named like another format, such as x.npy, would be taken for one."""
+    """Warn if a store is named like another format, such as x.npy, because it would be taken for one."""
     if store.suffix.lower() not in _STORE_SUFFIXES and store.suffix[1:2].isalpha():
         what = f"{store} will be a streamvec store, which is an LMDB file, and not a {store.suffix} file."
         progress(Notice(f"{what} {advice}", warning=True))

@@ -8,11 +8,12 @@ from typing import IO
 
 import numpy as np
 
-from streamvec.arrays import Array
-from streamvec.decoding import Decoding
 from streamvec.errors import StreamvecError
-from streamvec.store.vectors import MAX_DIM, Batch
-from streamvec.streams import peek
+from streamvec.files.arrays import Array
+from streamvec.options.models import MAX_DIM
+from streamvec.store.vectors import Batch
+from streamvec.text.decoding import Decoding
+from streamvec.text.streams import peek
 
 LONGEST_ROW = 16 << 20  # characters
 LONGEST_WORD = 1 << 16  # bytes
@@ -24,7 +25,7 @@ Row = tuple[str, Array]
 
 
 def read_rows(stream: IO[bytes], name: str, decoding: Decoding) -> Iterator[Row]:
-    """Words as `decoding` leaves them, with vectors that all have one length and are finite."""
+    """Yield each word, as `decoding` leaves it, with its vector. The vectors are finite and all of one length."""
     head, stream = peek(stream, 2 * LONGEST_WORD)
     header = _HEADER.match(head)
     if header and not _is_text(head[header.end() :], int(header[2])):
@@ -59,7 +60,7 @@ def _checked(dim: int, name: str) -> int:
 
 
 def _trailing_numbers(line: bytes) -> int:
-    """The first field is a word, even if it looks like a number."""
+    """Count the numbers that end a line. The first field is a word, even if it looks like a number."""
     fields = line.rsplit(None, MAX_DIM + 1)[:0:-1]
     return next((count for count, field in enumerate(fields) if not _NUMBER.fullmatch(field)), len(fields))
 
@@ -117,7 +118,7 @@ def write_word2vec(file: IO[bytes], batches: Iterable[Batch], words: int, dim: i
 
 
 def _as_text(batch: Batch, dim: int) -> Iterator[bytes]:
-    """With the fewest digits that read back as the same float32."""
+    """Yield each vector as text, with the fewest digits that read back as the same float32."""
     indices, digits = batch.rows.indices.tolist(), batch.rows.values.astype("S20").tolist()
     for start, stop in pairwise(batch.rows.indptr.tolist()):
         cells = [b"0"] * dim

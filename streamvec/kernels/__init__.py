@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING
 import platformdirs
 import xxhash
 
-from streamvec import system
 from streamvec.errors import StreamvecError, address_limit, memory_advice
+from streamvec.system import machine
 
 if TYPE_CHECKING:
     from streamvec.kernels import cbow, codes, copies, deltas, prediction, rda, sampling, skipgram, text
@@ -55,9 +55,9 @@ def cache_folder() -> Path | None:
     is also named after all else that makes Numba compile again, so that `uncompiled` can answer without Numba.
     """
     package = Path(__file__).parent
-    sources = [*sorted(package.glob("*.py")), package.parent / "tokenizer.py"]
+    sources = [*sorted(package.glob("*.py")), package.parent / "text" / "tokenizer.py"]
     files = [(path, path.stat().st_mtime, path.read_bytes()) for path in sources]
-    setting = files, sys.version, importlib.metadata.version("numba"), system.cpu_features()
+    setting = files, sys.version, importlib.metadata.version("numba"), machine.cpu_features()
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("streamvec")
     folder = Path(root) / f"kernels-{xxhash.xxh3_64_hexdigest(repr(setting).encode())}"
     try:

@@ -11,12 +11,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from streamvec.arrays import aligned
+from streamvec.files.arrays import aligned
 from streamvec.kernels import ALIGNMENT, LANES
 from streamvec.kernels.compiler import Floats, Ids, IdTable, Matrix, bare_kernel, inline
-from streamvec.kernels.prediction import CONTEXT_RATE, Parameters, Scores, Upcoming, predict
+from streamvec.kernels.prediction import CONTEXT_RATE, NextRows, Parameters, Scores, predict
 from streamvec.kernels.sampling import Stream, deal
-from streamvec.kernels.simd import claim, load_line, splat, store, zero_line
+from streamvec.kernels.simd import load_line, prefetch_write, splat, store, zero_line
 
 SPAN = 16
 AHEAD = 24  # context vectors are fetched this many positions early: a span, and most of a window
@@ -24,12 +24,13 @@ AHEAD = 24  # context vectors are fetched this many positions early: a span, and
 
 @inline
 def _window(stream: Stream, i: int) -> tuple[int, int]:
-    """Its first and last position."""
+    """The first and the last position of the window around position i."""
     return i - np.int64(stream.before[i]), i + np.int64(stream.after[i])  # type: ignore[return-value]
 
 
 @inline
 def _share(stream: Stream, i: int) -> np.float32:
+    """The weight of each context in the mean."""
     return np.float32(1) / np.float32(stream.before[i] + stream.after[i])
 
 
@@ -50,7 +51,7 @@ def _average(p: Parameters, stream: Stream, start: int, stop: int, hidden: Matri
     for j in range(0, width, ALIGNMENT):
         summed = zero_line()
         for other in range(old_left, old_right + 1):
-            summed += load_line(p.rows[words[other]], width + j)
+            summed += load_line(p.rows[words[other]], p.inputs + j)
         store(running, j, summed)
     for i in range(start, stop):
         left, right = _window(stream, i)
@@ -58,11 +59,11 @@ def _average(p: Parameters, stream: Stream, start: int, stop: int, hidden: Matri
         enters, leaves, share = splat(right - old_right), splat(left - old_left), splat(_share(stream, i))
         h = hidden[i - start]
         for j in range(0, width, ALIGNMENT):
-            summed = load_line(running, j) + enters * load_line(entering, width + j)
-            summed -= leaves * load_line(leaving, width + j)
-            claim(entering, width + j)
+            summed = load_line(running, j) + enters * load_line(entering, p.inputs + j)
+            summed -= leaves * load_line(leaving, p.inputs + j)
+            prefetch_write(entering, p.inputs + j)
             store(running, j, summed)
-            store(h, j * LANES + lane * ALIGNMENT, (summed - load_line(own, width + j)) * share)
+            store(h, j * LANES + lane * ALIGNMENT, (summed - load_line(own, p.inputs + j)) * share)
         old_left, old_right = left, right
 
 
@@ -93,11 +94,11 @@ def _spread(p: Parameters, stream: Stream, start: int, stop: int, errors: Matrix
         row, step = p.rows[stream.words[other]], splat(p.context_step * p.constants[stream.words[other], CONTEXT_RATE])
         soon = p.rows[stream.words[min(other + 3, len(stream.words) - 1)]]
         for j in range(0, width, ALIGNMENT):
-            claim(soon, width + j)
+            prefetch_write(soon, p.inputs + j)
             at = j * LANES + lane * ALIGNMENT
             summed = load_line(running, j) + gained * load_line(entering, at) - lost * load_line(leaving, at)
             store(running, j, summed)
-            store(row, width + j, load_line(row, width + j) + step * (summed - withheld * load_line(itself, at)))
+            store(row, p.inputs + j, load_line(row, p.inputs + j) + step * (summed - withheld * load_line(itself, at)))
         head, tail = head + enters, tail + leaves
 
 
@@ -117,7 +118,7 @@ def _train(
                 _average(p, stream, start, end, hidden[start - lane * count - first :], lane, running)
                 start = end
         for i in range(first, last):
-            upcoming = Upcoming(steps[min(i + 1, count - 1)], steps[min(i + AHEAD, count - 1)])
+            upcoming = NextRows(steps[min(i + 1, count - 1)], steps[min(i + AHEAD, count - 1)])
             loss += predict(p, steps[i], upcoming, live[i], hidden[i - first], errors[i - first], scores)
         for lane in range(live[first]):
             start, stop = lane * count + first, min(lane * count + last, len(stream.words))
@@ -130,7 +131,7 @@ def _train(
 
 def train(p: Parameters, stream: Stream, draw_negatives: Callable[[int], IdTable]) -> tuple[float, int]:
     """Train on every position. Return the summed loss, and the number of positions."""
-    width, (targets, live) = p.rows.shape[1] // 2, deal(stream.words)
+    width, (targets, live) = len(p.low), deal(stream.words)
     negatives = draw_negatives(len(targets))
     steps, scores = np.hstack([targets, negatives]), Scores.for_negatives(negatives.shape[1])
     return _train(p, stream, steps, live, aligned(width), aligned(SPAN + 1, LANES * width), scores), len(stream.words)

@@ -10,12 +10,12 @@ So deltas at right angles add, and equal ones are averaged. A delta travels as b
 import numpy as np
 
 from streamvec.kernels import ALIGNMENT
-from streamvec.kernels.compiler import Floats, Halves, Ids, Longs, Matrix, inline, kernel
+from streamvec.kernels.compiler import Bfloat16Table, Floats, Ids, Longs, Matrix, inline, kernel
 from streamvec.kernels.simd import load_line, total, zero_line
 
 
 @kernel
-def difference(rows: Matrix, base: Matrix) -> tuple[Ids, Halves]:
+def difference(rows: Matrix, base: Matrix) -> tuple[Ids, Bfloat16Table]:
     """The rows that have moved, and their deltas."""
     moved, deltas = np.empty(len(rows), np.uint32), np.empty(rows.shape, np.uint16)
     delta, count = np.empty(rows.shape[1], np.float32), 0
@@ -44,7 +44,7 @@ def _square(values: Floats) -> np.float32:
 
 
 @kernel
-def accumulate(sums: Matrix, squares: Matrix, parts: Longs, moved: Ids, deltas: Halves) -> None:
+def accumulate(sums: Matrix, squares: Matrix, parts: Longs, moved: Ids, deltas: Bfloat16Table) -> None:
     """Add one replica's d and ‖d‖². Part n has the columns parts[n]..parts[n + 1]."""
     bits = np.empty(sums.shape[1], np.uint32)
     delta = bits.view(np.float32)

@@ -1,7 +1,7 @@
 """One step of negative sampling, for LANES hidden vectors that share their negatives.
 
-A row is a word's accumulator G and then its context vector c. For each hidden vector h, and each word that is
-either its target (label 1) or a negative (label 0):
+A row has the word's summed gradients G, through which it is predicted, and the vector c with which it predicts.
+For each hidden vector h, and each word that is either its target (label 1) or a negative (label 0):
 
     w = G - clip(G, low, high)                     the sparse vector
     g = label - σ(gain · w·h + b)                  b is the word's fixed bias
@@ -16,18 +16,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamvec.arrays import aligned
+from streamvec.files.arrays import aligned
 from streamvec.kernels import ALIGNMENT, LANES, padded
 from streamvec.kernels.compiler import Floats, Ids, Matrix, inline
 from streamvec.kernels.simd import (
     WIDTH,
     add_lanes,
-    claim,
     load,
     load_lanes,
     load_line,
     logistic,
     prefetch,
+    prefetch_write,
     shrink,
     splat,
     splat_lanes,
@@ -43,6 +43,7 @@ RATE, CONTEXT_RATE, BIAS = range(3)
 
 class Parameters(NamedTuple):
     rows: Matrix
+    inputs: int  # the column at which c starts; G starts at 0, and each is as wide as `low`
     constants: Matrix  # for each row: its RATE, CONTEXT_RATE and BIAS
     low: Floats  # for each dimension
     high: Floats
@@ -51,7 +52,7 @@ class Parameters(NamedTuple):
     context_step: float  # α
 
 
-class Upcoming(NamedTuple):
+class NextRows(NamedTuple):
     """Rows that a step fetches, a line here and a line there, so that the arithmetic hides the wait."""
 
     words: Ids  # the next step's
@@ -82,7 +83,7 @@ def _score_targets(p: Parameters, targets: Ids, live: int, hidden: Floats, score
             dot += shrink(load_line(row, j), load_line(p.low, j), load_line(p.high, j)) * load_line(
                 hidden, j * LANES + lane * ALIGNMENT
             )
-            claim(row, j)
+            prefetch_write(row, j)
         bias = p.constants[targets[lane], BIAS] + scores.shifts[lane]
         scores.values[lane] = -total(dot) * p.gain - bias - scores.offsets[lane]
         scores.weights[lane] = lane < live
@@ -100,7 +101,7 @@ def _score_negatives(
                 w = shrink(load(row, j + part), load(p.low, j + part), load(p.high, j + part))
                 dots += w * load_lanes(hidden, j * LANES + part)
             prefetch(ahead, j)
-            claim(row, j)
+            prefetch_write(row, j)
         at, bias = np.uint32((n + 1) * LANES), p.constants[negatives[n], BIAS] + scores.shifts[LANES + n]
         store_totals(scores.values, at, dots * p.gain)
         for lane in range(LANES):
@@ -134,7 +135,7 @@ def _update_targets(p: Parameters, targets: Ids, hidden: Floats, errors: Floats,
 
 @inline
 def _update_negatives(
-    p: Parameters, negatives: Ids, upcoming: Upcoming, hidden: Floats, errors: Floats, scores: Scores
+    p: Parameters, negatives: Ids, upcoming: NextRows, hidden: Floats, errors: Floats, scores: Scores
 ) -> None:
     width = len(hidden) // LANES
     for n in range(len(negatives)):
@@ -150,13 +151,13 @@ def _update_negatives(
                 store(row, j + part, accumulator + add_lanes(g * h) * scores.steps[n])
                 if part == 0 and n < LANES:
                     prefetch(p.rows[upcoming.words[n]], j)
-                    prefetch(p.rows[upcoming.contexts[n]], width + j)
+                    prefetch(p.rows[upcoming.contexts[n]], p.inputs + j)
             store(errors, j * LANES + part, e)
 
 
 @inline
 def predict(
-    p: Parameters, words: Ids, upcoming: Upcoming, live: int, hidden: Floats, errors: Floats, scores: Scores
+    p: Parameters, words: Ids, upcoming: NextRows, live: int, hidden: Floats, errors: Floats, scores: Scores
 ) -> float:
     """Update the rows of `words`, which are LANES targets and then the negatives. Set `errors`; return the loss.
 

@@ -25,6 +25,8 @@ from streamvec.kernels.simd import load_line, shrink, splat, store, total, zero_
 
 class Parameters(NamedTuple):
     rows: Matrix
+    context: int  # the column at which c starts, and so also the width of G and of c
+    passes: int  # the column of t / count
     inverse_counts: Matrix  # one column
     l1: float  # λ
     signed: bool
@@ -35,8 +37,8 @@ class Parameters(NamedTuple):
 @inline
 def _update(p: Parameters, word: int, label: int, h: Floats, e: Floats) -> float:
     row, width = p.rows[word], len(h)
-    tally = row[2 * width :]
-    passes = np.float64(tally[0]) + np.float64(tally[1])
+    counter = row[p.passes :]
+    passes = np.float64(counter[0]) + np.float64(counter[1])
     threshold = p.l1 * passes
     low, high, dot = splat(-threshold if p.signed else -math.inf), splat(threshold), zero_line()
     for j in range(0, width, ALIGNMENT):
@@ -48,8 +50,8 @@ def _update(p: Parameters, word: int, label: int, h: Floats, e: Floats) -> float
         store(e, j, load_line(e, j) + shrink(accumulator, low, high) * (g * p.step))
         store(row, j, accumulator + load_line(h, j) * g)
     passes += p.inverse_counts[word, 0]
-    tally[0] = passes
-    tally[1] = passes - tally[0]
+    counter[0] = passes
+    counter[1] = passes - counter[0]
     return max(logit, 0.0) - label * logit + math.log1p(math.exp(-abs(logit)))
 
 
@@ -62,7 +64,7 @@ def _train(p: Parameters, stream: Stream, negatives: IdTable, h: Floats, e: Floa
             summed = zero_line()
             for other in window:
                 if other != i:
-                    summed += load_line(p.rows[stream.words[other]], width + j)
+                    summed += load_line(p.rows[stream.words[other]], p.context + j)
             store(h, j, summed * share)
             store(e, j, zero_line())
         loss += _update(p, stream.words[i], 1, h, e)
@@ -72,11 +74,13 @@ def _train(p: Parameters, stream: Stream, negatives: IdTable, h: Floats, e: Floa
             if other != i:
                 row = p.rows[stream.words[other]]
                 for j in range(0, width, ALIGNMENT):
-                    store(row, width + j, load_line(row, width + j) + load_line(e, j) * (p.context_step * share))
+                    store(
+                        row, p.context + j, load_line(row, p.context + j) + load_line(e, j) * (p.context_step * share)
+                    )
     return loss
 
 
 def train(p: Parameters, stream: Stream, draw_negatives: Callable[[int], IdTable]) -> tuple[float, int]:
     """Train on every position. Return the summed loss, and the number of positions."""
-    h, e = np.zeros((2, (p.rows.shape[1] - ALIGNMENT) // 2), np.float32)
+    h, e = np.zeros((2, p.context), np.float32)
     return _train(p, stream, draw_negatives(len(stream.words)), h, e), len(stream.words)

@@ -214,7 +214,7 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def claim(typing: Any, array: Any, index: Any) -> Any:
+def prefetch_write(typing: Any, array: Any, index: Any) -> Any:
     """Start taking that line away from the other cores, so that a store to it need not wait."""
     return _hint(array, index, True, 3)
 

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamvec.arrays import aligned
+from streamvec.files.arrays import aligned
 from streamvec.kernels import ALIGNMENT, LANES
 from streamvec.kernels.compiler import Floats, Ids, IdTable, Matrix, bare_kernel, kernel
-from streamvec.kernels.prediction import CONTEXT_RATE, Parameters, Scores, Upcoming, predict
+from streamvec.kernels.prediction import CONTEXT_RATE, NextRows, Parameters, Scores, predict
 from streamvec.kernels.sampling import Stream, deal
 from streamvec.kernels.simd import load_line, splat, store
 
@@ -27,7 +27,7 @@ class Steps(NamedTuple):
     live: Ids  # how many lanes are filled
 
 
-class Contrast(NamedTuple):
+class NCETerms(NamedTuple):
     """What noise-contrastive estimation adds to the logits."""
 
     normalizers: Floats  # z, for each row
@@ -35,7 +35,7 @@ class Contrast(NamedTuple):
     shifts: Matrix  # for each of the steps' words
 
 
-_NONE = Contrast(np.empty(0, np.float32), 0.0, np.empty((0, 0), np.float32))
+_NONE = NCETerms(np.empty(0, np.float32), 0.0, np.empty((0, 0), np.float32))
 
 
 @kernel
@@ -57,7 +57,7 @@ def arrange(centres: Ids, neighbours: Ids, draw_negatives: Callable[[int], IdTab
 
 
 @bare_kernel
-def _train(p: Parameters, steps: Steps, nce: Contrast, vectors: Matrix, scores: Scores) -> float:
+def _train(p: Parameters, steps: Steps, nce: NCETerms, vectors: Matrix, scores: Scores) -> float:
     hidden, errors, width, loss = vectors[0], vectors[1], vectors.shape[1] // LANES, 0.0
     (centres, words, live), z = steps, nce.normalizers
     for i in range(len(words)):
@@ -65,27 +65,27 @@ def _train(p: Parameters, steps: Steps, nce: Contrast, vectors: Matrix, scores: 
         for lane in range(live[i]):
             row = p.rows[centres[i, lane]]
             for j in range(0, width, ALIGNMENT):
-                store(hidden, j * LANES + lane * ALIGNMENT, load_line(row, width + j))
+                store(hidden, j * LANES + lane * ALIGNMENT, load_line(row, p.inputs + j))
         if len(z):
             for lane in range(live[i]):
                 scores.offsets[lane] = z[centres[i, lane]]
             for column in range(words.shape[1]):
                 scores.shifts[column] = nce.shifts[i, column]
-        loss += predict(p, words[i], Upcoming(words[after], centres[after]), live[i], hidden, errors, scores)
+        loss += predict(p, words[i], NextRows(words[after], centres[after]), live[i], hidden, errors, scores)
         for lane in range(live[i]):
             row, rate = p.rows[centres[i, lane]], p.constants[centres[i, lane], CONTEXT_RATE]
             step = splat(p.context_step * rate)
             for j in range(0, width, ALIGNMENT):
                 error = load_line(errors, j * LANES + lane * ALIGNMENT)
-                store(row, width + j, load_line(row, width + j) + step * error)
+                store(row, p.inputs + j, load_line(row, p.inputs + j) + step * error)
             if len(z):
                 for at in range(lane, (1 + words.shape[1] - LANES) * LANES, LANES):
                     z[centres[i, lane]] += nce.step * rate * scores.values[at]
     return loss
 
 
-def train(p: Parameters, steps: Steps, nce: Contrast = _NONE) -> tuple[float, int]:
+def train(p: Parameters, steps: Steps, nce: NCETerms = _NONE) -> tuple[float, int]:
     """Train on every pair. Return the summed loss, and the number of pairs."""
-    width = p.rows.shape[1] // 2
+    width = len(p.low)
     scores = Scores.for_negatives(steps.words.shape[1] - LANES)
     return _train(p, steps, nce, aligned(2, LANES * width), scores), int(steps.live.sum())

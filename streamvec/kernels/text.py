@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from streamvec.arrays import Array
+from streamvec.files.arrays import Array
 from streamvec.kernels.compiler import Bytes, Ids, Longs, inline, kernel
-from streamvec.tokenizer import CONNECTOR, IGNORED, LETTER, LINE_END, MARK, SEPARATOR
+from streamvec.text.tokenizer import CONNECTOR, IGNORED, LETTER, LINE_END, MARK, SEPARATOR
 
 _EDGES = 4096
 _MASKS = np.array([2**64 - 2 ** (64 - 8 * size) for size in range(9)], np.uint64)

@@ -1,1 +1,1 @@
-"""One module for each model. `base` says what the engine asks of one."""
+"""The rules that train each model, one in a file. `rule.py` says what the trainer asks of one."""

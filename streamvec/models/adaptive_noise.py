@@ -5,16 +5,18 @@ the model predicts for a sample of its words: the mean of softmax(Vᵀu + log p_
 and predicted, so neither the cost nor the state grows with the vocabulary.
 """
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from streamvec import kernels
-from streamvec.arrays import Array, Layout, offsets_of, spans
-from streamvec.models.base import Map, Noise, State, Workspace
+from streamvec.files.arrays import Array, offsets_of, spans
 from streamvec.models.frequencies import Frequencies
+from streamvec.models.rule import Allocate, Noise, State, Workspace, mean_of, merged_by
+from streamvec.workers.pool import ParallelMap
 
 if TYPE_CHECKING:
     from streamvec.kernels.skipgram import Steps
@@ -22,7 +24,38 @@ if TYPE_CHECKING:
 _SLOTS = 8192  # in a task
 
 
-class Group(NamedTuple):
+def _mean_direction(replicas: Iterable[Array]) -> Array:
+    mean = mean_of(replicas).astype(np.float32)
+    return mean / np.maximum(np.linalg.norm(mean, axis=1, keepdims=True), 1e-20)
+
+
+@dataclass(frozen=True)
+class NoiseState(State):
+    """The last three have a row for each cluster, and a column for each hot word and one for all cold ones."""
+
+    adaptations: Array = merged_by(mean_of)  # how many there have been
+    centroids: Array = merged_by(_mean_direction)
+    noise_chance: Array = merged_by(None)  # with `noise_alias`, the alias table of p_n
+    noise_alias: Array = merged_by(None)
+    noise_shift: Array = merged_by(mean_of)  # log(p_noise / p_n), so that the mean gives p_n's geometric mean
+
+    def plain(self, frequencies: Frequencies) -> Array:
+        """p_noise for each column."""
+        return frequencies.noise_table(self.noise_shift.shape[1] - 1)
+
+    def set_noise(self, cluster: int, noise: Array, plain: Array) -> None:
+        kernels.sampling.fill_alias_table(noise, self.noise_chance[cluster], self.noise_alias[cluster])
+        self.noise_shift[cluster] = np.log(np.maximum(plain, 1e-300) / np.maximum(noise, 1e-300))
+
+    def rebuild_tables(self, frequencies: Frequencies) -> None:
+        """Make the alias tables agree with the shifts again, after a merge."""
+        plain = self.plain(frequencies)
+        for cluster, shift in enumerate(self.noise_shift):
+            noise = plain * np.exp(-shift)
+            self.set_noise(cluster, noise / noise.sum(), plain)
+
+
+class PairGroup(NamedTuple):
     """Pairs whose centres lie in one cluster."""
 
     centres: Array
@@ -38,34 +71,31 @@ class AdaptiveNoise(msgspec.Struct, frozen=True, kw_only=True):
     plain_share: float = 0.5
     iterations: int = 5  # of k-means, which starts from the centroids before
 
-    def state_layout(self, hot: int, size: int) -> Layout:
-        table = (self.clusters, hot + 1)  # the last column stands for all cold words
-        return {
-            "adaptations": ((1,), "i8"),
-            "centroids": ((self.clusters, size), "f4"),
-            "noise_chance": (table, "f4"),
-            "noise_alias": (table, "u4"),
-            "noise_shift": (table, "f4"),
-        }
+    def new_state(self, new: Allocate, hot: int, size: int) -> NoiseState:
+        tables = (new((self.clusters, hot + 1), dtype) for dtype in ("f4", "u4", "f4"))
+        return NoiseState(new((1,), "i8"), new((self.clusters, size), "f4"), *tables)
 
-    def initialize(self, state: State, frequencies: Frequencies) -> None:
-        """Plain noise in the first cluster, which has every word while the centroids are zero."""
-        kernels.sampling.fill_alias_table(_plain(state, frequencies), state["noise_chance"][0], state["noise_alias"][0])
-
-    def prepare(
-        self, space: Workspace, u: Array, v: Array, gain: float, frequencies: Frequencies, progress: float, run: Map
+    def begin_round(
+        self,
+        space: Workspace[Any],
+        u: Array,
+        v: Array,
+        gain: float,
+        frequencies: Frequencies,
+        fraction_done: float,
+        parallel_map: ParallelMap,
     ) -> None:
         """Adapt if it is time, and find each slot's cluster. The model's logit is gain · u·v."""
-        state, clusters, hot = space.state, space.scratch["clusters"], space.noise.hot
-        if not state["noise_chance"][0].any():
-            list(run(self.initialize, [(state, frequencies)]))
-        if adapting := (due := int(progress / self.every)) > state["adaptations"][0]:
-            state["adaptations"][0] = due
-            list(run(self._cluster, [(state["centroids"], u[:hot], due)]))
-        list(run(_assign, ((state["centroids"], u[a:b], clusters[a:b]) for a, b in spans(len(u), _SLOTS))))
+        state, clusters, hot = space.state.noise, space.scratch["clusters"], space.noise.hot
+        if not state.noise_chance[0].any():  # while the centroids are zero, every word is in the first cluster
+            list(parallel_map(state.set_noise, [(0, *[state.plain(frequencies)] * 2)]))
+        if adapting := (due := int(fraction_done / self.every)) > state.adaptations[0]:
+            state.adaptations[0] = due
+            list(parallel_map(self._cluster, [(state.centroids, u[:hot], due)]))
+        list(parallel_map(_assign, ((state.centroids, u[a:b], clusters[a:b]) for a, b in spans(len(u), _SLOTS))))
         if adapting:
             arguments = (state, clusters[:hot], u[:hot], v[:hot], gain, frequencies)
-            list(run(self._adapt, ((cluster, *arguments) for cluster in range(self.clusters))))
+            list(parallel_map(self._adapt, ((cluster, *arguments) for cluster in range(self.clusters))))
 
     def _cluster(self, centroids: Array, u: Array, seed: int) -> None:
         """k-means by cosine. A cluster with no members starts again from a word."""
@@ -81,60 +111,52 @@ class AdaptiveNoise(msgspec.Struct, frozen=True, kw_only=True):
             centroids[:] = sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-20)
 
     def _adapt(
-        self, cluster: int, state: State, clusters: Array, u: Array, v: Array, gain: float, frequencies: Frequencies
+        self,
+        cluster: int,
+        state: NoiseState,
+        clusters: Array,
+        u: Array,
+        v: Array,
+        gain: float,
+        frequencies: Frequencies,
     ) -> None:
-        noise = plain = _plain(state, frequencies)
+        noise = plain = state.plain(frequencies)
         kept = frequencies.kept(frequencies.spectrum.counts_of(np.arange(len(u))))
         if len(words := np.flatnonzero(clusters == cluster)):
-            random = np.random.default_rng([state["adaptations"][0], cluster])
+            random = np.random.default_rng([state.adaptations[0], cluster])
             logits = (gain * u[random.choice(words, self.members, p=kept[words] / kept[words].sum())]) @ v.T
             logits += np.log(kept, dtype=np.float32)
             logits -= logits.max(axis=1, keepdims=True)
             odds = np.exp(logits, out=logits)
             predicted = np.append(1 / odds.sum(axis=1) @ odds / self.members, 0)
             noise = self.plain_share * plain + (1 - self.plain_share) * predicted
-        _set_noise(state, cluster, noise, plain)
+        state.set_noise(cluster, noise, plain)
 
-    def mend(self, state: State, frequencies: Frequencies) -> None:
-        """The mean of the replicas' shifts gives the geometric mean of their noise."""
-        plain, centroids = _plain(state, frequencies), state["centroids"]
-        centroids /= np.maximum(np.linalg.norm(centroids, axis=1, keepdims=True), 1e-20)
-        for cluster, shift in enumerate(state["noise_shift"]):
-            noise = plain * np.exp(-shift)
-            _set_noise(state, cluster, noise / noise.sum(), plain)
-
-    def groups(self, space: Workspace, centres: Array, neighbours: Array) -> Iterator[Group]:
+    def groups(self, space: Workspace[Any], centres: Array, neighbours: Array) -> Iterator[PairGroup]:
         """Pairs can share their negatives only if they share their noise."""
-        state, clusters = space.state, space.scratch["clusters"][centres]
+        state, clusters = space.state.noise, space.scratch["clusters"][centres]
         order, bounds = np.argsort(clusters, kind="stable"), offsets_of(np.bincount(clusters))
         for cluster in np.flatnonzero(np.diff(bounds)):
-            pairs, shift = order[bounds[cluster] : bounds[cluster + 1]], state["noise_shift"][cluster]
-            noise = Noise(state["noise_chance"][cluster], state["noise_alias"][cluster], space.noise.cold)
+            pairs, shift = order[bounds[cluster] : bounds[cluster + 1]], state.noise_shift[cluster]
+            noise = Noise(state.noise_chance[cluster], state.noise_alias[cluster], space.noise.cold)
             cold = np.full(len(noise.cold), shift[-1])
-            yield Group(centres[pairs], neighbours[pairs], noise, np.concatenate([shift[:-1], cold]))
+            yield PairGroup(centres[pairs], neighbours[pairs], noise, np.concatenate([shift[:-1], cold]))
 
-    def steps(self, space: Workspace, centres: Array, neighbours: Array, key: int, k: int) -> tuple["Steps", Array]:
+    def steps(
+        self, space: Workspace[Any], centres: Array, neighbours: Array, key: int, k: int
+    ) -> tuple["Steps", Array]:
         """With k negatives, and the shift of each of their words.
 
         The groups take turns. In a long run of one cluster, common contexts would drift to fit that cluster alone.
         """
         parts = []
         for number, group in enumerate(self.groups(space, centres, neighbours)):
-            steps = kernels.skipgram.arrange(group.centres, group.neighbours, group.noise.drawer(key ^ number, k))
+            steps = kernels.skipgram.arrange(group.centres, group.neighbours, group.noise.sampler(key ^ number, k))
             parts.append((*steps, group.shift[steps.words], (np.arange(len(steps.live)) + 0.5) / len(steps.live)))
         *columns, times = zip(*parts, strict=True)
         order = np.argsort(np.concatenate(times), kind="stable")
         centres, words, live, shifts = (np.concatenate(column)[order] for column in columns)
         return kernels.skipgram.Steps(centres, words, live), shifts
-
-
-def _plain(state: State, frequencies: Frequencies) -> Array:
-    return frequencies.noise_table(state["noise_shift"].shape[1] - 1)
-
-
-def _set_noise(state: State, cluster: int, noise: Array, plain: Array) -> None:
-    kernels.sampling.fill_alias_table(noise, state["noise_chance"][cluster], state["noise_alias"][cluster])
-    state["noise_shift"][cluster] = np.log(np.maximum(plain, 1e-300) / np.maximum(noise, 1e-300))
 
 
 def _assign(centroids: Array, u: Array, clusters: Array) -> None:

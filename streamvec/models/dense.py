@@ -1,77 +1,86 @@
-"""The dense baselines of Mikolov et al., 2013, on the same engine and kernels as the sparse models."""
+"""The dense baselines of Mikolov et al., 2013, on the same trainer and kernels as the sparse models."""
 
-from collections.abc import Callable
-from dataclasses import asdict
-from functools import partial
+from typing import ClassVar, Self
+
+import msgspec
+import numpy as np
 
 from streamvec import kernels
-from streamvec.arrays import Array
-from streamvec.models.base import Exporter, Model, Recipe, Scan, Slice, State, Workspace, options
+from streamvec.files.arrays import Array
 from streamvec.models.frequencies import Frequencies
-from streamvec.models.prediction import HOLD, Tuned, default_decay, default_step
+from streamvec.models.layout import RowLayout, RowPart
+from streamvec.models.rule import Needs, ParentRun, Rule, Sampling, Slice, State, Workspace
+from streamvec.models.sgd import HOLD, SGD, RunSize, word2vec_rows
+from streamvec.options.models import CBOW, SkipGram
+from streamvec.sparsifying.matrix import DenseMatrix, DenseRows, Exporter
 from streamvec.store.vectors import SparseRows
 
 
-@options
-class CBOW(Model):
-    """Sparse CBOW with no threshold."""
+class DenseRule(Rule[State], frozen=True, kw_only=True):
+    """A row is the vector that is predicted, and then the one that predicts. `PARTS` names them."""
 
-    _NAME = "cbow"
+    PARTS: ClassVar[tuple[str, str]]
 
-    def _recipe(self, lr: float | None, epochs: int, frequencies: Frequencies) -> Recipe:
-        lr = lr or default_step(0.3, epochs, frequencies)
-        decay = default_decay(0.5, epochs, frequencies)
-        return DenseCBOW(
-            **asdict(self), lr=lr, context_lr=lr, rate_power=-0.3, context_rate_power=-0.3, decay=decay, hold=HOLD
-        )
-
-
-@options
-class SkipGram(Model):
-    """Each word predicts each of its neighbours."""
-
-    _NAME = "skipgram"
-
-    dim: int = 200
-    window: int = 8
-    negatives: int = 8
-
-    def _recipe(self, lr: float | None, epochs: int, frequencies: Frequencies) -> Recipe:
-        lr = lr or default_step(0.045, epochs, frequencies)
-        decay = default_decay(0.8, epochs, frequencies)
-        return DenseSkipGram(
-            **asdict(self), lr=lr, context_lr=lr, rate_power=-0.3, context_rate_power=-0.3, decay=decay
-        )
-
-
-class DenseCBOW(Tuned, frozen=True, kw_only=True, tag="dense-cbow"):
-    KERNELS = ("cbow", "copies")
-    COPIES = True
-
-    def train(self, space: Workspace, work: Slice) -> tuple[float, int]:
-        parameters = self.parameters(space.rows, space.constants, work.progress)
-        return kernels.cbow.train(parameters, work.stream, work.draw_negatives)
-
-    def exporter(self, state: State, scan: Scan) -> Exporter:
-        return partial(_whole, self.accumulators)
-
-
-class DenseSkipGram(Tuned, frozen=True, kw_only=True, tag="dense-skipgram"):
-    KERNELS = ("skipgram",)
+    sgd: SGD
 
     @property
-    def scratch_per_token(self) -> int:
-        return (self.window + 1) * super().scratch_per_token
+    def layout(self) -> RowLayout:
+        return RowLayout(*(RowPart(name, self.dim) for name in self.PARTS))
 
-    def train(self, space: Workspace, work: Slice) -> tuple[float, int]:
-        parameters = self.parameters(space.rows, space.constants, work.progress)
-        pairs = kernels.skipgram.pairs(work.stream)
-        steps = kernels.skipgram.arrange(*pairs, work.draw_negatives)
-        return kernels.skipgram.train(parameters, steps)
+    def initial_rows(self, words: int, random: np.random.Generator) -> Array:
+        return word2vec_rows(self.layout, self.PARTS[1], words, random)
 
-    def exporter(self, state: State, scan: Scan) -> Exporter:
-        return partial(_whole, self.contexts)
+    def word_constants(self, counts: Array, novelty: Array | None, frequencies: Frequencies) -> Array:
+        return self.sgd.word_constants(counts, novelty, frequencies, self.sampling.negatives)
+
+    def exporter(self, state: State, matrix: DenseMatrix) -> Exporter:
+        return self._word_vectors
+
+    def _word_vectors(self, rows: DenseRows) -> SparseRows:
+        return SparseRows.from_dense(self.layout.view("word", rows.values))
+
+    def warm_start(self, parent: ParentRun, state: State) -> tuple[Self, float]:
+        sgd, factor = self.sgd.warm_start(parent)
+        return msgspec.structs.replace(self, sgd=sgd), factor
+
+    def inherited_growth(self, first: State, state: State, fraction_done: float) -> float:
+        return self.sgd.growth(fraction_done)
 
 
-def _whole(vectors_of: Callable[[Array], Array], rows: Array) -> SparseRows:
-    return SparseRows.from_dense(vectors_of(rows))
+class CBOWRule(DenseRule, frozen=True, kw_only=True):
+    """The mean of the context vectors around a word predicts its word vector."""
+
+    TAG, PARTS = "dense-cbow", ("word", "context")
+
+    @classmethod
+    def of(cls, model: CBOW, run: RunSize) -> Self:
+        lr, sampling = run.falling_step(0.3), Sampling(model.window, model.negatives, HOLD)
+        return cls(dim=model.dim, sampling=sampling, sgd=SGD(lr, lr, run.decay(0.5)))
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(("cbow", "copies"), SGD.CONSTANTS, 32 + self.sampling.negatives, copies=True)
+
+    def train(self, space: Workspace[State], work: Slice) -> tuple[float, int]:
+        p = self.sgd.parameters(space.rows, self.layout.columns("context"), space.constants, work.fraction_done)
+        return kernels.cbow.train(p, work.stream, work.draw_negatives)
+
+
+class SkipGramRule(DenseRule, frozen=True, kw_only=True):
+    """A word's vector predicts the context vector of each of its neighbours."""
+
+    TAG, PARTS = "dense-skipgram", ("context", "word")
+
+    @classmethod
+    def of(cls, model: SkipGram, run: RunSize) -> Self:
+        lr = run.falling_step(0.045)
+        return cls(dim=model.dim, sampling=Sampling(model.window, model.negatives), sgd=SGD(lr, lr, run.decay(0.8)))
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(("skipgram",), SGD.CONSTANTS, (self.sampling.window + 1) * (32 + self.sampling.negatives))
+
+    def train(self, space: Workspace[State], work: Slice) -> tuple[float, int]:
+        p = self.sgd.parameters(space.rows, self.layout.columns("word"), space.constants, work.fraction_done)
+        steps = kernels.skipgram.arrange(*kernels.skipgram.pairs(work.stream), work.draw_negatives)
+        return kernels.skipgram.train(p, steps)

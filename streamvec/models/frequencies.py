@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from streamvec.arrays import Array
-from streamvec.corpus.spectrum import Spectrum
+from streamvec.corpus.vocabulary import FrequencySpectrum
+from streamvec.files.arrays import Array
 
 # Runs do not record these, so they are part of the run format.
 COMMON_WORDS = 30_000
@@ -16,7 +16,7 @@ _OFTEN = 500  # times in an epoch
 
 @dataclass(frozen=True)
 class Frequencies:
-    spectrum: Spectrum  # of the run's words
+    spectrum: FrequencySpectrum  # of the run's words
     sample: float
 
     def keep_chance(self, counts: Array) -> Array:

@@ -1,148 +1,116 @@
 """Sparse CBOW: Sun, Guo, Lan, Xu and Cheng, "Sparse Word Embeddings Using ℓ1 Regularized Online Learning", 2016.
 
-The mean h of the context vectors predicts a word through that word's sparse vector w. Maximise
+The mean h of the context vectors c predicts a word through that word's sparse vector w. Maximise
 
     Σ_positions [ log σ(w·h) + Σ_negatives log σ(-w'·h) ] - λ Σ_words ‖w‖₁
 
-Plain SGD never lands on exact zeros. So, as in regularised dual averaging, w is not stored: it is a threshold
-applied to the word's summed gradients G. docs/models.md gives the reasons for each departure from the paper.
+Plain SGD never lands on exact zeros. So, as in regularised dual averaging, w is not stored: it is a threshold applied
+to the word's summed gradients G. This is the default rule. For a position's word (label 1) and each negative (label 0):
+
+    w = max(G - τ, 0)               g = label - σ(w·h + b)          b is the word's fixed bias
+    G += η · r · g · h              c += α · r · g · w / contexts   r is the word's rate
+
+docs/models.md gives the reason for each departure from the paper, whose own rule is in `sparse_cbow_paper.py`.
 """
 
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Self
 
+import msgspec
 import numpy as np
 
 from streamvec import kernels
-from streamvec.arrays import Array, Layout
-from streamvec.errors import require_number
-from streamvec.models.base import Exporter, Map, Past, Recipe, Scan, Slice, State, Workspace, options
+from streamvec.files.arrays import Array
 from streamvec.models.frequencies import Frequencies
-from streamvec.models.prediction import HOLD, TwoVectors, default_decay, default_step, haste
-from streamvec.models.sparse import Sparse, SparseModel
-from streamvec.models.thresholds import Sparsifier, quantile, strengths
-from streamvec.store.vectors import SparseRows
+from streamvec.models.layout import RowLayout, RowPart
+from streamvec.models.rule import (
+    Allocate,
+    Needs,
+    ParentRun,
+    Rounds,
+    Rule,
+    Sampling,
+    Slice,
+    State,
+    Workspace,
+    mean_of,
+    merged_by,
+)
+from streamvec.models.sgd import HOLD, SGD, RunSize, word2vec_rows
+from streamvec.models.threshold import Threshold, tau_growth
+from streamvec.options.models import SparseCBOW
+from streamvec.sparsifying.matrix import DenseMatrix, Exporter
+from streamvec.workers.pool import ParallelMap
 
 
-@options
-class SparseCBOW(SparseModel):
-    """Give `sparsity`, the share of zeros in the exported vectors (0.9 by default), or `l1`, the penalty λ.
+@dataclass(frozen=True)
+class SparseCBOWState(State):
+    thresholds: Array = merged_by(mean_of)  # τ for each dimension. Only one that is dying has a lower one of its own.
 
-    Vectors are non-negative unless `signed`, which is the default of `rule="paper"`. `context_lr` is the step α.
-    """
 
-    _NAME = "sparse-cbow"
-    _SPARSITY = 0.9
+class SparseCBOWRule(Rule[SparseCBOWState], frozen=True, kw_only=True):
+    TAG = "thresholded-cbow"
 
-    context_lr: float | None = None
+    sgd: SGD
+    threshold: Threshold
 
-    def _resolve(self) -> None:
-        super()._resolve()
-        if self.context_lr is not None:
-            require_number("--context-lr", self.context_lr)
-
-    def _recipe(self, lr: float | None, epochs: int, frequencies: Frequencies) -> Recipe:
-        names = ("dim", "window", "negatives", "sparsity", "l1", "signed")
-        chosen: dict[str, Any] = {name: getattr(self, name) for name in names} | {"sampled_rows": 2000}
-        if self.rule == "paper":
-            return Published(**chosen, lr=lr or 0.05, context_lr=self.context_lr or 0.05)
-        lr = lr or default_step(0.6 * haste(epochs, frequencies), epochs, frequencies)
-        return Thresholded(
-            **chosen,
-            lr=lr,
-            context_lr=self.context_lr or lr,
-            epochs=epochs,
-            hold=HOLD,
-            rate_power=-0.3,
-            context_rate_power=-0.35,
-            least_use=0.3,
-            decay=default_decay(1.4, epochs, frequencies),
-            ramp_from=0.5,
-            ramp_until=0.05,
-            export_give_back=0.37,
-            export_most_back=0.6,
-            export_floor=0.4,
+    @classmethod
+    def of(cls, model: SparseCBOW, run: RunSize) -> Self:
+        boost = 1 + 0.3 * max(1 - run.length, 0) * (
+            run.epochs == 1
+        )  # or one short pass would end before it has learned
+        lr = run.falling_step(0.6 * boost)
+        return cls(
+            dim=model.dim,
+            sampling=Sampling(model.window, model.negatives, HOLD),
+            rounds=Rounds(sampled_rows=2000),
+            sgd=SGD(lr, model.context_lr or lr, run.decay(1.4), context_rate_power=-0.35),
+            threshold=Threshold(
+                model.sparsity, model.l1, bool(model.signed), run.epochs, least_use=0.3, export_floor=0.4
+            ),
         )
 
+    @property
+    def layout(self) -> RowLayout:
+        """G, and then c."""
+        return RowLayout(RowPart("word", self.dim), RowPart("context", self.dim))
 
-class Thresholded(Sparse, frozen=True, kw_only=True, tag="thresholded-cbow"):
-    """The default rule: w = soft(G, τ), with τ set after each round. Only a dimension that is dying has its own."""
+    @property
+    def needs(self) -> Needs:
+        return Needs(("cbow", "copies"), SGD.CONSTANTS, 32 + self.sampling.negatives, copies=True)
 
-    KERNELS = ("cbow", "copies")
-    COPIES = True
+    def new_state(self, new: Allocate, words: int) -> SparseCBOWState:
+        return SparseCBOWState(new((self.dim,), "f4"))
 
-    def state_layout(self, words: int) -> Layout:
-        return {"thresholds": ((self.dim,), "f4")}
+    def initial_rows(self, words: int, random: np.random.Generator) -> Array:
+        return word2vec_rows(self.layout, "context", words, random)
 
-    def train(self, space: Workspace, work: Slice) -> tuple[float, int]:
-        high = space.state["thresholds"]
-        parameters = self.parameters(
-            space.rows, space.constants, work.progress, -high if self.signed else -np.inf, high
+    def word_constants(self, counts: Array, novelty: Array | None, frequencies: Frequencies) -> Array:
+        return self.sgd.word_constants(counts, novelty, frequencies, self.sampling.negatives)
+
+    def train(self, space: Workspace[SparseCBOWState], work: Slice) -> tuple[float, int]:
+        """The kernel makes the updates above, with w = G - clip(G, low, high)."""
+        high = space.state.thresholds
+        low = -high if self.threshold.signed else -np.inf
+        p = self.sgd.parameters(
+            space.rows, self.layout.columns("context"), space.constants, work.fraction_done, low, high
         )
-        return kernels.cbow.train(parameters, work.stream, work.draw_negatives)
+        return kernels.cbow.train(p, work.stream, work.draw_negatives)
 
-    def adjust(self, state: State, rows: Array, sample: Array, progress: float, run: Map) -> float:
-        return self.set_thresholds(state["thresholds"], self.accumulators(rows[sample]), progress)
+    def adjust(
+        self, state: SparseCBOWState, rows: Array, sample: Array, fraction_done: float, parallel_map: ParallelMap
+    ) -> float:
+        return self.threshold.set(state.thresholds, self.layout.view("word", rows[sample]), self.sgd, fraction_done)
 
-    def exporter(self, state: State, scan: Scan) -> Exporter:
-        return self.sparsifier(self.accumulators, state["thresholds"], scan)
+    def exporter(self, state: SparseCBOWState, matrix: DenseMatrix) -> Exporter:
+        return self.threshold.sparsifier(partial(self.layout.view, "word"), state.thresholds, matrix)
 
+    def warm_start(self, parent: ParentRun, state: SparseCBOWState) -> tuple[Self, float]:
+        sgd, factor = self.sgd.warm_start(parent)
+        state.thresholds[:] = parent.state.thresholds * factor
+        threshold = self.threshold.warm_start(parent, float(parent.state.thresholds.max()) * factor)
+        return msgspec.structs.replace(self, sgd=sgd, threshold=threshold), factor
 
-class Published(TwoVectors, frozen=True, kw_only=True, tag="published-cbow"):
-    """The paper's rule: w = η · soft(G, λ · t / count), after t updates. A target sparsity sets λ each round."""
-
-    KERNELS = ("rda",)
-    CONSTANTS = 1
-
-    sparsity: float | None
-    l1: float | None
-    signed: bool
-
-    @property
-    def width(self) -> int:
-        return super().width + kernels.ALIGNMENT
-
-    @property
-    def scratch_per_token(self) -> int:
-        return 32 + 4 * self.negatives
-
-    def state_layout(self, words: int) -> Layout:
-        return {"l1": ((1,), "f8")}
-
-    def initialize_state(self, state: State, random: np.random.Generator) -> None:
-        state["l1"][:] = self.l1 or 0
-
-    def inherit_state(self, state: State, past: Past) -> None:
-        state["l1"][:] = past.state["l1"]
-
-    def constants(self, counts: Array, frequencies: Frequencies) -> Array:
-        return 1 / counts[:, None]
-
-    def train(self, space: Workspace, work: Slice) -> tuple[float, int]:
-        l1, steps = space.state["l1"].item(), (self.lr, self.context_lr * (1 - work.progress))
-        parameters = kernels.rda.Parameters(space.rows, space.constants, l1, self.signed, *steps)
-        return kernels.rda.train(parameters, work.stream, work.draw_negatives)
-
-    def adjust(self, state: State, rows: Array, sample: Array, progress: float, run: Map) -> float:
-        strength = strengths(self._averages(rows[sample]), self.signed)
-        if self.sparsity is not None:
-            state["l1"][:] = quantile(strength, self.sparsity)
-        return float(np.mean(strength <= state["l1"]))
-
-    def exporter(self, state: State, scan: Scan) -> Exporter:
-        sparsifier = Sparsifier(self._averages, self.signed, state["l1"].item())
-        sparsifier = sparsifier if self.sparsity is None else sparsifier.fitted(self.sparsity, scan)
-        sparsifier.mean_passing(scan)
-        return partial(self._vectors, sparsifier)
-
-    def _passes(self, rows: Array) -> Array:
-        """t / count."""
-        return rows[:, -kernels.ALIGNMENT :].sum(axis=1, keepdims=True)
-
-    def _averages(self, rows: Array) -> Array:
-        """G / (t / count), which is what λ is compared with."""
-        return self.accumulators(rows) / np.maximum(self._passes(rows), np.finfo(np.float32).tiny)
-
-    def _vectors(self, sparsifier: Sparsifier, rows: Array) -> SparseRows:
-        averages = sparsifier(rows)
-        return averages._replace(values=averages.spread(self.lr * self._passes(rows)[:, 0]) * averages.values)
+    def inherited_growth(self, first: SparseCBOWState, state: SparseCBOWState, fraction_done: float) -> float:
+        return tau_growth(first.thresholds, state.thresholds) or self.sgd.growth(fraction_done)

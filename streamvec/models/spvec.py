@@ -3,247 +3,237 @@
 A word is a sparse code α over a dictionary B of atoms, and a context is a code β over C. Skip-gram's loss is taken on
 the dense vectors u = Bα and v = Cβ, with the penalty λ Σ (‖α‖₁ + ‖β‖₁). Shared codes have β = α.
 
-As in Sparse CBOW, the default rule stores summed gradients and not codes. The gradient for α is Bᵀ times that for u,
-so it is enough to sum the latter, in x. Then α = soft(Bᵀx, τ). A round decodes its words, runs plain skip-gram on the
-dense vectors, and adds how far they moved to x. docs/models.md gives the reasons for each departure from the paper.
+This is the default rule. As in Sparse CBOW, it stores summed gradients and not codes. The gradient for α is Bᵀ times
+that for u, so it is enough to sum the latter, in x. Then α = soft(Bᵀx, τ), and likewise for β. A round has four steps:
+
+1. `begin_round` decodes the round's words, from x to α to u.
+2. `train` runs plain skip-gram on u and v.
+3. `end_round` adds to x how far they moved.
+4. `adjust` turns the atoms towards the words that use them, and sets τ.
+
+docs/models.md gives the reason for each departure from the paper, whose own rule is in `spvec_paper.py`.
 """
 
-from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, Self
+from typing import Self
 
 import msgspec
 import numpy as np
 
 from streamvec import kernels
-from streamvec.arrays import Array, Layout, spans
-from streamvec.errors import require, require_number, require_whole
-from streamvec.models.adaptive_noise import AdaptiveNoise
-from streamvec.models.base import Exporter, Map, Past, Recipe, Scan, Slice, State, Workspace, options
+from streamvec.files.arrays import Array, spans
+from streamvec.models.adaptive_noise import AdaptiveNoise, NoiseState
 from streamvec.models.frequencies import COMMON_WORDS, Frequencies
-from streamvec.models.prediction import default_decay, default_step
-from streamvec.models.sparse import Sparse, SparseModel
-from streamvec.models.spvec_paper import Proximal
-from streamvec.models.thresholds import pruned
+from streamvec.models.layout import RowLayout, RowPart
+from streamvec.models.rule import (
+    Allocate,
+    Needs,
+    ParentRun,
+    Rounds,
+    Rule,
+    Sampling,
+    Slice,
+    State,
+    Workspace,
+    mean_of,
+    merged_by,
+)
+from streamvec.models.sgd import SGD, RunSize
+from streamvec.models.threshold import Threshold, tau_growth
+from streamvec.options.models import SPVEC
+from streamvec.sparsifying.matrix import DenseMatrix, Exporter
+from streamvec.workers.pool import ParallelMap
 
 _TASK, _BATCH = 4096, 256  # slots
+_SIDES = "context", "word"
 
 
-@options
-class SPVEC(SparseModel):
-    """Codes over `dim` atoms of `atom_dim` dimensions. Give `sparsity` (0.95 by default) or `l1`, the penalty λ.
-
-    `loss` is negative sampling, or noise-contrastive estimation whose noise adapts to `clusters` of words (32).
-    With `shared_codes`, a word has one code as a centre and as a context. Codes are non-negative unless `signed`,
-    which is the default of `rule="paper"`. `prune` zeroes what is below that share of a code's largest magnitude.
-    """
-
-    _NAME = "spvec"
-    _SPARSITY = 0.95
-
-    dim: int = 1024
-    window: int = 8
-    negatives: int = 8
-    atom_dim: int = 200
-    loss: Literal["ns", "nce"] = "ns"
-    shared_codes: bool = False
-    clusters: int | None = None
-    prune: float | None = None
-
-    def _resolve(self) -> None:
-        super()._resolve()
-        require_whole("--atom-dim", self.atom_dim, most=4096)
-        require(
-            self.atom_dim <= self.dim,
-            f"--dim {self.dim} atoms cannot span --atom-dim {self.atom_dim} dimensions. Give a smaller --atom-dim.",
-        )
-        require(self.loss in ("ns", "nce"), f"--loss must be ns or nce, not {self.loss!r}.")
-        require(self.shared_codes in (True, False), f"--shared-codes must be True or False, not {self.shared_codes!r}.")
-        require(self.loss == "nce" or self.clusters is None, "--clusters applies only to --loss nce.")
-        if self.loss == "nce":
-            self._imply("clusters", 32)
-            require_whole("--clusters", self.clusters, most=1024)
-        self._imply("prune", 0.05 if self.rule == "paper" else 0.0)
-        require_number("--prune", self.prune, zero=True, below=1)
-
-    def _recipe(self, lr: float | None, epochs: int, frequencies: Frequencies) -> Recipe:
-        names = ("dim", "window", "negatives", "sparsity", "l1", "signed", "atom_dim", "shared_codes", "prune")
-        chosen: dict[str, Any] = {name: getattr(self, name) for name in names}
-        chosen |= {"sampled_rows": 1000, "longest_round": 160}
-        chosen["noise"] = AdaptiveNoise(clusters=self.clusters) if self.clusters else None
-        if self.rule == "paper":
-            return Proximal(**chosen, lr=lr or 5e-5, hot_words=COMMON_WORDS)
-        lr = lr or default_step(0.045, epochs, frequencies)
-        return Projected(
-            **chosen,
-            lr=lr,
-            context_lr=lr,
-            hot_words=COMMON_WORDS,
-            epochs=epochs,
-            rate_power=-0.3,
-            context_rate_power=-0.3,
-            least_use=0.0,
-            decay=default_decay(0.8, epochs, frequencies),
-            ramp_from=0.5,
-            ramp_until=0.05,
-            export_give_back=0.37,
-            export_most_back=0.6,
-            export_floor=0.3,
-            first_spread=0.02,
-            absorb=1.5 if self.shared_codes else 2.5,
-            atom_step=0.2,
-            length_power=0.5,
-            normalizer_step=0.1,
-        )
+@dataclass(frozen=True)
+class SPVECState(State):
+    atoms: Array = merged_by(
+        mean_of
+    )  # a row for each, laid out like a word's: C on the context's side, B on the word's
+    pull: Array = merged_by(mean_of)  # Σ α·x over the hot words: minus the penalty's gradient for the atoms
+    thresholds: Array = merged_by(mean_of)  # τ for each code and atom; the word's code is the last
+    noise: NoiseState | None = None
 
 
-class Projected(Sparse, frozen=True, kw_only=True, tag="projected-spvec"):
-    """The default rule. Rows, dense rows and atoms all hold the contexts' side and then the words': [v | u], [C | B].
+Space = Workspace[SPVECState]
 
-    Under NCE a row ends in one more cache line, which starts with the word's normaliser z.
-    """
 
-    KERNELS = ("skipgram", "codes")
-    PAUSES = True
+class SPVECRule(Rule[SPVECState], frozen=True, kw_only=True):
+    TAG = "projected-spvec"
 
+    sgd: SGD
+    threshold: Threshold
+    noise: AdaptiveNoise | None  # under noise-contrastive estimation
     atom_dim: int
     shared_codes: bool
     prune: float
-    noise: AdaptiveNoise | None
-    first_spread: float  # of x
     absorb: float  # x moves this many times as far as the dense vector did
-    atom_step: float
-    length_power: float  # of the pull on an atom: at 0, all atoms are drawn to one length
-    normalizer_step: float  # as a share of the step
+    first_spread: float = 0.02  # of x
+    atom_step: float = 0.2
+    length_power: float = 0.5  # of the pull on an atom: at 0, all atoms are drawn to one length
+    normalizer_step: float = 0.1  # as a share of the step
+
+    @classmethod
+    def of(cls, model: SPVEC, run: RunSize) -> Self:
+        lr = run.falling_step(0.045)
+        return cls(
+            dim=model.dim,
+            sampling=Sampling(model.window, model.negatives),
+            rounds=Rounds(longest_round=160, sampled_rows=1000, hot_words=COMMON_WORDS),
+            sgd=SGD(lr, lr, run.decay(0.8)),
+            threshold=Threshold(
+                model.sparsity, model.l1, bool(model.signed), run.epochs, least_use=0.0, export_floor=0.3
+            ),
+            noise=AdaptiveNoise(clusters=model.clusters) if model.clusters else None,
+            atom_dim=model.atom_dim,
+            shared_codes=model.shared_codes,
+            prune=model.prune or 0.0,
+            absorb=1.5 if model.shared_codes else 2.5,
+        )
 
     @property
-    def size(self) -> int:
-        return self.atom_dim
+    def layout(self) -> RowLayout:
+        """The sums x for the context's code and for the word's, and under NCE the word's normaliser z."""
+        normalizer = [RowPart("normalizer", 1, "scalar")] if self.noise else []
+        return RowLayout(*(RowPart(side, self.atom_dim) for side in _SIDES), *normalizer)
 
     @property
-    def _both(self) -> int:
-        return super().width
+    def _both(self) -> slice:
+        """The columns of the two sides together. Atoms and the dense vectors [v | u] have only these."""
+        return slice(0, self.layout.columns("word").stop)
 
     @property
-    def width(self) -> int:
-        return self._both + kernels.ALIGNMENT * bool(self.noise)
+    def _codes(self) -> list[slice]:
+        """The columns that each code is made from."""
+        return [self._both] if self.shared_codes else [self.layout.columns(side) for side in _SIDES]
 
     @property
-    def parts(self) -> tuple[int, ...]:
-        return (*super().parts, self.width)
+    def needs(self) -> Needs:
+        window, k = self.sampling.window, self.sampling.negatives
+        per_pair = 32 + k + (20 + 2 * k) * bool(self.noise)
+        return Needs(("skipgram", "codes"), SGD.CONSTANTS, (window + 1) * per_pair, barrier=True)
 
-    @property
-    def _sides(self) -> list[slice]:
-        """The columns that each code is made from. The last is the words' code."""
-        half = self._both // 2
-        return [slice(0, self._both)] if self.shared_codes else [slice(0, half), slice(half, self._both)]
+    def new_state(self, new: Allocate, words: int) -> SPVECState:
+        atoms, pull = (new((self.dim, self._both.stop), "f4") for _ in range(2))
+        hot = min(words, self.rounds.hot_words or words)
+        noise = self.noise.new_state(new, hot, self.atom_dim) if self.noise else None
+        return SPVECState(atoms, pull, new((len(self._codes), self.dim), "f4"), noise)
 
-    @property
-    def scratch_per_token(self) -> int:
-        return (self.window + 1) * (super().scratch_per_token + (20 + 2 * self.negatives) * bool(self.noise))
+    def new_scratch(self, new: Allocate, slots: int) -> dict[str, Array]:
+        nce = {"normalizers": new((slots,), "f4"), "clusters": new((slots,), "u2")} if self.noise else {}
+        return {"dense": new((slots, self._both.stop), "f4"), **nce}
 
-    def initial_rows(self, count: int, random: np.random.Generator) -> Array:
-        rows = np.zeros((count, self.width), np.float32)
-        for half in (self.accumulators(rows), self.contexts(rows)):
-            half[:] = self.first_spread * random.standard_normal(half.shape, np.float32)
+    def initialize_state(self, state: SPVECState, random: np.random.Generator) -> None:
+        atoms = _whitened(random.standard_normal((self.dim, self.atom_dim)))
+        for side in _SIDES:
+            self.layout.view(side, state.atoms)[:] = atoms
+
+    def initial_rows(self, words: int, random: np.random.Generator) -> Array:
+        rows = self.layout.zeros(words)
+        for side in _SIDES:
+            self.layout.view(side, rows)[:] = self.first_spread * random.standard_normal((words, self.atom_dim), "f4")
         return rows
 
-    def state_layout(self, words: int) -> Layout:
-        noise = self.noise.state_layout(min(words, self.hot_words or words), self.size) if self.noise else {}
-        atoms = (self.dim, self._both), "f4"
-        return {"atoms": atoms, "pull": atoms, "thresholds": ((len(self._sides), self.dim), "f4"), **noise}
+    def word_constants(self, counts: Array, novelty: Array | None, frequencies: Frequencies) -> Array:
+        return self.sgd.word_constants(counts, novelty, frequencies, self.sampling.negatives)
 
-    def initialize_state(self, state: State, random: np.random.Generator) -> None:
-        atoms = state["atoms"]
-        self.accumulators(atoms)[:] = self.contexts(atoms)[:] = _whitened(random.standard_normal((self.dim, self.size)))
-
-    def continuing(self, past: Past) -> Self:
-        """Atoms that turn freely trade meanings with their neighbours, and leave the words that are not trained."""
-        return msgspec.structs.replace(super().continuing(past), atom_step=self.atom_step / 10 / (1 + past.length))
-
-    def inherit_state(self, state: State, past: Past) -> None:
-        super().inherit_state(state, past)
-        state["atoms"][:] = past.state["atoms"]
-
-    def scratch_layout(self, slots: int) -> Layout:
-        nce: Layout = {"normalizers": ((slots,), "f4"), "clusters": ((slots,), "u2")}
-        return {"dense": ((slots, self._both), "f4"), **(nce if self.noise else {})}
-
-    def prepare(self, space: Workspace, frequencies: Frequencies, progress: float, run: Map) -> None:
-        space.state["pull"][:] = sum(run(self._decode, ((space, *span) for span in spans(len(space.rows), _TASK))))
+    def begin_round(
+        self, space: Space, frequencies: Frequencies, fraction_done: float, parallel_map: ParallelMap
+    ) -> None:
+        space.state.pull[:] = sum(
+            parallel_map(self._decode, ((space, *span) for span in spans(len(space.rows), _TASK)))
+        )
         if self.noise:
-            v, u = self.accumulators(space.scratch["dense"]), self.contexts(space.scratch["dense"])
-            self.noise.prepare(space, u, v, self.scale(progress) ** 2, frequencies, progress, run)
+            v, u = (self.layout.view(side, space.scratch["dense"]) for side in _SIDES)
+            gain = self.sgd.scale(fraction_done) ** 2
+            self.noise.begin_round(space, u, v, gain, frequencies, fraction_done, parallel_map)
 
-    def _decode(self, space: Workspace, start: int, stop: int) -> Array:
-        """Set the dense vectors. Return Σ α·x over the hot words: minus the penalty's gradient for the atoms."""
-        atoms, pull, hot = space.state["atoms"], np.zeros_like(space.state["atoms"]), space.noise.hot
+    def _decode(self, space: Space, start: int, stop: int) -> Array:
+        """Set the dense vectors of these slots, and return their part of the pull."""
+        atoms, pull, hot = space.state.atoms, np.zeros_like(space.state.atoms), space.noise.hot
         for first, last in spans(stop, _BATCH, start):
             rows, dense = space.rows[first:last], space.scratch["dense"][first:last]
-            for side, high in zip(self._sides, space.state["thresholds"], strict=True):
-                low = -high if self.signed else np.full_like(high, -np.inf)
-                dictionary = kernels.codes.Dictionary(atoms, side.start, side.stop, low, high)
-                kernels.codes.decode(dictionary, _sums(atoms, side, rows), rows, hot - first, dense, pull)
-            self._add_dense(space, first, last, -1)
+            for code, high in zip(self._codes, space.state.thresholds, strict=True):
+                low = -high if self.threshold.signed else np.full_like(high, -np.inf)
+                dictionary = kernels.codes.Dictionary(atoms, code.start, code.stop, low, high)
+                kernels.codes.decode(dictionary, _projections(atoms, code, rows), rows, hot - first, dense, pull)
+            rows[:, self._both] -= self.absorb * dense  # `_absorb` adds it again once it has moved
         if self.noise:
-            space.scratch["normalizers"][start:stop] = space.rows[start:stop, self._both]
+            space.scratch["normalizers"][start:stop] = self.layout.view("normalizer", space.rows[start:stop])[:, 0]
         return pull
 
-    def _add_dense(self, space: Workspace, start: int, stop: int, sign: int) -> None:
-        """Once before the round and once after, with opposite signs, this adds how far the dense vectors moved."""
-        space.rows[start:stop, : self._both] += sign * self.absorb * space.scratch["dense"][start:stop]
-
-    def train(self, space: Workspace, work: Slice) -> tuple[float, int]:
-        p = self.parameters(space.scratch["dense"], space.constants, work.progress)
+    def train(self, space: Space, work: Slice) -> tuple[float, int]:
+        p = self.sgd.parameters(
+            space.scratch["dense"], self.layout.columns("word"), space.constants, work.fraction_done
+        )
         pairs = kernels.skipgram.pairs(work.stream)
         if not self.noise:
             return kernels.skipgram.train(p, kernels.skipgram.arrange(*pairs, work.draw_negatives))
         if not len(pairs[0]):
             return 0.0, 0
-        steps, shifts = self.noise.steps(space, *pairs, work.key, self.negatives)
-        nce = kernels.skipgram.Contrast(space.scratch["normalizers"], self.normalizer_step * p.step, shifts)
+        steps, shifts = self.noise.steps(space, *pairs, work.key, self.sampling.negatives)
+        nce = kernels.skipgram.NCETerms(space.scratch["normalizers"], self.normalizer_step * p.step, shifts)
         return kernels.skipgram.train(p, steps, nce)
 
-    def finish(self, space: Workspace, run: Map) -> None:
-        list(run(self._absorb, ((space, *span) for span in spans(len(space.rows), _TASK))))
+    def end_round(self, space: Space, parallel_map: ParallelMap) -> None:
+        list(parallel_map(self._absorb, ((space, *span) for span in spans(len(space.rows), _TASK))))
 
-    def adjust(self, state: State, rows: Array, sample: Array, progress: float, run: Map) -> float:
-        list(run(self._turn_atoms, ((state, half, progress) for half in (self.accumulators, self.contexts))))
-        jobs = ((state, rows, sample, number, progress) for number in range(len(self._sides)))
-        return list(run(self._set_side_thresholds, jobs))[-1]
-
-    def _absorb(self, space: Workspace, start: int, stop: int) -> None:
-        for span in spans(stop, _BATCH, start):
-            self._add_dense(space, *span, 1)
+    def _absorb(self, space: Space, start: int, stop: int) -> None:
+        for first, last in spans(stop, _BATCH, start):
+            space.rows[first:last, self._both] += self.absorb * space.scratch["dense"][first:last]
         if self.noise:
-            space.rows[start:stop, self._both] = space.scratch["normalizers"][start:stop]
+            self.layout.view("normalizer", space.rows[start:stop])[:, 0] = space.scratch["normalizers"][start:stop]
 
-    def _turn_atoms(self, state: State, half: Callable[[Array], Array], progress: float) -> None:
-        atoms, pull = half(state["atoms"]), half(state["pull"])
+    def adjust(
+        self, state: SPVECState, rows: Array, sample: Array, fraction_done: float, parallel_map: ParallelMap
+    ) -> float:
+        list(parallel_map(self._turn_atoms, ((state, side, fraction_done) for side in _SIDES)))
+        calls = ((state, rows, sample, number, fraction_done) for number in range(len(self._codes)))
+        return list(parallel_map(self._set_thresholds, calls))[-1]
+
+    def _turn_atoms(self, state: SPVECState, side: str, fraction_done: float) -> None:
+        atoms, pull = self.layout.view(side, state.atoms), self.layout.view(side, state.pull)
         strength = np.linalg.norm(pull, axis=1, keepdims=True) + 1e-30
         target = pull / strength * (strength / strength.mean()) ** self.length_power
         target *= np.linalg.norm(atoms) / (np.linalg.norm(target) + 1e-30)
-        atoms[:] = _whitened(atoms + self.atom_step * (1 - progress) * target)
+        atoms[:] = _whitened(atoms + self.atom_step * (1 - fraction_done) * target)
 
-    def _set_side_thresholds(self, state: State, rows: Array, sample: Array, number: int, progress: float) -> float:
-        sums = _sums(state["atoms"], self._sides[number], rows[sample])
-        return self.set_thresholds(state["thresholds"][number], sums, progress)
+    def _set_thresholds(
+        self, state: SPVECState, rows: Array, sample: Array, number: int, fraction_done: float
+    ) -> float:
+        sums = _projections(state.atoms, self._codes[number], rows[sample])
+        return self.threshold.set(state.thresholds[number], sums, self.sgd, fraction_done)
 
-    def mend(self, state: State, frequencies: Frequencies) -> None:
-        if self.noise:
-            self.noise.mend(state, frequencies)
+    def after_merge(self, state: SPVECState, frequencies: Frequencies) -> None:
+        if state.noise:
+            state.noise.rebuild_tables(frequencies)
 
-    def exporter(self, state: State, scan: Scan) -> Exporter:
-        codes = self.sparsifier(partial(_sums, state["atoms"], self._sides[-1]), state["thresholds"][-1], scan)
-        return partial(pruned, codes, self.prune)
+    def exporter(self, state: SPVECState, matrix: DenseMatrix) -> Exporter:
+        sums_of = partial(_projections, state.atoms, self._codes[-1])
+        return replace(self.threshold.sparsifier(sums_of, state.thresholds[-1], matrix), prune=self.prune)
 
-    def extras(self, state: State) -> State:
-        return {"atoms": self.contexts(state["atoms"])}
+    def snapshot_arrays(self, state: SPVECState) -> dict[str, Array]:
+        return {"atoms": self.layout.view("word", state.atoms)}
+
+    def warm_start(self, parent: ParentRun, state: SPVECState) -> tuple[Self, float]:
+        sgd, factor = self.sgd.warm_start(parent)
+        state.atoms[:], state.thresholds[:] = parent.state.atoms, parent.state.thresholds * factor
+        threshold = self.threshold.warm_start(parent, float(parent.state.thresholds[-1].max()) * factor)
+        # Atoms that turn freely trade meanings with their neighbours, and leave the words that are not trained.
+        atom_step = self.atom_step / 10 / (1 + parent.length)
+        return msgspec.structs.replace(self, sgd=sgd, threshold=threshold, atom_step=atom_step), factor
+
+    def inherited_growth(self, first: SPVECState, state: SPVECState, fraction_done: float) -> float:
+        return tau_growth(first.thresholds[-1], state.thresholds[-1]) or self.sgd.growth(fraction_done)
 
 
-def _sums(atoms: Array, side: slice, rows: Array) -> Array:
-    """Bᵀx."""
-    return rows[:, side] @ atoms[:, side].T
+def _projections(atoms: Array, code: slice, rows: Array) -> Array:
+    """Bᵀx: each row's summed gradients for one code, with a value for each atom."""
+    return rows[:, code] @ atoms[:, code].T
 
 
 def _whitened(atoms: Array) -> Array:

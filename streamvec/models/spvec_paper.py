@@ -8,18 +8,36 @@ A batch sums them. The dictionaries take a plain step, and the codes take one an
 sampling the offset is zero. Under NCE it is z(w) - log(k · p_n(c | w)), with the model's odds taken relative to p_kept.
 """
 
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from streamvec import kernels
-from streamvec.arrays import Array, Layout, spans
-from streamvec.models.adaptive_noise import AdaptiveNoise, Group
-from streamvec.models.base import Exporter, Map, Past, Recipe, Scan, Slice, State, Workspace
-from streamvec.models.frequencies import Frequencies
-from streamvec.models.thresholds import Sparsifier, pruned
+from streamvec.files.arrays import Array, spans
+from streamvec.models.adaptive_noise import AdaptiveNoise, NoiseState, PairGroup
+from streamvec.models.frequencies import COMMON_WORDS, Frequencies
+from streamvec.models.layout import RowLayout, RowPart
+from streamvec.models.rule import (
+    Allocate,
+    Needs,
+    ParentRun,
+    Rounds,
+    Rule,
+    Sampling,
+    Slice,
+    State,
+    Workspace,
+    mean_of,
+    merged_by,
+)
+from streamvec.models.sgd import RunSize
+from streamvec.options.models import SPVEC
+from streamvec.sparsifying.matrix import DenseMatrix, Exporter
+from streamvec.sparsifying.thresholds import Sparsifier, pruned
 from streamvec.store.vectors import SparseRows
+from streamvec.workers.pool import ParallelMap
 
 
 class Gradients(NamedTuple):
@@ -42,13 +60,20 @@ def gradients(alpha: Array, beta: Array, b: Array, c: Array, offsets: Array, rea
     return Gradients(loss, for_u @ b.T, for_v @ c.T, alpha.T @ for_u, beta.T @ for_v, e.sum(axis=1))
 
 
-class Proximal(Recipe, frozen=True, kw_only=True, tag="proximal-spvec"):
-    """A row is the word's code α, then β unless it is shared, then the normaliser z. A target sparsity steers λ."""
+@dataclass(frozen=True)
+class SPVECPaperState(State):
+    atoms: Array = merged_by(mean_of)  # B, and then C
+    l1: Array = merged_by(mean_of)  # λ, which a target sparsity steers
+    noise: NoiseState | None = None
 
-    KERNELS = ("skipgram",)
-    PAUSES = True
-    CONSTANTS = 1
 
+Space = Workspace[SPVECPaperState]
+
+
+class SPVECPaperRule(Rule[SPVECPaperState], frozen=True, kw_only=True):
+    TAG = "proximal-spvec"
+
+    lr: float
     sparsity: float | None
     l1: float | None
     signed: bool
@@ -62,107 +87,122 @@ class Proximal(Recipe, frozen=True, kw_only=True, tag="proximal-spvec"):
     code_scale: float = 0.1  # at the start
     first_l1: float = 0.1
 
-    @property
-    def width(self) -> int:
-        return (1 if self.shared_codes else 2) * self.dim + 1
+    @classmethod
+    def of(cls, model: SPVEC, run: RunSize) -> Self:
+        return cls(
+            **{
+                name: getattr(model, name)
+                for name in ("dim", "sparsity", "l1", "signed", "atom_dim", "shared_codes", "prune")
+            },
+            sampling=Sampling(model.window, model.negatives),
+            rounds=Rounds(longest_round=160, sampled_rows=1000, hot_words=COMMON_WORDS),
+            lr=run.step(5e-5),
+            noise=AdaptiveNoise(clusters=model.clusters) if model.clusters else None,
+        )
 
     @property
-    def parts(self) -> tuple[int, ...]:
-        return (*range(0, self.width - 1, self.dim), self.width - 1, self.width)
+    def layout(self) -> RowLayout:
+        """The word's code α, then β unless it is shared, then the normaliser z."""
+        codes = (RowPart(name, self.dim) for name in ("word", "context")[: 2 - self.shared_codes])
+        return RowLayout(*codes, RowPart("normalizer", 1, "scalar"), padded=False)
 
     @property
-    def scratch_per_token(self) -> int:
-        return (self.window + 1) * 52
+    def _columns(self) -> tuple[slice, slice, slice]:
+        """Those of α, β and z."""
+        columns = self.layout.columns
+        return columns("word"), columns("word" if self.shared_codes else "context"), columns("normalizer")
 
     @property
-    def _beta(self) -> slice:
-        return slice(-1 - self.dim, -1)
+    def needs(self) -> Needs:
+        return Needs(("skipgram",), 1, (self.sampling.window + 1) * 52, barrier=True)
 
-    def initial_rows(self, count: int, random: np.random.Generator) -> Array:
-        codes = self.code_scale * random.standard_normal((count, self.width - 1), np.float32)
-        return np.pad(self._shrunk(codes, 0), [(0, 0), (0, 1)])
+    def new_state(self, new: Allocate, words: int) -> SPVECPaperState:
+        hot = min(words, self.rounds.hot_words or words)
+        noise = self.noise.new_state(new, hot, self.atom_dim) if self.noise else None
+        return SPVECPaperState(new((2, self.dim, self.atom_dim), "f4"), new((1,), "f8"), noise)
 
-    def state_layout(self, words: int) -> Layout:
-        noise = self.noise.state_layout(min(words, self.hot_words or words), self.atom_dim) if self.noise else {}
-        return {"atoms": ((2, self.dim, self.atom_dim), "f4"), "l1": ((1,), "f8"), **noise}
+    def new_scratch(self, new: Allocate, slots: int) -> dict[str, Array]:
+        return {"dense": new((slots, 2, self.atom_dim), "f4"), "clusters": new((slots,), "u2")} if self.noise else {}
 
-    def initialize_state(self, state: State, random: np.random.Generator) -> None:
-        state["atoms"][:] = random.standard_normal((self.dim, self.atom_dim)) / self.atom_dim**0.5
-        state["l1"][:] = self.first_l1 if self.l1 is None else self.l1
+    def initialize_state(self, state: SPVECPaperState, random: np.random.Generator) -> None:
+        state.atoms[:] = random.standard_normal((self.dim, self.atom_dim)) / self.atom_dim**0.5
+        state.l1[:] = self.first_l1 if self.l1 is None else self.l1
 
-    def inherit_state(self, state: State, past: Past) -> None:
-        state["atoms"][:] = past.state["atoms"]
-        state["l1"][:] = past.state["l1"]
+    def initial_rows(self, words: int, random: np.random.Generator) -> Array:
+        codes = (rows := self.layout.zeros(words))[:, : self._columns[1].stop]
+        codes[:] = self._shrunk(self.code_scale * random.standard_normal(codes.shape, np.float32), 0)
+        return rows
 
-    def scratch_layout(self, slots: int) -> Layout:
-        return {"dense": ((slots, 2, self.atom_dim), "f4"), "clusters": ((slots,), "u2")} if self.noise else {}
+    def word_constants(self, counts: Array, novelty: Array | None, frequencies: Frequencies) -> Array:
+        return frequencies.bias(counts, self.sampling.negatives)[:, None]
 
-    def constants(self, counts: Array, frequencies: Frequencies) -> Array:
-        return frequencies.bias(counts, self.negatives)[:, None]
-
-    def prepare(self, space: Workspace, frequencies: Frequencies, progress: float, run: Map) -> None:
+    def begin_round(
+        self, space: Space, frequencies: Frequencies, fraction_done: float, parallel_map: ParallelMap
+    ) -> None:
         if self.noise:
-            list(run(self._decode, ((space, slice(*span)) for span in spans(len(space.rows), 4096))))
+            list(parallel_map(self._decode, ((space, slice(*span)) for span in spans(len(space.rows), 4096))))
             u, v = space.scratch["dense"].swapaxes(0, 1)
-            self.noise.prepare(space, u, v, 1.0, frequencies, progress, run)
+            self.noise.begin_round(space, u, v, 1.0, frequencies, fraction_done, parallel_map)
 
-    def _decode(self, space: Workspace, slots: slice) -> None:
-        (b, c), dense = space.state["atoms"], space.scratch["dense"]
-        dense[slots, 0], dense[slots, 1] = space.rows[slots, : self.dim] @ b, space.rows[slots, self._beta] @ c
+    def _decode(self, space: Space, slots: slice) -> None:
+        (b, c), (alpha, beta, _), dense = space.state.atoms, self._columns, space.scratch["dense"]
+        dense[slots, 0], dense[slots, 1] = space.rows[slots, alpha] @ b, space.rows[slots, beta] @ c
 
-    def train(self, space: Workspace, work: Slice) -> tuple[float, int]:
+    def train(self, space: Space, work: Slice) -> tuple[float, int]:
         centres, neighbours = kernels.skipgram.pairs(work.stream)
-        plain = [Group(centres, neighbours, space.noise, np.empty(0))]
-        step, loss = self.lr * (1 - (1 - self.last_step) * work.progress), 0.0
-        with np.errstate(all="ignore"):  # the engine reports divergence
+        plain = [PairGroup(centres, neighbours, space.noise, np.empty(0))]
+        step, loss = self.lr * (1 - (1 - self.last_step) * work.fraction_done), 0.0
+        with np.errstate(all="ignore"):  # the trainer reports divergence
             for number, group in enumerate(self.noise.groups(space, centres, neighbours) if self.noise else plain):
                 for start, stop in spans(len(group.centres), self.batch):
-                    sets = group.noise.drawer(work.key ^ (number << 32 | start), self.negatives)(self.negative_sets)
-                    negatives = sets[np.arange(stop - start) % len(sets)]
+                    draw = group.noise.sampler(work.key ^ (number << 32 | start), self.sampling.negatives)
+                    negatives = draw(self.negative_sets)[np.arange(stop - start) % self.negative_sets]
                     contexts = np.column_stack([group.neighbours[start:stop], negatives])
                     loss += self._step(space, group.centres[start:stop], contexts, group.shift, step)
         return loss, len(centres)
 
-    def _step(self, space: Workspace, centres: Array, contexts: Array, shift: Array, step: float) -> float:
-        """A row of `contexts` is a centre's real context and then its negatives."""
-        rows, (b, c) = space.rows, space.state["atoms"]
+    def _step(self, space: Space, centres: Array, contexts: Array, shift: Array, step: float) -> float:
+        """Train on one batch. A row of `contexts` is a centre's real context and then its negatives."""
+        rows, (b, c), (alpha, beta, z) = space.rows, space.state.atoms, self._columns
         (words, word_of), (others, other_of) = (np.unique(each, return_inverse=True) for each in (centres, contexts))
         cells, shape = word_of[:, None] * len(others) + other_of, (len(words), len(others))
         counts = (np.bincount(each.ravel(), minlength=len(words) * len(others)) for each in np.hsplit(cells, [1]))
         real, noise = (each.reshape(shape).astype(np.float32) for each in counts)
-        offsets = rows[words, -1:] + space.constants[others, 0] + shift[others] if self.noise else np.zeros(1, "f4")
-        g = gradients(rows[words, : self.dim], rows[others, self._beta], b, c, offsets, real, noise)
+        offsets = rows[words, z] + space.constants[others, 0] + shift[others] if self.noise else np.zeros(1, "f4")
+        g = gradients(rows[words, alpha], rows[others, beta], b, c, offsets, real, noise)
         b -= step * g.b
         c -= step * g.c
-        rows[words, : self.dim] -= step * g.alpha
-        rows[others, self._beta] -= step * g.beta
-        rows[words, -1] -= step * g.z * bool(self.noise)
-        apart = [(words, slice(self.dim)), (others, self._beta)]
-        for codes in [(np.union1d(words, others), self._beta)] if self.shared_codes else apart:
-            rows[codes] = self._shrunk(rows[codes], step * space.state["l1"].item())
+        rows[words, alpha] -= step * g.alpha
+        rows[others, beta] -= step * g.beta
+        rows[words, z] -= step * g.z[:, None] * bool(self.noise)
+        for codes in [(np.union1d(words, others), beta)] if self.shared_codes else [(words, alpha), (others, beta)]:
+            rows[codes] = self._shrunk(rows[codes], step * space.state.l1.item())
         return g.loss
 
     def _shrunk(self, codes: Array, threshold: float) -> Array:
         return codes - np.clip(codes, -threshold if self.signed else -np.inf, threshold)
 
-    def adjust(self, state: State, rows: Array, sample: Array, progress: float, run: Map) -> float:
-        kept = pruned(SparseRows.from_dense, self.prune, self._alpha(rows[sample]))
+    def adjust(
+        self, state: SPVECPaperState, rows: Array, sample: Array, fraction_done: float, parallel_map: ParallelMap
+    ) -> float:
+        kept = pruned(SparseRows.from_dense(self.layout.view("word", rows[sample])), self.prune)
         zeros = 1 - len(kept.values) / (len(sample) * self.dim)
         if self.sparsity is not None:
-            state["l1"] *= 1.05 if zeros < self.sparsity else 0.7
+            state.l1[:] *= 1.05 if zeros < self.sparsity else 0.7
         return zeros
 
-    def _alpha(self, rows: Array) -> Array:
-        return rows[:, : self.dim]
+    def after_merge(self, state: SPVECPaperState, frequencies: Frequencies) -> None:
+        if state.noise:
+            state.noise.rebuild_tables(frequencies)
 
-    def mend(self, state: State, frequencies: Frequencies) -> None:
-        if self.noise:
-            self.noise.mend(state, frequencies)
+    def exporter(self, state: SPVECPaperState, matrix: DenseMatrix) -> Exporter:
+        codes = Sparsifier(partial(self.layout.view, "word"), self.signed, 0.0, prune=self.prune)
+        codes.mean_passing(matrix)
+        return codes if self.sparsity is None else codes.fitted(self.sparsity, matrix)
 
-    def exporter(self, state: State, scan: Scan) -> Exporter:
-        codes = Sparsifier(self._alpha, self.signed, 0.0)
-        codes.mean_passing(scan)
-        return partial(pruned, codes if self.sparsity is None else codes.fitted(self.sparsity, scan), self.prune)
+    def snapshot_arrays(self, state: SPVECPaperState) -> dict[str, Array]:
+        return {"atoms": state.atoms[0]}
 
-    def extras(self, state: State) -> State:
-        return {"atoms": state["atoms"][0]}
+    def warm_start(self, parent: ParentRun, state: SPVECPaperState) -> tuple[Self, float]:
+        state.atoms[:], state.l1[:] = parent.state.atoms, parent.state.l1
+        return self, 1.0

@@ -1,1 +1,1 @@
-"""One HTML page about a run or a store. The only plotting."""
+"""One HTML page about a run or a store. No other package plots."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamvec.arrays import Array, offsets_of
+from streamvec.files.arrays import Array, offsets_of
 from streamvec.store.bands import COMMON
 from streamvec.store.store import Store
 from streamvec.store.vectors import SparseRows
@@ -27,7 +27,7 @@ def example_words(store: Store) -> list[str]:
 
 
 def browser_data(store: Store, chosen: list[str]) -> dict[str, Any]:
-    """For the most frequent words, and the chosen ones. Only the former name the dimensions, as in `dims`."""
+    """The data for the most frequent words and the `chosen` ones. Only the former name dimensions, as in `dims`."""
     common = list(islice(store, COMMON))
     words = list(dict.fromkeys([*common, *chosen]))
     matrix = store.matrix(words)
@@ -46,16 +46,16 @@ def browser_data(store: Store, chosen: list[str]) -> dict[str, Any]:
         ),
         "use": _packed(np.diff(by_dim.indptr), "<u2"),
         "vectors": _strongest(by_word, most),
-        "highest": _strongest(by_dim.keeping(by_dim.values > 0), top),
-        "lowest": _strongest(by_dim.keeping(by_dim.values < 0), top),
+        "highest": _strongest(by_dim.filtered(by_dim.values > 0), top),
+        "lowest": _strongest(by_dim.filtered(by_dim.values < 0), top),
     }
 
 
 def _strongest(rows: SparseRows, most: int) -> dict[str, str]:
     """Each row's largest values in order of magnitude, as bytes under the row's own scale."""
     order, scales = np.lexsort((-np.abs(rows.values), rows.row_numbers())), rows.largest() / 127
-    kept = order[np.arange(len(order)) - rows.spread(rows.indptr[:-1]) < most]
-    steps = np.rint(np.abs(rows.values) / rows.spread(scales)).clip(1, 127) * np.sign(rows.values)
+    kept = order[np.arange(len(order)) - rows.per_value(rows.indptr[:-1]) < most]
+    steps = np.rint(np.abs(rows.values) / rows.per_value(scales)).clip(1, 127) * np.sign(rows.values)
     return {
         "starts": _packed(offsets_of(np.diff(rows.indptr).clip(max=most)), "<u4"),
         "places": _packed(rows.indices[kept], "<u2"),

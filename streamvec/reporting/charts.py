@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import matplotlib
@@ -10,10 +11,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
-from streamvec.arrays import Array
-from streamvec.reporting.census import Census
-from streamvec.units import MIB, format_size
+from streamvec.files.arrays import Array
+from streamvec.options.units import MIB, format_size
+from streamvec.store.bands import read_batches
+from streamvec.store.file import open_file
 
+_GROUPS = 50
 BLUE, GREY = "#2166ac", "#9aa3ad"
 STYLE: dict[Any, Any] = {
     "font.size": 10,
@@ -26,6 +29,26 @@ STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # the browser has fonts for every script
 }
 _LONGEST_LABEL = 24
+
+
+class NonzeroCounts(NamedTuple):
+    ranks: Array  # the middle of each group of words, counted from 1
+    sizes: Array  # the 10th, 50th and 90th percentile of the number of non-zeros, in each group
+    use: Array  # the share of all words that are not zero in each dimension
+
+
+def count_nonzeros(store: Path) -> NonzeroCounts:
+    file = open_file(store)
+    words, dim, done = file.manifest.words, file.manifest.dim, 0
+    ends = np.unique(np.geomspace(min(10, words), words, _GROUPS).round().astype(np.int64))
+    histograms, use = np.zeros((len(ends), dim + 1), np.int64), np.zeros(dim, np.int64)
+    for batch in read_batches(file):
+        groups = np.searchsorted(ends, np.arange(done, done := done + len(batch.words)), side="right")
+        np.add.at(histograms, (groups, np.diff(batch.rows.indptr)), 1)
+        use += np.bincount(batch.rows.indices, minlength=dim)
+    shares = histograms.cumsum(axis=1) / histograms.sum(axis=1, keepdims=True)
+    sizes = np.array([(shares >= share).argmax(axis=1) for share in (0.1, 0.5, 0.9)])
+    return NonzeroCounts((np.append(0, ends[:-1]) + 1 + ends) / 2, sizes, use / words)
 
 
 class Chart(NamedTuple):
@@ -41,7 +64,7 @@ def drawing(width: float = 4.4, height: float = 2.8, **labels: Any) -> Iterator[
 
 
 def label(text: str) -> str:
-    """Short, and with none of the characters that XML forbids."""
+    """Shorten `text` for a chart, and escape the characters that XML forbids."""
     text = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
     return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
 
@@ -65,28 +88,28 @@ def training(lines: Sequence[Mapping[str, float]]) -> list[Chart]:
     ]
 
 
-def by_frequency(census: Census) -> Chart:
-    low, middle, high = census.sizes
+def by_frequency(nonzeros: NonzeroCounts) -> Chart:
+    low, middle, high = nonzeros.sizes
     with drawing(xlabel="rank by frequency", ylabel="non-zeros", xscale="log") as (figure, axes):
-        axes.fill_between(census.ranks, low, high, color=BLUE, alpha=0.2, linewidth=0)
-        axes.plot(census.ranks, middle, color=BLUE, marker="." if len(middle) < 5 else "")
+        axes.fill_between(nonzeros.ranks, low, high, color=BLUE, alpha=0.2, linewidth=0)
+        axes.plot(nonzeros.ranks, middle, color=BLUE, marker="." if len(middle) < 5 else "")
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.xaxis.set_minor_formatter("")
         axes.set_ylim(0, 1.1 * max(high.max(), 1))
     return Chart("Non-zeros by word frequency: the median, and the middle 80% of words", figure)
 
 
-def use_of_dimensions(census: Census) -> Chart:
+def use_of_dimensions(nonzeros: NonzeroCounts) -> Chart:
     with drawing(xlabel="dimensions, most used first", ylabel="of all words") as (figure, axes):
-        shares, widths = np.unique(census.use.round(4), return_counts=True)
+        shares, widths = np.unique(nonzeros.use.round(4), return_counts=True)
         axes.stairs(shares[::-1], np.append(0, widths[::-1].cumsum()), fill=True, color=BLUE)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-        axes.set_xlim(0, len(census.use))
-    return Chart(f"The use of each dimension. Unused: {np.sum(census.use == 0):,}", figure)
+        axes.set_xlim(0, len(nonzeros.use))
+    return Chart(f"The use of each dimension. Unused: {np.sum(nonzeros.use == 0):,}", figure)
 
 
 def heat_map(words: Sequence[str], codes: Array) -> Chart:
-    """Dimensions are grouped by the word that is strongest in them."""
+    """Draw the words' vectors, with the dimensions grouped by the word that is strongest in them."""
     codes = codes / np.maximum(np.abs(codes).max(axis=1, keepdims=True), np.finfo(np.float32).tiny)
     peaks, owners = np.abs(codes).max(axis=0), np.abs(codes).argmax(axis=0)
     order = np.lexsort((-peaks, owners, peaks == 0))[: max(used := int(np.count_nonzero(peaks)), 1)]

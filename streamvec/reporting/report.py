@@ -6,17 +6,16 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
-from streamvec import locks
-from streamvec.atomic import StrPath, publishing
 from streamvec.errors import StreamvecError, explained, needing, require
 from streamvec.evaluation.evaluate import Paths, evaluate
-from streamvec.evaluation.survey import TOP
 from streamvec.evaluation.table import score_rows
+from streamvec.evaluation.vectors import TOP
 from streamvec.events import Listener, ignore
+from streamvec.files import locks
+from streamvec.files.atomic import StrPath, publishing
 from streamvec.interchange.export import export
 from streamvec.reporting.browser import browser_data, example_words
-from streamvec.reporting.census import take_census
-from streamvec.run.folder import RunFolder
+from streamvec.run.run import RunFolder
 from streamvec.store.file import store_in
 from streamvec.store.store import Store
 from streamvec.workflows.footprint import footprint, footprint_rows
@@ -65,7 +64,11 @@ def report(
             scores = evaluate(
                 path, analogy=analogy, similarity=similarity, coherence=coherence, among=among, progress=progress
             )
-            census, codes, browser = take_census(path), store.matrix(chosen).toarray(), browser_data(store, chosen)
+            nonzeros, codes, browser = (
+                charts.count_nonzeros(path),
+                store.matrix(chosen).toarray(),
+                browser_data(store, chosen),
+            )
         sizes, about = footprint(path, progress=progress), info(path)
         if about["id"] != store.id:
             raise StreamvecError(f"{source} was replaced while it was being read. Repeat the command.")
@@ -78,7 +81,7 @@ def report(
             footprint_rows=list(footprint_rows(sizes)),
             browser=browser,
             heat_map=charts.heat_map(chosen, codes),
-            sparsity=[charts.by_frequency(census), charts.use_of_dimensions(census)],
+            sparsity=[charts.by_frequency(nonzeros), charts.use_of_dimensions(nonzeros)],
             training=charts.training(_metrics(run)) if run else [],
             retrieval=charts.retrieval(curves) if curves else None,
             footprint=charts.footprint(sizes),
@@ -105,7 +108,7 @@ def _require_free(output: Path, force: bool) -> None:
 
 
 def _metrics(run: RunFolder) -> list[dict[str, Any]]:
-    """A run under way, or killed, may end in half a line."""
+    """Read the whole lines of a run's metrics. A run under way, or killed, may end in half a line."""
     try:
         return [json.loads(line) for line in run.metrics_path.read_bytes().split(b"\n")[:-1]]
     except (OSError, ValueError) as error:

@@ -1,14 +1,16 @@
-"""A checkpoint: every row, the model's global state, and the position in the run."""
+"""A checkpoint: every row, the model's state, and the position in the run."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import msgspec
 
-from streamvec.arrays import Array
-from streamvec.atomic import publishing
-from streamvec.manifest import Count, Manifest, checksums, verify_files
+from streamvec.files.arrays import Array, ArrayFile
+from streamvec.files.atomic import publishing
+from streamvec.files.manifest import Count, Manifest, checksums, verify_files
 from streamvec.run.tables import Table, create_group, read_array, write_arrays
+
+WARM_START_FOLDER, INHERITED = "start", "inherited"
 
 
 class Position(msgspec.Struct, frozen=True):
@@ -16,7 +18,7 @@ class Position(msgspec.Struct, frozen=True):
     block: Count = 0  # blocks finished in the next
 
     def advanced(self, count: int, blocks: int) -> "Position":
-        """In epochs of so many `blocks`."""
+        """The position `count` blocks later, if an epoch has so many `blocks`."""
         return Position(*divmod(self.epoch * blocks + self.block + count, blocks))
 
 
@@ -47,18 +49,36 @@ class Checkpoint:
 def write_checkpoint(
     folder: Path,
     shape: tuple[int, int],
+    dtype: str,
     fill: Callable[[Table], Mapping[Path, str]],
     state: Mapping[str, Array],
     position: Position,
     seconds: float,
     metrics_bytes: int,
 ) -> None:
-    """`fill` writes the rows, and returns the checksums of their files."""
+    """Write and publish a checkpoint. `fill` writes the rows, and returns the checksums of their files."""
     with publishing(folder) as draft:
         create_group(draft)
-        known = fill(Table.create(draft / "rows", shape, "<f4"))
+        known = fill(Table.create(draft / "rows", shape, dtype))
         write_arrays(draft, state)
         files = checksums(draft, known)
         CheckpointManifest(
             position=position, seconds=seconds, metrics_bytes=metrics_bytes, state=list(state), files=files
         ).write(draft)
+
+
+class WarmStart(Checkpoint):
+    """The checkpoint that a run with `--init-from` begins at. It also has the rows that are never trained."""
+
+    @staticmethod
+    def order_in(folder: Path) -> ArrayFile:
+        """The row of each word of the run's vocabulary. The inherited rows are numbered after the trained ones."""
+        return ArrayFile(folder / "order.npy", "<u4")
+
+    @staticmethod
+    def novelty_in(folder: Path) -> ArrayFile:
+        """For each trained word, the share of all its occurrences that are in the new corpus."""
+        return ArrayFile(folder / "novelty.npy", "<f4")
+
+    def inherited(self) -> Table:
+        return Table.open(self.folder / INHERITED)

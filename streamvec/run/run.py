@@ -1,11 +1,189 @@
-"""A run, as a user sees it."""
+"""A run, which is what `train` writes: settings, checkpoints, and a snapshot of the vectors after each epoch."""
 
-from streamvec.arrays import Array
-from streamvec.atomic import StrPath
-from streamvec.errors import StreamvecError
-from streamvec.manifest import verify_files
-from streamvec.run.folder import RunFolder
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from streamvec.corpus.vocabulary import Vocabulary
+from streamvec.errors import DamagedError, StreamvecError
+from streamvec.files import locks, manifest
+from streamvec.files.arrays import Array
+from streamvec.files.atomic import StrPath, discard, hidden_sibling, publishing, remove, resolved
+from streamvec.files.manifest import verify_files
+from streamvec.run.checkpoints import WARM_START_FOLDER, Checkpoint, WarmStart
+from streamvec.run.settings import RunManifest
+from streamvec.run.snapshots import Snapshot
 from streamvec.run.tables import read_array
+
+_NUMBERED_FILES = (".[0-9]*", f"[0-9]*/{manifest.NAME}", "[0-9]*/zarr.json", "[0-9]*/c/*")
+RUN_FILES = (
+    *(manifest.NAME, f".{manifest.NAME}.draft", "metrics.jsonl", "vocabulary/*.npy", "working/*"),
+    *(
+        f"{WARM_START_FOLDER}/{name}"
+        for name in (manifest.NAME, "zarr.json", "*/zarr.json", "*/c/*", "order.npy", "novelty.npy")
+    ),
+    *(f"{series}/{name}" for series in ("checkpoints", "snapshots") for name in _NUMBERED_FILES),
+)
+
+
+class NumberedFolders:
+    """The checkpoints of a run, or its snapshots. Each is a folder that is published whole."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def numbers(self) -> list[int]:
+        return sorted(int(path.name) for path in self.folder.glob("*") if path.name.isdecimal())
+
+    def path(self, number: int) -> Path:
+        return self.folder / str(number)
+
+    def keep_last(self, count: int) -> None:
+        """Delete all but the last `count` folders. Any that a command is reading are left until next time."""
+        for number in self.numbers()[::-1][count:]:
+            with suppress(locks.InUseError), locks.replacing(self.path(number)):
+                discard(self.path(number))
+
+    @contextmanager
+    def in_use(self, number: int) -> Iterator[Path | None]:
+        """Yield a folder that the trainer neither deletes nor replaces during this block, or None if it just went."""
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(locks.reading(self.path(number)))
+                found = self.path(number).exists()
+            except locks.InUseError:
+                found = False
+            yield self.path(number) if found else None
+
+    def remove_drafts(self) -> None:
+        """Delete what a killed writer left half done."""
+        for pattern in (".*.draft", ".*.old"):
+            for path in self.folder.glob(pattern):
+                remove(path)
+
+
+def initialize_run(draft: Path, settings: RunManifest) -> None:
+    """Turn a folder that holds a vocabulary into a run, by adding the manifest, metrics file and checkpoints folder."""
+    files = {f"vocabulary/{name}": value for name, value in manifest.checksums(draft / "vocabulary").items()}
+    msgspec.structs.replace(settings, files=files).write(draft)
+    (draft / "metrics.jsonl").touch()
+    (draft / "checkpoints").mkdir()
+
+
+class RunFolder:
+    """A run, as the rest of the package sees it."""
+
+    def __init__(self, path: StrPath) -> None:
+        self.path = Path(path)
+        self.manifest = RunManifest.read(self.path)
+        self._folder = folder = resolved(self.path)  # a link may come to point elsewhere
+        self.vocabulary = Vocabulary(folder / "vocabulary")
+        self.checkpoints, self.snapshots = (
+            NumberedFolders(folder / "checkpoints"),
+            NumberedFolders(folder / "snapshots"),
+        )
+        self.metrics_path = folder / "metrics.jsonl"
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @classmethod
+    @contextmanager
+    def open(cls, path: StrPath) -> Iterator["RunFolder"]:
+        """Open the run, and keep any command from replacing it during this block. Its training may go on."""
+        with locks.reading(Path(path)):
+            yield cls(path)
+
+    @classmethod
+    def create(cls, path: Path, settings: RunManifest, vocabulary: Vocabulary) -> "RunFolder":
+        with publishing(path) as draft:
+            copy = Vocabulary.create(draft / "vocabulary")
+            for batch in vocabulary.batches(settings.words):
+                copy.append(batch)
+            initialize_run(draft, settings)
+        return cls(path)
+
+    def update_manifest(self, **changes: Any) -> None:
+        """Change these fields of the manifest."""
+        if (changed := msgspec.structs.replace(self.manifest, **changes)) != self.manifest:
+            self.manifest = changed
+            with publishing(self._folder / manifest.NAME) as draft:
+                draft.write_bytes(changed.encode())
+
+    @property
+    def fraction_done(self) -> float:
+        if self.manifest.schedule.epochs in self.snapshots.numbers():  # whatever has become of the checkpoints
+            return 1.0
+        for number in reversed(self.checkpoints.numbers()):
+            with suppress(StreamvecError):  # damaged, or deleted just now by the trainer
+                return self.manifest.fraction_done(Checkpoint(self.checkpoints.path(number)).manifest.position)
+        return 0.0
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether the last epoch's snapshot is there, and intact."""
+        try:
+            self.snapshot(self.manifest.schedule.epochs).verify()
+        except StreamvecError:
+            return False
+        return True
+
+    @property
+    def has_checkpoint(self) -> bool:
+        """Whether any checkpoint is intact."""
+        for number in reversed(self.checkpoints.numbers()):
+            with suppress(DamagedError):
+                Checkpoint(self.checkpoints.path(number)).verify()
+                return True
+        return False
+
+    def snapshot(self, epoch: int | None = None) -> Snapshot:
+        """The snapshot of the given epoch, or the last. Only the run's trainer can rely on it to stay."""
+        return Snapshot(self.snapshots.path(self._snapshot_number(epoch)))
+
+    @contextmanager
+    def snapshot_in_use(self, epoch: int | None = None) -> Iterator[Snapshot]:
+        """Yield the snapshot of `epoch`, or the last, and keep the trainer from deleting it during this block."""
+        while True:
+            with self.snapshots.in_use(self._snapshot_number(epoch)) as folder:
+                if folder:
+                    yield Snapshot(folder)
+                    return
+            time.sleep(0.01)
+
+    def _snapshot_number(self, epoch: int | None) -> int:
+        epochs = self.snapshots.numbers()
+        if not epochs:
+            raise StreamvecError(f"{self.path} has no snapshot yet. Finish an epoch with `streamvec train --resume`.")
+        if epoch is not None and epoch not in epochs:
+            raise StreamvecError(
+                f"{self.path} has no snapshot of epoch {epoch}, only of {', '.join(map(str, epochs))}."
+            )
+        return epoch or epochs[-1]
+
+    def warm_start(self) -> WarmStart | None:
+        return WarmStart(self._folder / WARM_START_FOLDER) if self.manifest.parent else None
+
+    def verify_vocabulary(self) -> None:
+        manifest.verify_files(self._folder, self.manifest.files)
+
+    def verify(self) -> None:
+        self.verify_vocabulary()
+        if self.checkpoints.folder.exists() and (start := self.warm_start()):
+            start.verify()
+        for series, kind in ((self.checkpoints, Checkpoint), (self.snapshots, Snapshot)):
+            for number in series.numbers():
+                with series.in_use(number) as folder:
+                    if folder:
+                        kind(folder).verify()
+        last = self.snapshots.path(self.manifest.schedule.epochs)
+        # The last snapshot is drafted before the last checkpoint, and published after it.
+        if self.fraction_done == 1 and not hidden_sibling(last, "draft").exists() and not last.exists():
+            raise DamagedError(f"{last} is missing. `streamvec train --resume` writes it again.")
 
 
 class Run:
@@ -24,7 +202,7 @@ class Run:
     @property
     def progress(self) -> float:
         """The share of training that is saved, from 0 to 1."""
-        return self._folder.progress
+        return self._folder.fraction_done
 
     def atoms(self, epoch: int | None = None) -> Array:
         """SPVEC's dictionary, an atom in each row. A word's dense vector is `code @ atoms`."""

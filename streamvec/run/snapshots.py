@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from streamvec.arrays import Array
-from streamvec.manifest import Count, Manifest, Size, checksums, digest, verify_files
+from streamvec.files.arrays import Array
+from streamvec.files.manifest import Count, Manifest, Size, checksums, digest, verify_files
 from streamvec.run.tables import Table, create_group, write_arrays
 from streamvec.store.vectors import SparseRows
 
@@ -19,7 +19,7 @@ class SnapshotManifest(Manifest, frozen=True, kw_only=True):
     words: Size
     dim: Size
     nonzeros: Count
-    empty: Count  # vectors
+    empty: Count  # vectors that are all zero
     files: dict[str, str]
 
     @property
@@ -69,7 +69,7 @@ def draft_snapshot(
     def finish() -> None:
         create_group(draft, {"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": list(shape)})
         for table in (indptr, indices, data):
-            table.describe()
+            table.write_metadata()
         write_arrays(draft, extras)
         SnapshotManifest(
             epoch=epoch, words=words, dim=dim, nonzeros=data.shape[0], empty=empty, files=checksums(draft)

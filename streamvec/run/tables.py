@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from streamvec.arrays import Array, read_into, spans, write_from
-from streamvec.atomic import opened
-from streamvec.units import MIB
+from streamvec.files.arrays import Array, read_into, spans, write_from
+from streamvec.files.atomic import opened
+from streamvec.options.units import MIB
 
 _CHUNK_BYTES = 32 * MIB
 
@@ -27,7 +27,7 @@ def load_zarr() -> Any:
 
 
 def _store(path: Path) -> Any:
-    """Zarr would take a string for a URL, in which `::` has a meaning."""
+    """The Zarr store at `path`. Zarr would take a plain string for a URL, in which `::` has a meaning."""
     return load_zarr().storage.LocalStore(path)
 
 
@@ -47,7 +47,7 @@ class Table:
         """A table of zeros, in files that take no disk space until they are written."""
         chunks = math.prod(shape) * np.dtype(dtype).itemsize // _CHUNK_BYTES + 1
         table = cls(path, (0, *shape[1:]), dtype, max(-(-shape[0] // chunks), 1))
-        replace(table, shape=shape).describe()
+        replace(table, shape=shape).write_metadata()
         return table.grown(shape[0])
 
     @classmethod
@@ -55,7 +55,7 @@ class Table:
         array = load_zarr().open_array(_store(path), mode="r")
         return cls(path, array.shape, array.dtype.str, array.chunks[0])
 
-    def describe(self) -> None:
+    def write_metadata(self) -> None:
         """Write Zarr's metadata."""
         chunks = (self.chunk_rows, *self.shape[1:])
         load_zarr().create_array(
@@ -69,7 +69,7 @@ class Table:
         return longer
 
     def grown(self, rows: int) -> "Table":
-        """With so many more rows of zeros."""
+        """Add this many rows of zeros, and return the longer table."""
         for row in range(self.shape[0] + -self.shape[0] % self.chunk_rows, self.shape[0] + rows, self.chunk_rows):
             self.file(row).parent.mkdir(parents=True, exist_ok=True)
             with self.file(row).open("wb") as chunk:

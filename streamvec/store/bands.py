@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamvec.arrays import Array, spans
+from streamvec.files.arrays import Array, spans
 from streamvec.store import index, records
 from streamvec.store.file import BAND_KEY, DAMAGE, OFFSETS, TEXT, StoreFile
 from streamvec.store.records import Scaled
@@ -22,7 +22,7 @@ class Band(NamedTuple):
     stop: int
 
     def words(self, places: Array | slice = slice(None)) -> list[bytes]:
-        """Those at these places in the band."""
+        """The words at these positions in the band, as UTF-8. By default, all of them."""
         text, offsets = (self.file.view(b"bands", BAND_KEY.pack(self.number, part)) for part in (TEXT, OFFSETS))
         bounds = np.frombuffer(offsets, "<u4", self.stop - self.start + 1)
         starts, stops = bounds[:-1][places].tolist(), bounds[1:][places].tolist()
@@ -37,26 +37,26 @@ class Band(NamedTuple):
             yield words, *records.unpack_many(found, dim, self.file.value_type)
 
     def columns(self) -> index.Columns:
-        """From the index, or else by decoding the whole band. Those that name dimensions are kept."""
+        """The band's columns, from the index or else by decoding it all, which is cached for the COMMON words."""
         file, size = self.file, self.stop - self.start
         if file.manifest.indexed:
             return index.Columns(lambda key: file.view(b"index", key), self.number, size, file.value_type)
-        if not (blobs := file.scanned.get(self.number, {})):
+        if not (blobs := file.index_cache.get(self.number, {})):
             rows, exponents = zip(*(scaled for _, _, scaled in self.scaled_batches()), strict=True)
             blobs = dict(index.blobs(self.number, Scaled(SparseRows.stack(list(rows)), np.concatenate(exponents))))
             if self.start < COMMON:
-                file.scanned[self.number] = blobs
+                file.index_cache[self.number] = blobs
         return index.Columns(lambda key: blobs.get(key, b""), self.number, size, file.value_type)
 
 
 def bands(file: StoreFile, among: int) -> Iterator[Band]:
-    """Those that hold the `among` most frequent words."""
+    """The bands that hold the `among` most frequent words."""
     places = enumerate(pairwise(file.manifest.bands))
     return (Band(file, number, start, stop) for number, (start, stop) in places if start < among)
 
 
 def read_batches(file: StoreFile) -> Iterator[Batch]:
-    """Every word, by rank."""
+    """Yield every word with its count and vector, in batches by rank."""
     try:
         for band in bands(file, file.manifest.words):
             for words, counts, scaled in band.scaled_batches():

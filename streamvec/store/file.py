@@ -17,14 +17,14 @@ import msgspec
 import numpy as np
 import xxhash
 
-from streamvec import forking
-from streamvec.arrays import spans
-from streamvec.atomic import opened
 from streamvec.errors import DamagedError, StreamvecError, explained
-from streamvec.manifest import Count, Manifest, kind_of
+from streamvec.files.arrays import spans
+from streamvec.files.atomic import opened
+from streamvec.files.manifest import Count, Manifest, kind_of
+from streamvec.options.models import MAX_DIM
 from streamvec.store.records import VALUES, Precision
-from streamvec.store.vectors import MAX_DIM
-from streamvec.tokenizer import Tokenizer
+from streamvec.system import forking
+from streamvec.text.tokenizer import Tokenizer
 
 BUILT_STORE = "vectors.lmdb"  # in the folder that `build` writes
 TABLES = (b"meta", b"records", b"bands", b"index")
@@ -62,7 +62,7 @@ class StoreManifest(Manifest, frozen=True, kw_only=True):
 
 
 class _Transactions(threading.local):
-    """Beginning one costs as much as a lookup, so each thread keeps its own. The file never changes under them."""
+    """Read transactions, kept by each thread as beginning one costs as much as a lookup. The file never changes."""
 
     def __init__(self, environment: lmdb.Environment, tables: dict[bytes, Any]) -> None:
         self.copying, self.viewing = environment.begin(tables[b"records"]), environment.begin(buffers=True)
@@ -81,22 +81,24 @@ class StoreFile:
         self._tables = {name: environment.open_db(name, create=False) for name in TABLES}
         self._transactions = _Transactions(environment, self._tables)
         self.value_type = VALUES[self.manifest.precision]
-        self.scanned: dict[int, dict[bytes, bytes]] = {}  # for want of an index, by band
+        self.index_cache: dict[
+            int, dict[bytes, bytes]
+        ] = {}  # index entries by band, built in memory if the file has none
 
     @property
     def records(self) -> Any:
-        """Its `get` copies."""
+        """This thread's transaction on the records table. Its `get` returns a copy, not a view of the file."""
         return self._transactions.copying
 
     def get_many(self, words: list[str]) -> list[Any]:
-        """Each word's record as it is spelled, or None. It may miss a word that takes more care."""
+        """Each word's record by its exact spelling, or None. An empty, long or invalid word may make them all None."""
         try:
             return list(map(self.records.get, map(str.encode, words)))
         except (lmdb.BadValsizeError, UnicodeError, TypeError):  # an empty, long or broken word, or no word at all
             return [None] * len(words)
 
     def view(self, table: bytes, key: bytes) -> bytes | memoryview:
-        """In place, and empty if it is absent. It must not outlive this object."""
+        """A key's value without copying, or empty if the key is absent. The view must not outlive this object."""
         return self._transactions.viewing.get(key, b"", self._tables[table])
 
     @contextmanager
@@ -170,7 +172,7 @@ def _close(identity: _Identity, environment: lmdb.Environment) -> None:
 
 
 def _failure_to_open(path: Path, error: lmdb.Error) -> Exception:
-    """LMDB's own codes are negative, and say what it found in the file. The others are the system's."""
+    """The error for a file that LMDB cannot open. Negative codes are about its content; others are the system's."""
     code = getattr(error, "code", 0)
     if not is_lmdb(path) and not is_store(path):
         return _not_a_store(path)
@@ -194,7 +196,7 @@ def _trailer(file: IO[bytes], size: int) -> bytes:
     return _TRAILER.pack(_TRAILER_MARK, checksum.digest())
 
 
-def seal(path: Path) -> None:
+def append_checksum(path: Path) -> None:
     """Append a checksum after LMDB's last page, so that damage is found without LMDB walking into it."""
     with path.open("r+b") as file:
         file.write(_trailer(file, path.stat().st_size))

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamvec.arrays import Array, offsets_of
-from streamvec.store.records import Scaled, times
-from streamvec.store.vectors import MAX_DIM
+from streamvec.files.arrays import Array, offsets_of
+from streamvec.options.models import MAX_DIM
+from streamvec.store.records import Scaled, widened
 
 _KEY = struct.Struct(">IH")  # band, and a dimension or else:
 _WORDS = MAX_DIM  # each word's inverse length, and then each word's exponent
@@ -18,7 +18,7 @@ _WORDS = MAX_DIM  # each word's inverse length, and then each word's exponent
 def blobs(band: int, scaled: Scaled) -> Iterator[tuple[bytes, bytes]]:
     """The keys and values of a band's part of the index, in order."""
     rows, count = scaled.rows, len(scaled.exponents)
-    owners, dims = rows.spread(np.arange(count, dtype="<u2")), rows.indices.astype(np.uint16, copy=False)
+    owners, dims = rows.per_value(np.arange(count, dtype="<u2")), rows.indices.astype(np.uint16, copy=False)
     order, squares = np.argsort(dims, kind="stable"), np.zeros(count)
     for dim, (start, stop) in enumerate(pairwise(offsets_of(np.bincount(dims)).tolist())):
         if start < stop:
@@ -45,14 +45,14 @@ class Columns(NamedTuple):
         owners, values = self._postings(dim)
         exponents = np.frombuffer(self.read(_KEY.pack(self.band, _WORDS)), np.int8, self.size, 4 * self.size)
         column = np.zeros(self.size, np.float32)
-        column[owners] = np.ldexp(times(values, 1.0), exponents[owners])
+        column[owners] = np.ldexp(widened(values, 1.0), exponents[owners])
         return column
 
     def cosines(self, unit: Array) -> Array:
-        """With a vector of length 1. Only the dimensions in which it is not zero are read."""
+        """Every word's cosine with a vector of length 1. Only the dimensions in which that is not zero are read."""
         dots, dims = np.zeros(self.size, np.float32), np.flatnonzero(unit)
         for dim, weight in zip(dims.tolist(), unit[dims].tolist(), strict=True):
             owners, values = self._postings(dim)
-            np.add.at(dots, owners.astype(np.intp), times(values, weight))
+            np.add.at(dots, owners.astype(np.intp), widened(values, weight))
         dots *= np.frombuffer(self.read(_KEY.pack(self.band, _WORDS)), "<f4", self.size)
         return dots.clip(-1, 1, out=dots)

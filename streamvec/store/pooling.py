@@ -6,8 +6,8 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from streamvec.arrays import Array, offsets_of
 from streamvec.errors import SettingError, require
+from streamvec.files.arrays import Array, offsets_of
 from streamvec.store.vectors import SparseRows
 
 Pooling = Literal["mean", "sum", "max"]
@@ -22,7 +22,7 @@ def pool(
     look_up: Callable[[list[str]], tuple[SparseRows, Array]],
     dim: int,
 ) -> SparseRows:
-    """`look_up` gives words' vectors, and which of the words are known."""
+    """Pool each text's word vectors into one. `look_up` gives words' vectors, and which of the words are known."""
     require(pooling in get_args(Pooling), f"pooling must be mean, sum or max, not {pooling!r}.")
     require(not isinstance(texts, str), "Give a list of texts, not one string: transform([text]).")
     require(not hasattr(texts, "columns"), "Give one column of texts, not a whole table.")
@@ -32,7 +32,7 @@ def pool(
         tokens = np.array([places.setdefault(word, len(places)) for word in chain.from_iterable(batch)], np.int64)
         rows, known = look_up(list(places))
         bounds = offsets_of(np.array([len(words) for words in batch]))
-        uses = SparseRows(bounds, tokens, np.ones(len(tokens), np.float32)).keeping(known[tokens])
+        uses = SparseRows(bounds, tokens, np.ones(len(tokens), np.float32)).filtered(known[tokens])
         parts.append(_pooled(uses, rows, pooling, dim))
     return SparseRows.stack(parts)
 
@@ -46,7 +46,7 @@ def _words(text: str | Sequence[str], split: Callable[[str], list[str]]) -> list
 
 
 def _pooled(uses: SparseRows, rows: SparseRows, pooling: Pooling, dim: int) -> SparseRows:
-    """`uses` has a row for each text and a column for each of the `rows`."""
+    """Pool the word vectors `rows` for each text. `uses` has a row for each text and a column for each word."""
     vectors, sizes = rows.to_scipy(dim), np.diff(uses.indptr)
     if pooling == "max":
         dense = np.zeros((len(sizes), dim), np.float32)

@@ -11,8 +11,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import xxhash
 
-from streamvec.arrays import Array, offsets_of
 from streamvec.errors import require
+from streamvec.files.arrays import Array, offsets_of
 from streamvec.store.vectors import SparseRows, SparseVector
 
 Precision = Literal[16, 32]
@@ -30,42 +30,42 @@ def require_precision(precision: Precision) -> Precision:
 
 
 def key_of(word: bytes) -> bytes:
-    """No UTF-8 has the byte 255, so a digest is never taken for a word."""
+    """A word's LMDB key: the word, or if it is empty or too long, the byte 255 (which no UTF-8 has) and its digest."""
     return word if 0 < len(word) <= _LONGEST_KEY else b"\xff" + xxhash.xxh3_128_digest(word)
 
 
 class Scaled(NamedTuple):
-    """A vector is its row times 2 to its exponent. That is 0 for ordinary sizes, which saves a lookup some time."""
+    """Vectors, each stored as row * 2**exponent. The exponent is 0 for ordinary sizes, which speeds up a lookup."""
 
     rows: SparseRows
     exponents: Array
 
     @classmethod
     def of(cls, rows: SparseRows, precision: Precision) -> "Scaled":
-        """What rounds to zero goes."""
+        """Scale the rows and round them to `precision` bits, dropping the values that round to zero."""
         exponents = np.frexp(rows.largest())[1]
         exponents = np.where((exponents > -4) & (exponents < 16), 0, exponents.clip(-127, 127)).astype(np.int8)
         # Beyond this, a value would round up to infinity.
         values = rows.values.clip(-3.4e38, 3.4e38) if precision == 16 else rows.values
-        values = np.ldexp(values, rows.spread(-exponents)).astype(VALUES[precision])
-        return cls(rows._replace(values=values).keeping(values != 0), exponents)
+        values = np.ldexp(values, rows.per_value(-exponents)).astype(VALUES[precision])
+        return cls(rows._replace(values=values).filtered(values != 0), exponents)
 
     def unscaled(self) -> SparseRows:
-        values = times(self.rows.values, 1.0)
+        values = widened(self.rows.values, 1.0)
         return self.rows._replace(
-            values=np.ldexp(values, self.rows.spread(self.exponents)) if self.exponents.any() else values
+            values=np.ldexp(values, self.rows.per_value(self.exponents)) if self.exponents.any() else values
         )
 
 
-def times(values: Array, factor: float) -> Array:
-    """As float32, for a factor of at most 1. Moving a float16's bits is several times faster than NumPy's cast."""
+def widened(values: Array, factor: float) -> Array:
+    """`values * factor` as float32, for a factor of at most 1. Shifting float16 bits is faster than NumPy's cast."""
     if values.itemsize == 4:
         return values * np.float32(factor)
     bits = values.view("<i2").astype(np.int32)
     bits <<= 13
     bits &= ~0x70000000  # the copies of the sign
-    widened = bits.view(np.float32)
-    widened *= factor * 2.0**112  # the difference between the two types' exponent biases
+    floats = bits.view(np.float32)
+    floats *= factor * 2.0**112  # the difference between the two types' exponent biases
     return widened
 
 
@@ -99,7 +99,7 @@ def unpack(record: bytes, dim: int, kind: np.dtype[Any]) -> SparseVector:
 
 
 def unpack_many(records: list[bytes], dim: int, kind: np.dtype[Any]) -> tuple[Array, Scaled]:
-    """The counts and the vectors, with no step for each record."""
+    """Unpack many records into their counts and vectors, without a Python loop over them."""
     joined, lengths = np.frombuffer(b"".join(records), _BYTE), np.fromiter(map(len, records), np.int64, len(records))
     if lengths.min() < HEADER.size:
         raise ValueError("a record has no header")

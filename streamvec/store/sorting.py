@@ -6,7 +6,7 @@ from typing import IO
 
 import msgspec
 
-from streamvec.arrays import spans
+from streamvec.files.arrays import spans
 
 Pair = tuple[bytes, bytes]
 _PAGE_BYTES = 8192  # of each run, in memory during the merge

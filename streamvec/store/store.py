@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from streamvec.arrays import Array
-from streamvec.atomic import StrPath
 from streamvec.errors import StreamvecError, UnknownWordError, needing, require, require_whole
+from streamvec.files.arrays import Array
+from streamvec.files.atomic import StrPath
 from streamvec.store import records
 from streamvec.store.bands import COMMON, bands, best, read_batches
 from streamvec.store.file import DAMAGE, StoreFile, open_file, store_in
 from streamvec.store.index import Columns
 from streamvec.store.pooling import Pooling, Texts, pool
 from streamvec.store.vectors import SparseRows, SparseVector, batch_words
-from streamvec.tokenizer import Tokenizer, TokenizerName
+from streamvec.text.tokenizer import Tokenizer, TokenizerName
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -34,7 +34,7 @@ class Part(NamedTuple):
 
     dim: int
     share: float  # of the word's squared length, or of the cosine: all parts add up to 1, or to the cosine
-    values: tuple[float, ...]  # each word's
+    values: tuple[float, ...]  # each word's value in this dimension
     words: list[str]  # the dimension's top words, from its negative end if the first word's value is negative
 
 
@@ -64,7 +64,7 @@ class Store(Mapping[str, SparseVector]):
         return {"path": str(self.path), "absolute": self._absolute, "id": self.id}
 
     def __setstate__(self, state: dict[str, str]) -> None:
-        """On another machine, a relative path may be the one that leads somewhere."""
+        """Reopen the store by its absolute path, or else by the path as given, which may suit another machine."""
         Store.__init__(self, state["absolute" if os.path.exists(state["absolute"]) else "path"])
         if state["id"] != self.id:
             raise StreamvecError(
@@ -142,7 +142,7 @@ class Store(Mapping[str, SparseVector]):
         return self._find(word)[0]
 
     def rank(self, word: str) -> int:
-        """0 for the most frequent word."""
+        """The word's rank by frequency, which is 0 for the most frequent word."""
         return self._header(word)[0]
 
     def count(self, word: str) -> int:
@@ -162,7 +162,7 @@ class Store(Mapping[str, SparseVector]):
         return rows.to_scipy(self.dim)
 
     def _look_up(self, words: list[str]) -> tuple[SparseRows, Array]:
-        """The vectors, and which of the words are known."""
+        """The words' vectors, with zeros for unknown words, and a mask of the words that are known."""
         file, known, parts, waiting = self._file, np.ones(len(words), bool), [], iter(words)
         with file.reading():
             for start in range(0, len(words), size := batch_words(self.dim)):

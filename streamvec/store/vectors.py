@@ -6,12 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from streamvec.arrays import Array, offsets_of
+from streamvec.files.arrays import Array, offsets_of
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
-
-MAX_DIM = 2**16 - 1
 
 
 class SparseVector:
@@ -55,15 +53,15 @@ class SparseRows(NamedTuple):
         indices = places - np.repeat(np.arange(count) * dim, np.diff(indptr))
         return cls(indptr, indices.astype(np.uint16), dense.take(places))
 
-    def keeping(self, kept: Array) -> "SparseRows":
+    def filtered(self, kept: Array) -> "SparseRows":
         return SparseRows(offsets_of(kept)[self.indptr], self.indices[kept], self.values[kept])
 
-    def spread(self, by_row: Array) -> Array:
-        """Each row's item, once for each of its values."""
+    def per_value(self, by_row: Array) -> Array:
+        """Repeat each row's item of `by_row` once for each value in that row."""
         return np.repeat(by_row, np.diff(self.indptr))
 
     def largest(self) -> Array:
-        """The magnitude, in each row."""
+        """The largest absolute value in each row."""
         largest, filled = np.zeros(len(self.indptr) - 1, np.float32), np.diff(self.indptr) > 0
         largest[filled] = np.maximum.reduceat(np.abs(self.values), self.indptr[:-1][filled])
         return largest
@@ -75,7 +73,7 @@ class SparseRows(NamedTuple):
 
     def row_numbers(self) -> Array:
         """The row of each value."""
-        return self.spread(np.arange(len(self.indptr) - 1))
+        return self.per_value(np.arange(len(self.indptr) - 1))
 
     def to_scipy(self, dim: int) -> "csr_array":
         from scipy.sparse import csr_array  # late, because most queries need no scipy
@@ -98,8 +96,8 @@ class Batch(NamedTuple):
     counts: Array
     rows: SparseRows
 
-    def keeping(self, kept: Array) -> "Batch":
-        rows, values = self.rows, self.rows.spread(kept)
+    def filtered(self, kept: Array) -> "Batch":
+        rows, values = self.rows, self.rows.per_value(kept)
         rows = SparseRows(offsets_of(np.diff(rows.indptr)[kept]), rows.indices[values], rows.values[values])
         return Batch(list(compress(self.words, kept)), self.counts[kept], rows)
 

@@ -11,16 +11,25 @@ import msgspec
 import numpy as np
 import xxhash
 
-from streamvec.arrays import offsets_of
-from streamvec.atomic import raise_write_error
 from streamvec.errors import StreamvecError
+from streamvec.files.arrays import offsets_of
+from streamvec.files.atomic import raise_write_error
+from streamvec.options.units import MIB
 from streamvec.store import index, records
-from streamvec.store.file import BAND_KEY, BAND_WORDS, MANIFEST_KEY, OFFSETS, TABLES, TEXT, StoreManifest, seal
+from streamvec.store.file import (
+    BAND_KEY,
+    BAND_WORDS,
+    MANIFEST_KEY,
+    OFFSETS,
+    TABLES,
+    TEXT,
+    StoreManifest,
+    append_checksum,
+)
 from streamvec.store.records import Precision, Scaled
 from streamvec.store.sorting import ExternalSorter, Pair
 from streamvec.store.vectors import Batch, SparseRows
-from streamvec.tokenizer import Tokenizer
-from streamvec.units import MIB
+from streamvec.text.tokenizer import Tokenizer
 
 BAND_VALUES = 3 << 20
 
@@ -61,7 +70,7 @@ class _Band:
 
 
 class _Tables:
-    """Keys arrive in order, so LMDB fills its pages."""
+    """The tables of a store that is being written. Keys must arrive in order, so that LMDB fills its pages."""
 
     def __init__(self, environment: lmdb.Environment, path: Path) -> None:
         self._environment, self._path = environment, path
@@ -85,7 +94,7 @@ class _Tables:
         self._environment.set_mapsize((self._path.stat().st_size + 4 * size) // MIB * MIB + 16 * MIB)
         with self._environment.begin(self._tables[table], write=True) as transaction:
             given, added = transaction.cursor().putmulti(pairs, append=True)
-        if added != given:  # LMDB skips a key that is out of order without a word
+        if added != given:  # LMDB silently skips a key that is out of order
             raise StreamvecError("The vocabulary holds a word twice, so it is damaged.")
 
 
@@ -102,7 +111,7 @@ def _bands(batches: Iterable[Batch], precision: Precision) -> Iterator[_Band]:
 def write_store(
     path: Path, batches: Iterable[Batch], about: Description, precision: Precision = 16, indexed: bool = True
 ) -> None:
-    """A batch has at most BAND_WORDS words."""
+    """Write a store from batches in rank order, each of at most BAND_WORDS words."""
     options: dict[str, Any] = {"subdir": False, "lock": False, "sync": False, "readahead": False, "mode": 0o666}
     try:
         with (
@@ -136,4 +145,4 @@ def write_store(
         if isinstance(error, lmdb.MemoryError):
             raise MemoryError from error
         raise_write_error(path, error)
-    seal(path)
+    append_checksum(path)

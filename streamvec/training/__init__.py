@@ -1,1 +1,1 @@
-"""The round engine, which trains every model at every size."""
+"""From a corpus to a run. `train.py` is the way in, and each folder is one subject."""

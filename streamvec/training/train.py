@@ -1,37 +1,31 @@
-"""`train`: open or create the run, find where it stands, and hand it to the director."""
+"""`train`: resolve the options, open or create the run, find where it stands, and hand it to the supervisor."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import replace
+from contextlib import contextmanager, nullcontext, suppress
+from itertools import count
 from pathlib import Path
 
-import numpy as np
-
-from streamvec import locks, manifest
-from streamvec.arrays import spans
-from streamvec.atomic import StrPath, aside, clear
-from streamvec.corpus.folder import CorpusFolder
-from streamvec.errors import StreamvecError, advising, explained, flag
+from streamvec.corpus.corpus import CorpusFolder
+from streamvec.errors import DamagedError, StreamvecError, advising, explained, flag
 from streamvec.events import Listener, Notice, ignore
-from streamvec.models.base import Model
-from streamvec.run.folder import FILES, RunFolder, RunManifest
-from streamvec.run.run import Run
+from streamvec.files import locks, manifest
+from streamvec.files.atomic import StrPath, clear, discard, hidden_sibling
+from streamvec.models.recipes import rule_of
+from streamvec.options.models import Model
+from streamvec.options.training import TrainingOptions
+from streamvec.run.checkpoints import Checkpoint
+from streamvec.run.run import RUN_FILES, NumberedFolders, Run, RunFolder
+from streamvec.run.settings import RunManifest
 from streamvec.run.tables import load_zarr
-from streamvec.stopping import Deadline
-from streamvec.training.director import Director, Trainer
-from streamvec.training.disk import require_disk
-from streamvec.training.engine import open_engine
-from streamvec.training.inheritance import create_heir
-from streamvec.training.job import Job
-from streamvec.training.plan import LONGEST_SLICE
-from streamvec.training.preparation import prepare
-from streamvec.training.recovery import recover
-from streamvec.training.request import Request
-from streamvec.training.rows import DivergedError
-from streamvec.training.stretches import open_stretches
-from streamvec.training.text import Text
-from streamvec.workers.pool import Pool
+from streamvec.system.stopping import Deadline
+from streamvec.training.cluster.trainer import DaskCluster
+from streamvec.training.loop.one_machine import OneMachine
+from streamvec.training.loop.rounds import require_positions
+from streamvec.training.loop.supervisor import Supervisor
+from streamvec.training.paging.table import DivergedError
+from streamvec.training.planning.job import Job, resolve
+from streamvec.training.warm_start.copying import warm_start
 
 _RETRIES = 8  # with ever smaller steps
 
@@ -62,8 +56,8 @@ def train(
 ) -> Run:
     """Train `model` on a corpus, writing checkpoints and a snapshot of each epoch to the folder `output`.
 
-    An option that is left out takes its default or, with `resume`, the run's value. The defaults are SparseCBOW(),
-    5 epochs, sample 1e-4, seed 1, min_count 5, a worker for each CPU and half the machine's memory.
+    An option that is left out takes its default or, with `resume`, the run's value. `streamvec train --help` lists
+    the defaults, and the default model is SparseCBOW().
     Only a single worker gives the same vectors every time.
 
     With `init_from`, a finished run, this one starts from its vectors, and options that are left out come from it.
@@ -72,7 +66,7 @@ def train(
     `dask` is a scheduler's address, or "local". Then `workers` is the number of replicas, `memory` is for each, and
     they are merged `merges` times in an epoch.
     """
-    request = Request.of(
+    options = TrainingOptions.of(
         model,
         resume,
         force,
@@ -91,23 +85,20 @@ def train(
         checkpoint_every=checkpoint_every,
         keep_snapshots=keep_snapshots,
     )
-    return Run(train_run(request, CorpusFolder(corpus), Path(output), Deadline(time_limit), progress or ignore))
+    return Run(train_with(options, CorpusFolder(corpus), Path(output), Deadline(time_limit), progress or ignore))
 
 
-def train_run(
-    request: Request, corpus: CorpusFolder, output: Path, deadline: Deadline, progress: Listener
+def train_with(
+    options: TrainingOptions, corpus: CorpusFolder, output: Path, deadline: Deadline, progress: Listener
 ) -> RunFolder:
     """What `train` does, once its arguments are sorted."""
-    again = "Repeat the command"
-    again += (
-        " to continue."
-        if request.resume
-        else " with --resume in place of --force."
-        if request.force
-        else " with --resume."
-    )
-    with claiming(output, request.force):
-        return carry_out(request, corpus, output, deadline, progress, again)
+    how = "to continue" if options.resume else "with --resume in place of --force" if options.force else "with --resume"
+    with claiming(output, options.force):
+        return train_claimed(options, corpus, output, deadline, progress, f"Repeat the command {how}.")
+
+
+def place_of(options: TrainingOptions) -> OneMachine | DaskCluster:
+    return OneMachine() if options.dask is None else DaskCluster(options.dask)
 
 
 @contextmanager
@@ -119,97 +110,87 @@ def claiming(output: Path, force: bool) -> Iterator[None]:
         locks.replacing(output) if force else nullcontext(),
     ):
         if force and not manifest.is_vacant(output):
-            manifest.require_ours(output, RunManifest.KIND, FILES)
+            manifest.require_only_our_files(output, RunManifest.KIND, RUN_FILES)
         yield
 
 
-def carry_out(
-    request: Request, corpus: CorpusFolder, output: Path, deadline: Deadline, progress: Listener, again: str
+def train_claimed(
+    options: TrainingOptions, corpus: CorpusFolder, output: Path, deadline: Deadline, progress: Listener, advice: str
 ) -> RunFolder:
-    """Train a run that has been claimed. `again` says how to continue it after a stop."""
-    run = None
-    with corpus.in_use(), advising(lambda: again if run else "Repeat the command."):
+    """Train a run that has been claimed. The `advice` says how to continue it after a stop, once it exists."""
+    place, run = place_of(options), None
+    with corpus.in_use(), advising(lambda: advice if run else "Repeat the command."):
         corpus.verify()
-        with locks.reading(request.init_from) if request.init_from else nullcontext():
-            job = prepare(corpus, output, request)
+        with locks.reading(options.init_from) if options.init_from else nullcontext():
+            job = resolve(corpus, output, options, place.fit_resources)
             if run := job.resumed:
                 run.verify_vocabulary()
                 _clear_working_rows(job)
                 if run.is_finished:
                     progress(Notice(f"{output} is already finished."))
                     return run
-            clear(aside(output, "draft"))  # a killed copy of an old run is large
-            require_disk(job)
-            if job.old:
-                with _open_trainer(job, deadline, progress) as trainer:
-                    _require_positions(job, trainer.pool)
-                run = create_heir(job, job.old, progress)
-                job = prepare(corpus, output, replace(request, resume=True, force=False))
-        for retries in reversed(range(_RETRIES + 1)):
-            checkpoint = recover(run, progress) if run else None
-            if run and (start := run.start()):
-                start.verify()
-                checkpoint = checkpoint or start
-            with _open_trainer(job, deadline, progress) as trainer:
+            clear(hidden_sibling(output, "draft"))  # a killed copy of a parent is large
+            place.require_disk(job)
+            if job.parent:
+                with place.open_trainer(job, deadline, progress) as trainer:
+                    require_positions(job, trainer.pool)
+                run = (job := warm_start(job, job.parent, progress)).resumed
+
+        for attempt in count():
+            checkpoint = _recover(run, progress) if run else None
+            with place.open_trainer(job, deadline, progress) as trainer, _tidying(job):
                 load_zarr()  # while the workers load their kernels, and not when they could train
                 if not checkpoint:
-                    _require_positions(job, trainer.pool)
+                    require_positions(job, trainer.pool)
                 run = run or RunFolder.create(output, job.settings, corpus.vocabulary)
-                run.record(resources=job.settings.resources)
-                try:
-                    _clear_working_rows(job)
-                    with ThreadPoolExecutor(2) as threads:  # to publish and to measure
-                        Director(run, corpus, trainer, threads, progress, again).finish(checkpoint, deadline)
+                run.update_manifest(resources=job.settings.resources, recipe=job.settings.recipe)
+                with suppress(DivergedError), ThreadPoolExecutor(2) as threads:  # to publish and to measure
+                    Supervisor(run, corpus, trainer, threads, progress, advice).finish(checkpoint, deadline)
                     break
-                except DivergedError:
-                    _lower_steps(run, retries, progress)
-                except StreamvecError:
-                    corpus.require_unchanged()  # which would be the cause
-                    raise
-                finally:
-                    _clear_working_rows(job)
-                    if run.progress < 1:
-                        run.snapshots.sweep()
-            job = prepare(corpus, output, replace(request, resume=True, force=False))
+            job = _with_smaller_steps(job, attempt, progress)
     assert run
-    _check_sparsity(run, progress)
+    _warn_of_result(run, progress)
     return run
 
 
-def _lower_steps(run: RunFolder, retries: int, progress: Listener) -> None:
-    """No one step suits every text: a few words, or long repeats of one, need less. So default steps back off."""
-    settings = run.manifest
-    given = {"lr": settings.schedule.lr, "context_lr": settings.options.get("context_lr")}
-    if (chosen := [flag(name) for name, value in given.items() if value]) or not retries:
-        raise StreamvecError(
-            "Training diverged: this run's steps are too large. "
-            f"Start over with --force and a smaller {' and '.join(chosen or ['--lr'])}."
-        ) from None
-    run.record(recipe=settings.recipe | {name: settings.recipe[name] / 3 for name in given.keys() & settings.recipe})
-    progress(
-        Notice(f"The default step is too large for this text. Going on with --lr {run.manifest.recipe['lr']:.3g}.")
-    )
+def _recover(run: RunFolder, progress: Listener) -> Checkpoint | None:
+    """Clear away what is damaged in a run that is not finished, and return the last checkpoint that is whole."""
+    run.checkpoints.remove_drafts()
+    run.snapshots.remove_drafts()
+    if (last := run.snapshots.path(run.manifest.schedule.epochs)).exists():
+        with locks.replacing(last):
+            progress(Notice(f"{last} is damaged, and will be written again.", warning=True))
+            discard(last)
+    if start := run.warm_start():
+        start.verify()
+    if run.snapshots.numbers() and not run.checkpoints.numbers():
+        progress(Notice(f"{run.path} has no checkpoint. Training from the beginning.", warning=True))
+    for number in reversed(numbers := run.checkpoints.numbers()):
+        try:
+            (checkpoint := Checkpoint(run.checkpoints.path(number))).verify()
+        except DamagedError as error:
+            fallback = "Using the checkpoint before." if number != numbers[0] else "Training from the beginning."
+            progress(Notice(f"{error} {fallback}", warning=True))
+            discard(run.checkpoints.path(number))
+        else:
+            if run.fraction_done < 1:
+                progress(Notice(f"Resuming {run.path} at {run.fraction_done:.1%}."))
+            return checkpoint
+    return start
 
 
-def _open_trainer(job: Job, deadline: Deadline, progress: Listener) -> AbstractContextManager[Trainer]:
-    if job.dask is None:
-        return open_engine(job, job.working_folder, progress)
-    return open_stretches(job, job.dask, deadline, progress)
-
-
-def _check_sparsity(run: RunFolder, progress: Listener) -> None:
-    if run.progress == 1 and (empty := run.snapshot().manifest.empty):
-        progress(
-            Notice(f"Words with an empty vector, such as those that never have a context: {empty:,}.", warning=True)
-        )
-    wanted = None if run.manifest.options.get("prune") else run.manifest.options.get("sparsity")
-    if run.progress == 1 and wanted is not None and abs((found := run.snapshot().manifest.sparsity) - wanted) > 0.01:
-        advice = (
-            "Give --signed: negative values become zeros too."
-            if found > wanted
-            else "Each word keeps at least one value."
-        )
-        progress(Notice(f"The vectors have {found:.1%} zeros, not {wanted:.1%}. {advice}", warning=True))
+@contextmanager
+def _tidying(job: Job) -> Iterator[None]:
+    """However an attempt ends, remove its scratch files."""
+    _clear_working_rows(job)
+    try:
+        yield
+    except StreamvecError:
+        job.corpus.require_unchanged()  # if it has changed, that is the cause
+        raise
+    finally:
+        _clear_working_rows(job)
+        NumberedFolders(job.output / "snapshots").remove_drafts()
 
 
 def _clear_working_rows(job: Job) -> None:
@@ -217,20 +198,36 @@ def _clear_working_rows(job: Job) -> None:
     clear(job.output / "working")
 
 
-def _has_positions(job: Job) -> bool:
-    text = Text.prepare(job.corpus.shards, job.frequencies, job.recipe, job.seed, np.empty)
-    return any(len(text.sample(0, np.arange(*span)).words) for span in spans(text.shards.blocks, LONGEST_SLICE))
-
-
-def _require_positions(job: Job, pool: Pool) -> None:
-    if not pool.submit(_has_positions, job).result():
-        corpus, frequencies = job.corpus.manifest, job.frequencies
-        advice = "Give --sample 0." if job.settings.schedule.sample else ""
-        if frequencies.spectrum.tokens < corpus.tokens:
-            advice += " Keep more words, with a lower --min-count or a higher --max-vocab."
-        advice = advice.strip() if corpus.tokens > corpus.lines else "Give longer lines."
+def _with_smaller_steps(job: Job, attempt: int, progress: Listener) -> Job:
+    """No one step suits every text: a few words, or long repeats of one, need less. So default steps back off."""
+    recipe, steps = (
+        job.settings.recipe,
+        {"lr": job.settings.schedule.lr, "context_lr": job.settings.options.get("context_lr")},
+    )
+    if (given := [flag(name) for name, value in steps.items() if value]) or attempt == _RETRIES:
+        smaller = " and ".join(given or ["--lr"])
         raise StreamvecError(
-            f"No line keeps two words to train on. Of {corpus.tokens:,} tokens on {corpus.lines:,} lines, "
-            f"{frequencies.spectrum.tokens:,} are in the vocabulary and subsampling keeps about "
-            f"{frequencies.kept_tokens:,.0f}. {advice}"
+            f"Training diverged: this run's steps are too large. Start over with --force and a smaller {smaller}."
         )
+    progress(Notice(f"The default step is too large for this text. Going on with --lr {recipe['lr'] / 3:.3g}."))
+    return job.with_rule(rule_of(recipe | {name: recipe[name] / 3 for name in steps.keys() & recipe}))
+
+
+def _warn_of_result(run: RunFolder, progress: Listener) -> None:
+    if run.fraction_done < 1:
+        return
+    made, options = run.snapshot().manifest, run.manifest.options
+    if made.empty:
+        progress(
+            Notice(
+                f"Words with an empty vector, such as those that never have a context: {made.empty:,}.", warning=True
+            )
+        )
+    wanted = None if options.get("prune") else options.get("sparsity")
+    if wanted is not None and abs(made.sparsity - wanted) > 0.01:
+        advice = (
+            "Give --signed: negative values become zeros too."
+            if made.sparsity > wanted
+            else "Each word keeps at least one value."
+        )
+        progress(Notice(f"The vectors have {made.sparsity:.1%} zeros, not {wanted:.1%}. {advice}", warning=True))

@@ -16,20 +16,21 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Generic
 
-from streamvec import kernels, system
-from streamvec.atomic import aside
+from streamvec import kernels
 from streamvec.errors import StreamvecError, TimeLimitReached, WorkersLostError, needing, require
 from streamvec.events import Listener, Notice
-from streamvec.stopping import Deadline
-from streamvec.workers.pool import Jobs, Pending, Pool, T
-from streamvec.workers.terms import VERSION, Allowance, Reply, Terms, require_version, serve
+from streamvec.files.atomic import hidden_sibling
+from streamvec.system import machine
+from streamvec.system.stopping import Deadline
+from streamvec.workers.pool import Arguments, Pending, Pool, T
+from streamvec.workers.remote import VERSION, Reply, Requirements, WorkerLimits, require_version, serve
 
 with needing("dask", "--dask"):
     import distributed
 
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 0.005
-_PATIENCE_SECONDS = 0.5  # between looks at who is there
+_PATIENCE_SECONDS = 0.5  # between checks of which workers are there
 _MOST_WAITING = 128  # tasks, whose arguments the scheduler holds
 _LOCAL_WORKERS = 4  # by default, at most: more replicas cost quality
 
@@ -49,7 +50,7 @@ class _Remote(Generic[T]):
     def _reply(self) -> Reply:
         reply: Reply | None = None
         while reply is None:
-            with _watching(), suppress(TimeoutError):
+            with _reporting_lost_workers(), suppress(TimeoutError):
                 reply = self.future.result(_PATIENCE_SECONDS)
             if reply is None:
                 self.cluster.await_workers()
@@ -61,10 +62,10 @@ class _Remote(Generic[T]):
 
 
 class Cluster(Pool):
-    def __init__(self, client: Any, terms: Terms, deadline: Deadline, progress: Listener) -> None:
-        self._client, self._terms, self._deadline, self._progress = client, terms, deadline, progress
+    def __init__(self, client: Any, requirements: Requirements, deadline: Deadline, progress: Listener) -> None:
+        self._client, self._requirements, self._deadline, self._progress = client, requirements, deadline, progress
         self._version, self._admitted = pkgutil.resolve_name(VERSION), set[str]()
-        self.signals: list[int] = []  # that are being held back
+        self.signals: list[int] = []  # the signals that are being held back
         self.peak_memory = 0
 
     @property
@@ -72,9 +73,9 @@ class Cluster(Pool):
         return min(super().window, _MOST_WAITING)
 
     def await_workers(self) -> list[str]:
-        """Their addresses, once there are any. They may come and go, and each is checked when it is first seen."""
+        """Wait for a worker, and return all their addresses. They may come and go; each is checked when first seen."""
         for attempt in count():
-            with _watching():
+            with _reporting_lost_workers():
                 if threads := self._client.nthreads():
                     break
             if self.signals or self._deadline.left <= 0:
@@ -88,12 +89,14 @@ class Cluster(Pool):
             self._admit(new)
         return sorted(threads)
 
-    def submit(self, task: Callable[..., T], *job: Any) -> Pending[T]:
-        return self._send(task, job, False)
+    def submit(self, task: Callable[..., T], *arguments: Any) -> Pending[T]:
+        return self._send(task, arguments, False)
 
-    def spread(self, task: Callable[..., T], jobs: Jobs, gives_up: Callable[[], bool] = bool) -> list[T] | None:
-        """task(allowance, *job) for each job, with a whole worker to itself. None if we gave up waiting."""
-        waiting, sent, busy, looked = deque(jobs), list[Pending[T]](), dict[str, Pending[T]](), 0.0
+    def map_exclusive(
+        self, task: Callable[..., T], calls: Arguments, gives_up: Callable[[], bool] = bool
+    ) -> list[T] | None:
+        """Run each task(limits, *arguments) with a worker to itself. Return the results, or None once `gives_up()`."""
+        waiting, sent, busy, looked = deque(calls), list[Pending[T]](), dict[str, Pending[T]](), 0.0
         while waiting or busy:
             for worker in [worker for worker, each in busy.items() if each.done()]:
                 busy.pop(worker).result()  # it may have failed
@@ -109,17 +112,17 @@ class Cluster(Pool):
             time.sleep(_POLL_SECONDS * bool(busy))
         return [each.result() for each in sent]
 
-    def everywhere(self, task: Callable[..., T], *job: Any) -> dict[str, T | Exception]:
+    def everywhere(self, task: Callable[..., T], *arguments: Any) -> dict[str, T | Exception]:
         """Run a quick task on each worker."""
-        with _watching():
-            return self._client.run(partial(task, *job), on_error="return")
+        with _reporting_lost_workers():
+            return self._client.run(partial(task, *arguments), on_error="return")
 
     def memory_used(self) -> int:
-        """The budget is for each worker."""
+        """The highest peak memory of any one worker, because the budget is for each worker."""
         return self.peak_memory
 
     def check_scheduler(self) -> None:
-        with _watching():
+        with _reporting_lost_workers():
             try:
                 found = self._client.run_on_scheduler(pkgutil.resolve_name, VERSION)
             except (ImportError, AttributeError):
@@ -128,28 +131,30 @@ class Cluster(Pool):
 
     def _admit(self, workers: list[str]) -> None:
         def outcomes(*task: Any) -> dict[str, Any]:
-            with _watching():
+            with _reporting_lost_workers():
                 found = self._client.run(*task, workers=workers, on_error="return")
             return {worker: each for worker, each in found.items() if not isinstance(each, OSError)}  # it has left
 
         for worker, found in outcomes(pkgutil.resolve_name, VERSION).items():
             require_version(f"The Dask worker {worker}", found, self._version)
-        for outcome in outcomes(_allowance, self._terms).values():
+        for outcome in outcomes(_worker_limits, self._requirements).values():
             if isinstance(outcome, StreamvecError):
                 raise outcome
-        if not self._admitted and any(outcomes(kernels.uncompiled, self._terms.kernels).values()):
+        if not self._admitted and any(outcomes(kernels.uncompiled, self._requirements.kernels).values()):
             self._progress(Notice("Compiling the kernels for the workers' CPUs."))
         self._admitted.update(workers)
 
-    def _send(self, task: Callable[..., T], job: tuple[Any, ...], alone: bool, **place: Any) -> Pending[T]:
-        request = pickle.dumps((self._terms, task, job, alone), pickle.HIGHEST_PROTOCOL)  # which Dask leaves alone
+    def _send(self, task: Callable[..., T], arguments: tuple[Any, ...], alone: bool, **place: Any) -> Pending[T]:
+        request = pickle.dumps(
+            (self._requirements, task, arguments, alone), pickle.HIGHEST_PROTOCOL
+        )  # which Dask leaves alone
         key = f"{getattr(task, '__name__', 'task').strip('_')}-{secrets.token_hex(16)}"
-        with _watching():
+        with _reporting_lost_workers():
             return _Remote(self, self._client.submit(_serve, self._version, request, key=key, **place))
 
 
-def _allowance(terms: Terms, dask_worker: Any) -> Allowance:
-    return terms.admit(dask_worker.address, dask_worker.state.nthreads)
+def _worker_limits(requirements: Requirements, dask_worker: Any) -> WorkerLimits:
+    return requirements.admit(dask_worker.address, dask_worker.state.nthreads)
 
 
 def _serve(version: str, request: bytes) -> Reply:
@@ -158,8 +163,8 @@ def _serve(version: str, request: bytes) -> Reply:
 
 
 @contextmanager
-def _watching() -> Iterator[None]:
-    """A task's own errors come back as values, so whatever is raised here is Dask's."""
+def _reporting_lost_workers() -> Iterator[None]:
+    """Turn Dask's errors into WorkersLostError. A task's own errors come back as values, and are not raised here."""
     try:
         yield
     except StreamvecError:
@@ -174,9 +179,14 @@ def _watching() -> Iterator[None]:
 
 @contextmanager
 def open_cluster(
-    address: str, output: Path, terms: Terms, local_workers: int | None, deadline: Deadline, progress: Listener
+    address: str,
+    output: Path,
+    requirements: Requirements,
+    local_workers: int | None,
+    deadline: Deadline,
+    progress: Listener,
 ) -> Iterator[Cluster]:
-    """Connect, wait for a worker, and check that all of them meet the terms and can write `output`."""
+    """Connect, wait for a worker, and check that all of them meet the requirements and can write `output`."""
     named = isinstance(address, str) and address[:1] not in ("", "-")
     require(named, f"--dask must be an address or local, not {address!r}.")
     with ExitStack() as stack:
@@ -186,9 +196,11 @@ def open_cluster(
         if address == "local":
             address = stack.enter_context(_loopback(local_workers))
         client = stack.enter_context(_connected(address))
-        (token := aside(output, "token")).write_text(secrets.token_hex())  # an earlier attempt's tasks will not know it
+        (token := hidden_sibling(output, "token")).write_text(
+            secrets.token_hex()
+        )  # an earlier attempt's tasks will not know it
         stack.callback(token.unlink, missing_ok=True)
-        cluster = Cluster(client, terms.seeing(token), deadline, progress)
+        cluster = Cluster(client, requirements.with_file(token), deadline, progress)
         cluster.check_scheduler()
         cluster.await_workers()
         yield cluster
@@ -211,11 +223,11 @@ def _connected(address: str) -> Iterator[Any]:
 
 @contextmanager
 def _loopback(workers: int | None) -> Iterator[str]:
-    workers = min(workers or _LOCAL_WORKERS, system.cpu_count())
-    command = [sys.executable, "-P", "-m", "streamvec.workers.loopback", workers, system.cpu_count() // workers]
+    workers = min(workers or _LOCAL_WORKERS, machine.cpu_count())
+    command = [sys.executable, "-P", "-m", "streamvec.workers.loopback", workers, machine.cpu_count() // workers]
     with subprocess.Popen(
         list(map(str, command)),
-        env=system.child_environment(),
+        env=machine.child_environment(),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,

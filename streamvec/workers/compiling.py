@@ -6,13 +6,14 @@ import threading
 from collections.abc import Iterable
 from functools import cache
 
-from streamvec import kernels, system
+from streamvec import kernels
+from streamvec.system import machine
 
 _one_at_a_time = threading.Lock()
 
 
 def fill_cache(names: Iterable[str]) -> None:
-    """Whatever this fails to keep is compiled on import, which also reports the error."""
+    """Compile and cache the missing kernels. Any that this fails to cache compile on import, which reports errors."""
     with _one_at_a_time:
         if kernels.cache_folder() and (missing := kernels.uncompiled(names)):
             _compile_aside(*missing)
@@ -21,15 +22,15 @@ def fill_cache(names: Iterable[str]) -> None:
 @cache
 def _compile_aside(*names: str) -> None:
     command = [sys.executable, "-P", "-m", __name__, *names]
-    subprocess.run(command, env=system.child_environment(), stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    subprocess.run(command, env=machine.child_environment(), stdin=subprocess.DEVNULL, capture_output=True, check=False)
 
 
-def load_lean(names: Iterable[str]) -> None:
-    """For processes of our own. Numba loads scipy and its BLAS wherever they are installed, and no kernel uses them."""
+def load_without_blas(names: Iterable[str]) -> None:
+    """Load kernels without scipy's BLAS, which Numba would load and no kernel uses. Only for our own processes."""
     sys.modules["scipy.linalg"] = None  # type: ignore[assignment]
     kernels.load(names)
 
 
 if __name__ == "__main__":
-    load_lean(sys.argv[1:])
+    load_without_blas(sys.argv[1:])
     kernels.mark_compiled(sys.argv[1:])

@@ -18,12 +18,13 @@ from typing import Any, Generic, cast
 
 from threadpoolctl import threadpool_limits
 
-from streamvec import kernels, system
+from streamvec import kernels
 from streamvec.errors import WorkersLostError, memory_advice
 from streamvec.events import Listener, Notice
+from streamvec.system import machine
 from streamvec.workers.compiling import fill_cache
 from streamvec.workers.pool import Pending, Pool, T
-from streamvec.workers.shared import SharedMemory, numbering
+from streamvec.workers.shared import SharedMemory, worker_numbering
 
 _SOCKET_BYTES = 200_000  # as much as Linux allows by default
 
@@ -46,8 +47,8 @@ class LocalPool(Pool):
     def __init__(self, shared: SharedMemory) -> None:
         self.shared = shared
 
-    def submit(self, task: Callable[..., T], *job: Any) -> Pending[T]:
-        began, result = time.perf_counter(), task(*job)
+    def submit(self, task: Callable[..., T], *arguments: Any) -> Pending[T]:
+        began, result = time.perf_counter(), task(*arguments)
         self.busy_seconds += time.perf_counter() - began
         return _Awaited(object, [result])
 
@@ -56,18 +57,18 @@ class LocalPool(Pool):
         return [os.getpid()]
 
     def memory_used(self) -> int:
-        return system.memory_used(self.pids)
+        return machine.memory_used(self.pids)
 
 
 class _ThreadPool(LocalPool):
-    """For a worker of a cluster, which has its kernels loaded and lasts longer than the pool."""
+    """A pool of threads inside a cluster's worker, which has its kernels loaded and outlasts the pool."""
 
     def __init__(self, shared: SharedMemory, size: int, executor: Executor) -> None:
         super().__init__(shared)
         self.size, self._executor = size, executor
 
-    def submit(self, task: Callable[..., T], *job: Any) -> Pending[T]:
-        return self._executor.submit(task, *job)
+    def submit(self, task: Callable[..., T], *arguments: Any) -> Pending[T]:
+        return self._executor.submit(task, *arguments)
 
 
 class _ProcessPool(LocalPool):
@@ -80,24 +81,24 @@ class _ProcessPool(LocalPool):
 
     @cached_property
     def pids(self) -> list[int]:
-        """Each worker announces itself once its kernels are loaded."""
+        """The ids of this process and its workers. It waits for each to load its kernels and send its id."""
         return [os.getpid(), *(self._receive(connection) for connection in self._tasks)]
 
-    def submit(self, task: Callable[..., T], *job: Any) -> Pending[T]:
-        return self._send(task, job, 0)
+    def submit(self, task: Callable[..., T], *arguments: Any) -> Pending[T]:
+        return self._send(task, arguments, 0)
 
-    def queue(self, task: Callable[..., T], *job: Any) -> Pending[T]:
-        return self._send(task, job, 1)
+    def queue(self, task: Callable[..., T], *arguments: Any) -> Pending[T]:
+        return self._send(task, arguments, 1)
 
-    def _send(self, task: Callable[..., T], job: tuple[Any, ...], most_ahead: int) -> Pending[T]:
-        request = self.shared.pack((task, job))
+    def _send(self, task: Callable[..., T], arguments: tuple[Any, ...], most_ahead: int) -> Pending[T]:
+        request = self.shared.pack((task, arguments))
         _ = self.pids  # which each worker sends first
         if len(request) > _SOCKET_BYTES // 4:  # or both ends could be stuck sending
             most_ahead = 0
         while len(self._tasks[connection := min(self._tasks, key=lambda each: len(self._tasks[each]))]) > most_ahead:
             self._collect()
         self._tasks[connection].append(pending := _Awaited[T](self._collect))
-        with _watching():
+        with _reporting_lost_workers():
             connection.send_bytes(request)
         return pending
 
@@ -108,7 +109,7 @@ class _ProcessPool(LocalPool):
             self._tasks[connection].popleft().outcome.append(result)
 
     def _receive(self, connection: Connection) -> Any:
-        with _watching():
+        with _reporting_lost_workers():
             result, error, seconds = self.shared.unpack(connection.recv_bytes())
         self.busy_seconds += seconds
         if error:
@@ -117,7 +118,7 @@ class _ProcessPool(LocalPool):
 
 
 @contextmanager
-def _watching() -> Iterator[None]:
+def _reporting_lost_workers() -> Iterator[None]:
     try:
         yield
     except (EOFError, OSError):
@@ -134,17 +135,17 @@ def open_pool(
         fill_cache(missing)
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1))  # a worker is one core, and idle BLAS threads spin on the others
-        memory = system.create_shared(shared_bytes)
+        memory = machine.create_shared(shared_bytes)
         stack.callback(os.close, memory)
         forked = workers > 1 and not threaded
         connections = stack.enter_context(_processes(workers, kernel_names, memory)) if forked else []
         shared = SharedMemory(memory)
-        system.use_huge_pages(shared.memory)
+        machine.use_huge_pages(shared.memory)
         if forked:
             yield _ProcessPool(shared, connections)
         else:
             kernels.load(kernel_names)
-            executor = stack.enter_context(ThreadPoolExecutor(workers, initializer=numbering()))
+            executor = stack.enter_context(ThreadPoolExecutor(workers, initializer=worker_numbering()))
             yield _ThreadPool(shared, workers, executor) if workers > 1 else LocalPool(shared)
 
 
@@ -163,7 +164,7 @@ def _processes(workers: int, kernel_names: Sequence[str], memory: int) -> Iterat
     one_thread = dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"), "1")
     server = subprocess.Popen(
         [sys.executable, "-P", "-m", "streamvec.workers.server", arguments],
-        env=system.child_environment() | one_thread,
+        env=machine.child_environment() | one_thread,
         stdin=subprocess.DEVNULL,
         pass_fds=[lifeline, memory, *sockets],
         process_group=0,  # out of reach of Ctrl-C, even before the workers can ignore it

@@ -17,12 +17,12 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 
 from streamvec.errors import StreamvecError
-from streamvec.workers.compiling import load_lean
+from streamvec.workers.compiling import load_without_blas
 from streamvec.workers.shared import SharedMemory, worker_number
 
 
 def _die_with_parent(lifeline: int) -> None:
-    """Nothing is ever written to the lifeline, so a read returns only once the parent has closed it or is gone."""
+    """Exit when the parent closes the `lifeline` pipe or dies. Nothing is written to it, so a read waits until then."""
 
     def watch() -> None:
         os.read(lifeline, 1)
@@ -42,7 +42,7 @@ def _serve(connection: Connection, shared: SharedMemory) -> None:
 
 
 def _run(request: bytes, shared: SharedMemory) -> bytes:
-    """The reply is a result, an error, and the seconds of work."""
+    """Run a packed task, and return the packed reply: its result, its error, and the seconds that it took."""
     began = time.perf_counter()
     try:
         function, arguments = shared.unpack(request)
@@ -59,7 +59,7 @@ def main(lifeline: int, memory: int, sockets: list[int], kernel_names: list[str]
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     _die_with_parent(lifeline)
     try:
-        load_lean(kernel_names)
+        load_without_blas(kernel_names)
     except StreamvecError as error:
         Connection(sockets[0]).send_bytes(pickle.dumps((None, error, 0.0)))
         return

@@ -14,31 +14,29 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from streamvec import system
-from streamvec.arrays import Array, Layout
-from streamvec.direct import SECTOR
+from streamvec.files.arrays import Array
+from streamvec.system import machine
 
-worker_number = ContextVar("worker_number", default=0)  # for a task that keeps an array of its own for each
+_ALIGNMENT = 512  # of each array, as direct I/O needs
+
+worker_number = ContextVar("worker_number", default=0)  # for a task that keeps an array for each worker
 
 
-def numbering() -> Callable[[], object]:
-    """The initializer of threads that are workers."""
+def worker_numbering() -> Callable[[], object]:
+    """An initializer for a thread pool, which gives each thread its own `worker_number`."""
     numbers = count()
     return lambda: worker_number.set(next(numbers))
 
 
 class SharedMemory:
     def __init__(self, descriptor: int) -> None:
-        self.memory = system.map_shared(descriptor)
+        self.memory = machine.map_shared(descriptor)
         self._used = 0
 
     def allocate(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         array: Array = np.ndarray(shape, dtype, self.memory, self._used)
-        self._used += -(-array.nbytes // SECTOR) * SECTOR
+        self._used += -(-array.nbytes // _ALIGNMENT) * _ALIGNMENT
         return array
-
-    def allocate_all(self, layout: Layout) -> dict[str, Array]:
-        return {name: self.allocate(*array) for name, array in layout.items()}
 
     def pack(self, message: object) -> bytes:
         buffer = io.BytesIO()

@@ -1,1 +1,1 @@
-"""Jobs made of several steps, or that span corpora, runs and stores."""
+"""Commands made of several steps, or that span corpora, runs and stores."""

@@ -6,21 +6,21 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from streamvec.atomic import StrPath
-from streamvec.corpus.folder import CorpusFolder
+from streamvec.corpus.corpus import CorpusFolder
 from streamvec.encoding.encode import encode
 from streamvec.errors import StreamvecError, require
 from streamvec.events import Listener, Notice, ignore
+from streamvec.files.atomic import StrPath
 from streamvec.interchange.export import export, is_current
 from streamvec.interchange.outputs import found_content
-from streamvec.models.base import Model
-from streamvec.run.folder import RunFolder
-from streamvec.stopping import Deadline
+from streamvec.options.models import Model
+from streamvec.options.training import TrainingOptions
+from streamvec.run.run import RunFolder
 from streamvec.store.file import BUILT_STORE, open_file
 from streamvec.store.records import Precision, require_precision
-from streamvec.training.preparation import continuing
-from streamvec.training.request import Request
-from streamvec.training.train import carry_out, claiming
+from streamvec.system.stopping import Deadline
+from streamvec.training.planning.job import flat_choices, resolve_new
+from streamvec.training.train import claiming, train_claimed
 
 _ENCODING = ("tokenizer", "token_pattern", "lowercase", "boundary", "field", "encoding", "errors")
 
@@ -50,20 +50,20 @@ def build(
     resources: dict[str, Any] = {"workers": workers, "memory": memory, "dask": dask}
     encoding |= resources | {"time_limit": time_limit, "force": force, "progress": progress}
     require("resume" not in options, "build always continues where it stopped, so it takes no resume.")
-    request = Request.of(model, not force, force, **resources, **options)
+    chosen = TrainingOptions.of(model, not force, force, **resources, **options)
     require_precision(precision)
     run, store, progress = output / "run", output / BUILT_STORE, progress or ignore
     with _removed_if_empty(output), claiming(run, force):
         # Whatever would be refused is refused before any text is read, or any output replaced.
         if force or not run.exists():
-            (continuing(request.init_from, run, request)[1] if request.init_from else request).new_model()
+            resolve_new(run, chosen)
         has_store = bool(found_content(store))
         corpus = encode(inputs, output / "corpus", **encoding)._folder
-        if has_store and not force and _keeps(store, corpus, run, request, precision, index):
+        if has_store and not force and _should_keep_store(store, corpus, run, chosen, precision, index):
             progress(Notice(f"{store} is up to date, and is kept. Its run is damaged or gone.", warning=True))
             return store
         again = "Repeat the command without --force to continue." if force else "Repeat the command to continue."
-        carry_out(request, corpus, run, deadline, progress, again)
+        train_claimed(chosen, corpus, run, deadline, progress, again)
         # The store follows the run. Advice to add --force would here throw the training away.
         stale = not is_current(store, run, precision, index)
         return export(run, store, precision=precision, index=index, memory=memory, force=stale, progress=progress)
@@ -71,7 +71,7 @@ def build(
 
 @contextmanager
 def _removed_if_empty(folder: Path) -> Iterator[None]:
-    """A build that is refused leaves no folder of its own making."""
+    """Remove `folder` after the block if it is new and empty, so that a refused build leaves nothing behind."""
     is_new = not os.path.lexists(folder)
     try:
         yield
@@ -81,12 +81,13 @@ def _removed_if_empty(folder: Path) -> Iterator[None]:
                 folder.rmdir()
 
 
-def _keeps(store: Path, corpus: CorpusFolder, run: Path, request: Request, precision: Precision, index: bool) -> bool:
+def _should_keep_store(
+    store: Path, corpus: CorpusFolder, run: Path, chosen: TrainingOptions, precision: Precision, index: bool
+) -> bool:
     """Whether an intact store holds what was asked for, while its run could give that only by training from nothing."""
     about = open_file(store).manifest
     made = about.provenance
-    recorded = {"model": made.get("model")} | made.get("options", {}) | made.get("schedule", {})
-    wanted = {"model": request.model or recorded["model"]} | request.options | request.schedule
+    recorded, wanted = flat_choices(made), chosen.choices
     same_text = made.get("corpus") == corpus.fingerprint and made["epoch"] == recorded["epochs"]
     with suppress(StreamvecError):  # the run is gone, or too damaged to open
         (folder := RunFolder(run)).verify_vocabulary()

@@ -8,10 +8,10 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-from streamvec.atomic import publishing
 from streamvec.errors import explained
 from streamvec.events import Listener, Progress
-from streamvec.models.sparse_cbow import SparseCBOW
+from streamvec.files.atomic import publishing
+from streamvec.options.models import SparseCBOW
 from streamvec.store.store import Store
 from streamvec.workflows.build import build
 
@@ -43,7 +43,7 @@ def strongest_dimensions(store: Store) -> dict[int, list[str]]:
 
 
 def _paragraphs(progress: Listener) -> Iterator[str]:
-    """Each paragraph of prose once: libraries repeat themselves, and examples are mostly numbers."""
+    """Yield each paragraph of prose once: libraries repeat themselves, and examples are mostly numbers."""
     specs = filter(None, map(importlib.util.find_spec, _PACKAGES))
     roots = [Path(sysconfig.get_path("stdlib")), *(Path(spec.origin).parent for spec in specs if spec.origin)]
     files = [

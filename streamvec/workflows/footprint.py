@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from streamvec import system
-from streamvec.atomic import StrPath
 from streamvec.errors import StreamvecError, explained
 from streamvec.events import Listener, Notice, Progress, ignore
-from streamvec.interchange.sources import Source, open_source
+from streamvec.files.atomic import StrPath
+from streamvec.interchange.native import NativeVectors, open_native
+from streamvec.options.units import format_duration, format_size
 from streamvec.store.bands import words_at
 from streamvec.store.file import open_file, store_in
-from streamvec.units import format_duration, format_size
+from streamvec.system import machine
 
 _QUERIES = 5000
 _MEASURES: dict[str, tuple[str, Callable[[float], str]]] = {
@@ -39,17 +39,17 @@ def footprint(store: StrPath, *, progress: Listener | None = None) -> dict[str, 
     The dense copy is written to the temporary folder. Where it would not fit, only its size is given.
     """
     words = sample_words(path := store_in(Path(store)))
-    with open_source(path) as source:
+    with open_native(path) as source:
         return _measured(path, source, words, progress or ignore)
 
 
-def _measured(path: Path, source: Source, words: list[str], progress: Listener) -> dict[str, Any]:
+def _measured(path: Path, source: NativeVectors, words: list[str], progress: Listener) -> dict[str, Any]:
     progress(Progress("measuring", 0, 2, "parts"))
     sparse = {"disk_bytes": path.stat().st_size} | _probe("sparse", path, words)
     dense: dict[str, Any] = dict.fromkeys(sparse) | {"disk_bytes": (size := 4 * source.words * source.dim)}
     progress(Progress("measuring", 1, 2, "parts"))
     with explained("write a dense copy"), tempfile.TemporaryDirectory() as folder:
-        if size > min(shutil.disk_usage(folder).free, system.memory_limit()) / 2:
+        if size > min(shutil.disk_usage(folder).free, machine.memory_limit()) / 2:
             progress(Notice(f"A dense copy takes {format_size(size)}, too much to measure here.", warning=True))
         else:
             _write_dense(source, Path(folder))
@@ -66,13 +66,13 @@ def footprint_rows(found: dict[str, Any]) -> Iterator[list[str]]:
 
 
 def sample_words(store: Path) -> list[str]:
-    """Evenly from all ranks, and the same each time."""
+    """Words drawn uniformly from all ranks of a store, and the same ones each time."""
     file = open_file(store)
     with file.reading():
         return words_at(file, np.random.default_rng(0).integers(file.manifest.words, size=_QUERIES))
 
 
-def _write_dense(source: Source, folder: Path) -> None:
+def _write_dense(source: NativeVectors, folder: Path) -> None:
     with (folder / "vectors.npy").open("wb") as vectors, (folder / "words.jsonl").open("w", encoding="utf-8") as words:
         header = {"descr": "<f4", "fortran_order": False, "shape": (source.words, source.dim)}
         np.lib.format.write_array_header_1_0(vectors, header)
@@ -86,7 +86,7 @@ def _write_dense(source: Source, folder: Path) -> None:
 
 def _probe(kind: str, path: Path, words: list[str]) -> dict[str, Any]:
     command = [sys.executable, "-P", "-m", "streamvec.workflows.probe", kind, str(path)]
-    environment = system.child_environment()
+    environment = machine.child_environment()
     result = subprocess.run(command, input=json.dumps(words), capture_output=True, text=True, env=environment)
     if result.returncode:
         reason = result.stderr.strip().rpartition("\n")[2] or "it was killed, perhaps for lack of memory"

@@ -5,12 +5,12 @@ from typing import Any
 
 import msgspec
 
-from streamvec import locks
-from streamvec.atomic import StrPath, folder_bytes
-from streamvec.corpus.folder import CorpusFolder
+from streamvec.corpus.corpus import CorpusFolder
 from streamvec.errors import StreamvecError, explained
-from streamvec.manifest import NAME, Manifest, kind_of
-from streamvec.run.folder import RunFolder
+from streamvec.files import locks
+from streamvec.files.atomic import StrPath, folder_bytes
+from streamvec.files.manifest import NAME, Manifest, kind_of
+from streamvec.run.run import RunFolder
 from streamvec.store.file import StoreManifest, open_file, store_in, verify_file
 
 _TOP_WORDS = 12
@@ -44,11 +44,11 @@ def info(path: StrPath) -> dict[str, Any]:
 
 
 def _corpus_facts(corpus: CorpusFolder) -> dict[str, Any]:
-    from streamvec.encoding.origin import Origin  # late, so that describing a store loads no more than a query
+    from streamvec.encoding.inputs import Origin
 
     facts = {name: getattr(corpus.manifest, name) for name in ("words", "tokens", "lines", "overlong_tokens")}
-    tally = origin.tally if (origin := Origin.find(corpus.path)) else None
-    facts |= {name: tally and getattr(tally, name) for name in ("files", "skipped", "replaced")}
+    summary = origin.summary if (origin := Origin.find(corpus.path)) else None
+    facts |= {name: summary and getattr(summary, name) for name in ("files", "skipped", "replaced")}
     top = corpus.vocabulary.read(0, min(corpus.words, _TOP_WORDS)).spellings()
     facts["top_words"] = [word.decode(errors="replace") for word in top]
     return facts | {"tokenizer": corpus.manifest.tokenizer, "fingerprint": corpus.fingerprint}
@@ -63,7 +63,7 @@ def _run_facts(run: RunFolder) -> dict[str, Any]:
         "words": settings.words,
         "dim": settings.recipe["dim"],
         "sparsity": sparsity,
-        "progress": run.progress,
+        "progress": run.fraction_done,
         "snapshots": epochs,
         **settings.in_effect(),
         "resources": settings.resources,

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamvec import system
 from streamvec.store.store import Store
+from streamvec.system import machine
 
 _SECONDS = 2.0  # at most, for each kind of query, once a few have run
 
@@ -26,7 +26,7 @@ def sparse(path: str) -> Served:
 
 
 def dense(path: str) -> Served:
-    """As most tools hold them: a float32 matrix in memory, and a dict of the words."""
+    """Load the vectors as most tools hold them: a float32 matrix in memory, and a dict of the words."""
     matrix = np.load(f"{path}/vectors.npy")
     with open(f"{path}/words.jsonl", encoding="utf-8") as file:
         ranks = {word: rank for rank, word in enumerate(word for line in file for word in json.loads(line))}
@@ -39,7 +39,7 @@ def dense(path: str) -> Served:
 
 
 def median_seconds(query: Callable[[str], object], words: Sequence[str], together: int = 1) -> float:
-    """Quick queries are timed many together, or the clock would be most of the time."""
+    """The median time of a query. Quick ones are timed `together` at once, or the clock would take most of the time."""
     times, end = [], time.perf_counter() + _SECONDS
     for start in range(0, len(words), together):
         group, began = words[start : start + together], time.perf_counter()
@@ -56,11 +56,11 @@ def measure(serve: Callable[[str], Served], path: str, words: list[str]) -> dict
     served = serve(path)
     opened = time.perf_counter()
     served.lookup(words[0])
-    result = {"open_seconds": opened - began, "peak_bytes": system.peak_memory()}
-    result["private_bytes"] = system.private_memory()
+    result = {"open_seconds": opened - began, "peak_bytes": machine.peak_memory()}
+    result["private_bytes"] = machine.private_memory()
     if served.similar:
         served.similar(words[0])
-        result |= {"similar_peak_bytes": system.peak_memory(), "similar_private_bytes": system.private_memory()}
+        result |= {"similar_peak_bytes": machine.peak_memory(), "similar_private_bytes": machine.private_memory()}
         result["similar_seconds"] = median_seconds(served.similar, words[:200])
     median_seconds(served.lookup, words, 100)  # so that every page is mapped, as in a server that has run a while
     return result | {"lookup_seconds": median_seconds(served.lookup, words, 100)}

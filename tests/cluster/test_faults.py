@@ -34,7 +34,7 @@ def undisturbed(cluster, wide, tmp_path_factory):
     return final_bits(streamvec.train(wide, tmp_path_factory.mktemp("run"), MODEL, dask=cluster.address, **JOB))
 
 
-def in_mid_stretch(wide, run, cluster):
+def in_mid_interval(wide, run, cluster):
     """A client, two of whose replicas are training, after a checkpoint."""
     process = start("train", wide.path, "-o", run, *FLAGS, "--dask", cluster.address, "--checkpoint-every", 0.001)
     wait_until((run / "checkpoints" / "2").exists)
@@ -42,9 +42,9 @@ def in_mid_stretch(wide, run, cluster):
     return process
 
 
-def test_a_killed_worker_costs_only_its_stretch(own_cluster, wide, tmp_path, undisturbed):
+def test_a_killed_worker_costs_only_its_interval(own_cluster, wide, tmp_path, undisturbed):
     victim, _ = own_cluster.add_workers(2)
-    with in_mid_stretch(wide, tmp_path / "run", own_cluster) as client:
+    with in_mid_interval(wide, tmp_path / "run", own_cluster) as client:
         victim.kill()
         assert client.wait(120) == 0, client.stderr.read()
     assert final_bits(tmp_path / "run") == undisturbed
@@ -53,7 +53,7 @@ def test_a_killed_worker_costs_only_its_stretch(own_cluster, wide, tmp_path, und
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGKILL, -9), (signal.SIGTERM, 143)])
 def test_a_run_resumes_after_its_client(cluster, wide, tmp_path, undisturbed, number, status):
-    with in_mid_stretch(wide, tmp_path / "run", cluster) as client:
+    with in_mid_interval(wide, tmp_path / "run", cluster) as client:
         client.send_signal(number)
         assert client.wait(60) == status
     assert 0 < streamvec.Run(tmp_path / "run").progress < 1
@@ -81,7 +81,7 @@ def test_a_signal_ends_a_stretch_and_needs_no_worker(own_cluster, wide, tmp_path
         client.terminate()
         assert client.wait(60) == 143
     assert 0 < streamvec.Run(run).progress < 0.1
-    with in_mid_stretch(wide, tmp_path / "other", own_cluster) as client:
+    with in_mid_interval(wide, tmp_path / "other", own_cluster) as client:
         for worker in workers:
             worker.kill()
         client.terminate()
@@ -180,7 +180,7 @@ except streamvec.StreamvecError as error:
 
 def test_the_corpus_of_a_cluster_run_is_not_replaced(cluster, wide, tmp_path):
     corpus = streamvec.Corpus(shutil.copytree(wide, tmp_path / "corpus"))
-    with in_mid_stretch(corpus, tmp_path / "run", cluster) as client:
+    with in_mid_interval(corpus, tmp_path / "run", cluster) as client:
         with pytest.raises(streamvec.StreamvecError, match="Another process is reading"):
             streamvec.encode_texts(["other words"], corpus, force=True, workers=1)
         client.terminate()

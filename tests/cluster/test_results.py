@@ -18,11 +18,11 @@ from support import (
 )
 
 import streamvec
-from streamvec.encoding import cutting, merging, steps
+from streamvec.encoding import counting, cutting, steps
 from streamvec.run.checkpoints import Checkpoint
-from streamvec.run.folder import RunFolder
-from streamvec.training import replicas
-from streamvec.training.stretches import Stretches
+from streamvec.run.run import RunFolder
+from streamvec.training.cluster import tasks
+from streamvec.training.cluster.trainer import ClusterTrainer
 
 JOB = {"epochs": 8, "sample": 0}
 
@@ -31,7 +31,7 @@ def test_encode_gives_the_same_bytes(cluster, tmp_path, monkeypatch):
     monkeypatch.setattr(cutting, "PIECE_BYTES", 20_000)
     monkeypatch.setattr(steps, "SHARD", 65_536)
     text = zipf_text(tmp_path / "text.txt", 200_000, 20_000)
-    assert text.stat().st_size > 20_000 * merging.FAN_IN
+    assert text.stat().st_size > 20_000 * counting.FAN_IN
     here, there = (
         streamvec.encode(text, tmp_path / name, **where)
         for name, where in (("here", {"workers": 1}), ("there", {"dask": cluster.address}))
@@ -78,11 +78,11 @@ def test_a_run_moves_between_a_machine_and_a_cluster(cluster, topics, tmp_path, 
 
 def test_the_atoms_of_all_replicas_are_merged(cluster, topics, tmp_path, monkeypatch):
     def merge(self, count, end):
-        atoms[:] = [replicas.read_state(self.base.result(replica))["atoms"] for replica in range(count)]
+        atoms[:] = [tasks.read_state(self.base.result(replica))["atoms"] for replica in range(count)]
         return real(self, count, end)
 
-    real, atoms = Stretches._merge, []
-    monkeypatch.setattr(Stretches, "_merge", merge)
+    real, atoms = ClusterTrainer._merge, []
+    monkeypatch.setattr(ClusterTrainer, "_merge", merge)
     run = streamvec.train(topics, tmp_path / "run", EVERY_MODEL[2], dask=cluster.address, epochs=2, merges=1, sample=0)
     merged = Checkpoint(RunFolder(run).checkpoints.path(RunFolder(run).checkpoints.numbers()[-1])).state()["atoms"]
     away = [np.linalg.norm(merged - each) for each in (np.mean(atoms, axis=0), *atoms)]

@@ -8,15 +8,16 @@ import pytest
 from support import cli, decoded_lines, encode_lines, files_of, start, topic_lines, wait_until, zipf_text
 
 import streamvec
-from streamvec.encoding import cutting, reading, steps
-from streamvec.streams import open_stream
+from streamvec.encoding import cutting, steps
+from streamvec.reading import formats
+from streamvec.text.streams import open_stream
 
 
 @pytest.fixture
 def texts(tmp_path, monkeypatch):
     """Three files of a few pieces each."""
     monkeypatch.setattr(cutting, "PIECE_BYTES", 3000)
-    monkeypatch.setattr(reading, "_CHUNK", 500)
+    monkeypatch.setattr(formats, "_CHUNK", 500)
     monkeypatch.setattr(steps, "SHARD", 4096)
     (folder := tmp_path / "texts").mkdir()
     for number in range(3):
@@ -26,7 +27,7 @@ def texts(tmp_path, monkeypatch):
 
 def test_stopping_after_every_step_gives_the_same_corpus_and_skips_finished_files(tmp_path, texts, monkeypatch):
     expected, read = files_of(streamvec.encode(texts, tmp_path / "whole", workers=1)), []
-    monkeypatch.setattr(reading, "open_stream", lambda source: read.append(source) or open_stream(source))
+    monkeypatch.setattr(formats, "open_stream", lambda source: read.append(source) or open_stream(source))
     for attempts in itertools.count(1):
         assert attempts < 30
         read.clear()

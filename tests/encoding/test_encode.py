@@ -16,8 +16,9 @@ from support import SHARED, cli, decoded_lines, encode_lines, files_of, flip_byt
 
 import streamvec
 from streamvec import StreamvecError
-from streamvec.encoding import cutting, merging, reading, steps
-from streamvec.tokenizer import Tokenizer
+from streamvec.encoding import counting, cutting, steps
+from streamvec.reading import formats
+from streamvec.text.tokenizer import Tokenizer
 
 AWKWARD = [*" \n\r\t'’-_.aAbΣİé,\u0301\u00ad\u200d\u00a0中𐐀", "abcdefgh", "x" * 130]
 UNICODE = st.lists(
@@ -38,8 +39,8 @@ def assert_encodes_in_pieces(text, piece, name, lowercase, workers):
     with (
         tempfile.TemporaryDirectory() as folder,
         mock.patch.object(cutting, "PIECE_BYTES", piece),
-        mock.patch.object(reading, "_CHUNK", 7),
-        mock.patch.object(reading, "_SNIFFED", 5),
+        mock.patch.object(formats, "_CHUNK", 7),
+        mock.patch.object(formats, "_SNIFFED", 5),
     ):
         corpus = encode_lines([f"first {text}"], Path(folder), tokenizer=name, lowercase=lowercase, workers=workers)
         assert_encodes(corpus, f"first {text}", Tokenizer.named(name, lowercase))
@@ -72,8 +73,8 @@ def test_many_pieces_merges_and_shards_under_few_descriptors(tmp_path, monkeypat
     assert_encodes(whole, text.read_text(), Tokenizer.named("unicode"))
 
     monkeypatch.setattr(cutting, "PIECE_BYTES", 8000)
-    monkeypatch.setattr(reading, "_CHUNK", 1000)
-    assert text.stat().st_size > 2 * merging.FAN_IN * 8000
+    monkeypatch.setattr(formats, "_CHUNK", 1000)
+    assert text.stat().st_size > 2 * counting.FAN_IN * 8000
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (64, limits[1]))
     try:

@@ -8,8 +8,8 @@ import pytest
 from support import SHARED, cli, encode_lines, load_with_gensim, warnings_of
 
 import streamvec
-from streamvec.evaluation import coherence
-from streamvec.interchange import foreign
+from streamvec.evaluation import interpretability
+from streamvec.interchange import importing
 
 
 def write_vectors(path, words, vectors):
@@ -26,7 +26,7 @@ def write_lines(path, rows):
 @pytest.fixture
 def grid(tmp_path, monkeypatch):
     """Noisy sparse vectors of things in forms, with test sets and a text about them."""
-    monkeypatch.setattr(foreign, "batch_words", lambda dim: 37)
+    monkeypatch.setattr(importing, "batch_words", lambda dim: 37)
     random, cells = np.random.default_rng(0), list(itertools.product(range(100), range(5)))
     things, forms = random.normal(size=(100, 60)), random.normal(size=(5, 60))
     random.shuffle(cells)
@@ -71,7 +71,7 @@ def test_agrees_with_gensim(grid, among):
 def test_agrees_with_the_independent_scorer(grid, tmp_path, monkeypatch):
     spec = importlib.util.spec_from_file_location("score", SHARED / "tools" / "score.py")
     spec.loader.exec_module(scorer := importlib.util.module_from_spec(spec))
-    monkeypatch.setattr(coherence, "_BLOCKS_AT_ONCE", 1)
+    monkeypatch.setattr(interpretability, "_BLOCKS_AT_ONCE", 1)
     ours, (words, rows) = streamvec.evaluate(**grid), scorer.read_binary(grid["vectors"])
     index, units = {word: i for i, word in enumerate(words)}, scorer.unit(rows)
     scores = ours["analogy"]["questions"]

@@ -14,7 +14,7 @@ def test_kernels_load_where_no_cache_can_be_written(tmp_path):
 )
 def test_kernels_compiled_for_another_python_numba_or_cpu_count_as_missing(tmp_path, change):
     def after(code):
-        imports = "import importlib.metadata, sys; from streamvec import kernels, system"
+        imports = "import importlib.metadata, sys; from streamvec import kernels, machine"
         return python(f"{imports}; {code}; print(kernels.uncompiled(['text']))", env={"NUMBA_CACHE_DIR": str(tmp_path)})
 
     assert after("kernels.mark_compiled(['text'])") == after("pass") == "[]\n"

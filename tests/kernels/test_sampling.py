@@ -1,7 +1,7 @@
 import numpy as np
 
 from streamvec.kernels.sampling import fill_alias_table, subsample
-from streamvec.models.base import Noise
+from streamvec.models.rule import Noise
 
 END = 2**32 - 1
 ALL = np.ones(1, np.float32)
@@ -40,7 +40,7 @@ def test_a_block_depends_on_its_key_alone():
 def shares(weights, cold):
     noise = Noise(np.empty(len(weights), np.float32), np.empty(len(weights), np.uint32), np.cumsum(cold, dtype=float))
     fill_alias_table(np.array(weights, float), noise.chance, noise.alias)
-    drawn = noise.drawer(3, 10)(40_000)
+    drawn = noise.sampler(3, 10)(40_000)
     return np.bincount(drawn.ravel(), minlength=len(weights) - 1 + len(cold)) / drawn.size
 
 

@@ -12,7 +12,7 @@ from streamvec import kernels
 from streamvec.kernels import LANES, cbow, codes, rda, skipgram
 from streamvec.kernels.prediction import Parameters
 from streamvec.kernels.sampling import Stream, subsample
-from streamvec.models.prediction import HOLD
+from streamvec.models.sgd import HOLD
 
 WORDS = 50
 CASES = pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def train_skipgram(p, stream, draw):
 def test_agrees_with_numpy(train, reference, dim, tokens, window, k, low, high):
     initial, constants, stream, draw = problem(dim, tokens, window, k)
     varying = np.linspace(0.5, 1.5, kernels.padded(dim), dtype=np.float32)
-    ours = Parameters(initial.copy(), constants, low * varying, high * varying, 0.7, 0.02, 0.03)
+    ours = Parameters(initial.copy(), initial.shape[1] // 2, constants, low * varying, high * varying, 0.7, 0.02, 0.03)
     plain = ours._replace(rows=initial.astype(np.float64))
     assert train(ours, stream, draw) == pytest.approx(reference(plain, stream, draw), rel=1e-4)
     assert_same_change(initial, ours.rows, plain.rows)
@@ -131,12 +131,20 @@ def test_agrees_with_numpy(train, reference, dim, tokens, window, k, low, high):
 @CASES
 def test_normalisers_and_shifts_agree_with_numpy(dim, tokens, window, k, low, high):
     initial, constants, stream, draw = problem(dim, tokens, window, k)
-    ours = Parameters(initial.copy(), constants, *np.zeros((2, kernels.padded(dim)), np.float32), 0.7, 0.02, 0.03)
+    ours = Parameters(
+        initial.copy(),
+        initial.shape[1] // 2,
+        constants,
+        *np.zeros((2, kernels.padded(dim)), np.float32),
+        0.7,
+        0.02,
+        0.03,
+    )
     plain, first = ours._replace(rows=initial.astype(np.float64)), np.linspace(-1, 1, WORDS)
     steps = skipgram.arrange(*skipgram.pairs(stream), draw)
     by_word = np.random.default_rng(0).standard_normal((len(steps.live), WORDS), np.float32)
-    z = skipgram.Contrast(first.astype(np.float32), 0.01, np.take_along_axis(by_word, steps.words, axis=1))
-    found, expected = skipgram.train(ours, steps, z), skipgram.Contrast(first.copy(), 0.01, by_word)
+    z = skipgram.NCETerms(first.astype(np.float32), 0.01, np.take_along_axis(by_word, steps.words, axis=1))
+    found, expected = skipgram.train(ours, steps, z), skipgram.NCETerms(first.copy(), 0.01, by_word)
     assert found == pytest.approx(skipgram_reference(plain, stream, draw, expected), rel=1e-4)
     assert_same_change(initial, ours.rows, plain.rows)
     assert abs(expected.normalizers - first).max() > 2e-3
@@ -162,7 +170,9 @@ def test_the_published_rule_agrees_with_numpy(dim, tokens, window, k, low, high)
     initial, constants, stream, draw = problem(dim, tokens, window, k)
     t, inverse_counts = np.full(WORDS, 2**26), constants[:, :1] / 2**26  # beyond what one float32 counts
     tallies = np.pad(constants[:, :1], [(0, 0), (0, kernels.ALIGNMENT - 1)])
-    ours = rda.Parameters(np.hstack([initial, tallies]), inverse_counts, high, low > -1, 0.2, 0.1)
+    ours = rda.Parameters(
+        np.hstack([initial, tallies]), initial.shape[1] // 2, initial.shape[1], inverse_counts, high, low > -1, 0.2, 0.1
+    )
     plain = ours._replace(rows=initial.astype(np.float64))
     assert rda.train(ours, stream, draw) == pytest.approx(rda_reference(plain, stream, draw, t), rel=1e-4)
     rows, tallies = np.hsplit(ours.rows, [initial.shape[1]])
@@ -173,7 +183,9 @@ def test_the_published_rule_agrees_with_numpy(dim, tokens, window, k, low, high)
 @pytest.mark.parametrize("train", [cbow.train, train_skipgram])
 def test_no_positions(train):
     initial, constants, _, draw = problem(8, 10, 2, 2)
-    parameters = Parameters(initial.copy(), constants, *np.zeros((2, 16), np.float32), 1.0, 1.0, 1.0)
+    parameters = Parameters(
+        initial.copy(), initial.shape[1] // 2, constants, *np.zeros((2, 16), np.float32), 1.0, 1.0, 1.0
+    )
     assert train(parameters, Stream(*np.empty((3, 0), np.uint32)), draw) == (0, 0)
     assert (parameters.rows == initial).all()
 

@@ -2,13 +2,13 @@ import numpy as np
 from support import encode_lines, topic_agreement
 
 import streamvec
-from streamvec.corpus.spectrum import Spectrum
+from streamvec.corpus.vocabulary import FrequencySpectrum
 from streamvec.models.frequencies import Frequencies
 
 
 def test_formulas_match_their_plain_forms():
     counts = np.array([9000, 500, 500, 40, 3, 3, 3])
-    frequencies = Frequencies(Spectrum.of([counts]), 0.01)
+    frequencies = Frequencies(FrequencySpectrum.of([counts]), 0.01)
     f = counts / counts.sum()
     kept, noise = counts * np.minimum(1, np.sqrt(0.01 / f) + 0.01 / f), counts**0.75 / (counts**0.75).sum()
     np.testing.assert_allclose(frequencies.bias(counts, 5), np.log(kept / kept.sum() / (5 * noise)))

@@ -5,8 +5,7 @@ from support import last_checkpoint, snapshot_matrix
 
 import streamvec
 from streamvec import SparseCBOW
-from streamvec.models.thresholds import Sparsifier
-from streamvec.run.folder import RunFolder
+from streamvec.run.run import RunFolder
 
 
 def train(corpus, folder, **options):
@@ -57,19 +56,6 @@ def test_a_target_out_of_reach_is_reported(topics, tmp_path):
     streamvec.train(topics, tmp_path, SparseCBOW(dim=32, sparsity=0.1), epochs=1, workers=1, progress=events.append)
     assert events[-1].warning
     assert "--signed" in events[-1].message
-
-
-def test_a_weak_word_gets_a_threshold_of_its_own_and_is_shrunk_less():
-    rows = np.array([[9, 7, 5, 1], [3, 2, 1, -1], [1, -1, -2, -3]], np.float32)
-    vectors = Sparsifier(np.asarray, signed=False, threshold=4, floor=2, give_back=0.75, most_back=0.5)(rows)
-    assert vectors.to_dense(4).tolist() == [[6, 4, 2, 0], [2.375, 1.375, 0, 0], [1, 0, 0, 0]]
-
-
-def test_a_word_with_no_positive_value_keeps_its_least_negative_ones():
-    rows = np.array([[-1, -2, -4, -7], [0, 0, 0, 0]], np.float32)
-    vectors = Sparsifier(np.asarray, signed=False, threshold=4, floor=2)(rows)
-    assert vectors.to_dense(4).tolist() == [[2, 1, 0, 0], [0, 0, 0, 0]]
-    assert rows[0, 0] == -1
 
 
 def test_dimensions_stay_in_use_even_with_more_of_them_than_topics(topics, tmp_path):

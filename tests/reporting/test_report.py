@@ -9,7 +9,7 @@ from support import cli, make_store, python
 
 import streamvec
 from streamvec.reporting import browser
-from streamvec.reporting.census import take_census
+from streamvec.reporting.charts import count_nonzeros
 
 HOSTILE = [
     "<script>alert(1)</script>",
@@ -136,7 +136,7 @@ def test_a_large_store_is_cut_to_a_bounded_page_that_says_so(visit, tmp_path, mo
 
 def test_the_census_counts_every_word(tmp_path):
     vectors = np.arange(12) < np.where(np.arange(300) < 10, 9, 2)[:, None]
-    census = take_census(make_store(tmp_path / "store", vectors).path)
+    census = count_nonzeros(make_store(tmp_path / "store", vectors).path)
     np.testing.assert_allclose(census.use, vectors.mean(axis=0))
     assert census.sizes[:, 0].tolist() == [9, 9, 9]
     assert (census.sizes[:, 1:] == 2).all()

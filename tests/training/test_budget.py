@@ -22,7 +22,7 @@ from support import (
 
 import streamvec
 from streamvec import SparseCBOW
-from streamvec.units import parse_size
+from streamvec.options.units import parse_size
 
 MODEL = SparseCBOW(dim=32, sparsity=0.75, window=5)
 

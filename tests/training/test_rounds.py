@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from streamvec.corpus.folder import CorpusFolder
+from streamvec.corpus.corpus import CorpusFolder
+from streamvec.models.rule import Sampling
 from streamvec.run.checkpoints import Position
-from streamvec.training.order import shuffled
-from streamvec.training.plan import Plan
-from streamvec.training.rounds import Share, plan_round
-from streamvec.training.text import Text
+from streamvec.training.loop.rounds import Assignment, CorpusSampler, plan_round
+from streamvec.training.planning.budget import MemoryPlan
+from streamvec.training.randomness import shuffled
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 4, 5, 17, 1000, 4097])
@@ -20,11 +20,11 @@ def test_the_order_is_well_mixed_and_changes_with_seed_and_epoch():
 
 
 def test_rounds_fill_their_slots_and_train_each_token_once(wide):
-    text = Text(CorpusFolder(wide).shards, np.ones(1, np.float32), wide.words, 5, 1, 1)
-    plan = Plan(1, 0, wide.words, 4, hot=500, spare=4200, round_blocks=40, adjust_blocks=50, hot_tokens=0)
+    text = CorpusSampler(CorpusFolder(wide).shards, np.ones(1, np.float32), wide.words, Sampling(5, 1), 1)
+    plan = MemoryPlan(1, 0, wide.words, hot=500, spare=4200, round_blocks=40, adjust_blocks=50)
     sampled, position, seen = np.arange(0, wide.words, 400, dtype=np.uint32), Position(), []
     while position.epoch == 0:
-        round = plan_round(position, Share(Position(1)), text, plan, sampled)
+        round = plan_round(position, Assignment(Position(1)), text, plan, sampled)
         words = np.concatenate([text.sample(0, round.blocks[a:b]).words for a, b in round.slices(3, taper=True)])
         counts = np.bincount(words, minlength=wide.words)
         needed = np.union1d(words, sampled[: round.adjusts * len(sampled)])

@@ -24,7 +24,7 @@ from support import (
 
 import streamvec
 from streamvec import SettingError, SparseCBOW, StreamvecError, kernels
-from streamvec.run.folder import RunFolder
+from streamvec.run.run import RunFolder
 
 SMALL = SparseCBOW(dim=16, sparsity=0.7)
 NAN = float("nan")
@@ -149,7 +149,7 @@ def test_a_row_that_is_not_finite_reaches_no_checkpoint(topics, tmp_path, monkey
     ("lines", "model"),
     [
         (["red green blue pink"] * 200, SparseCBOW()),
-        ([" ".join(np.random.default_rng(n).choice(list("ACGT"), 100)) for n in range(200)], streamvec.CBOW()),
+        ([" ".join(np.random.default_rng(n).choice(list("ACGT"), 20)) for n in range(200)], streamvec.CBOW()),
         ([f"w{n % 300} " * 100 for n in range(600)], streamvec.CBOW(dim=32)),
     ],
     ids=["colours", "bases", "repeats"],

@@ -1,0 +1,90 @@
+"""Scores of the dimensions themselves.
+
+Coherence asks whether each dimension's top ten words meet in the lines of a reference text:
+
+    NPMI(a, b) = log(p(a, b) / p(a)p(b)) / -log p(a, b)          p is the share of lines that hold the words
+
+A pair that never meets counts as 0, and so does a dimension with under ten positive values.
+DistRatio asks how much farther an intruder is from a dimension's top five words than they are from each other.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.spatial.distance import cdist, pdist
+
+from streamvec.corpus.corpus import CorpusFolder
+from streamvec.corpus.shards import END_OF_LINE
+from streamvec.evaluation.vectors import DenseBatch
+from streamvec.files.arrays import Array, spans, unit
+
+_TOP_WORDS = 10
+_BLOCKS_AT_ONCE = 256
+_INTRUSION_WORDS, _DRAWS = 5, 10
+
+
+def score_coherence(top: DenseBatch, corpus: CorpusFolder) -> dict[str, Any]:
+    live = (column for column in top.vectors.T if (column > 0).sum() >= _TOP_WORDS)
+    leaders = [top.words[i] for column in live for i in np.argpartition(column, -_TOP_WORDS)[-_TOP_WORDS:]]
+    ranks = _ranks_in(corpus, leaders)
+    if not (ranks >= 0).any():
+        return {"score": None, "coverage": 0.0}
+    wanted, columns = np.unique(ranks, return_inverse=True)
+    a, b = (columns.reshape(-1, _TOP_WORDS)[:, side].ravel() for side in np.triu_indices(_TOP_WORDS, 1))
+    alone, together = np.zeros(len(wanted)), np.zeros(len(a))
+    for lines in _incidence(corpus, wanted):
+        meetings = (lines.T @ lines).sorted_indices()
+        alone, together = alone + meetings.diagonal(), together + meetings[a, b]
+    corpus.require_unchanged()
+    alone, together = alone / corpus.manifest.lines, together / corpus.manifest.lines
+    met = (together > 0) & (together < 1)
+    npmi = np.log(together[met] / (alone[a] * alone[b])[met]) / -np.log(together[met])
+    pairs = top.vectors.shape[1] * _TOP_WORDS * (_TOP_WORDS - 1) // 2
+    return {"score": 100 * float(npmi.sum()) / pairs, "coverage": float((ranks >= 0).mean())}
+
+
+def _ranks_in(corpus: CorpusFolder, words: list[str]) -> Array:
+    """The rank of each word in the corpus, or -1 for a word that it lacks."""
+    forms = list(map(corpus.manifest.tokenizer.normalize, words))
+    wanted = set(forms)
+    ranks = {word: rank for rank, (word, _) in enumerate(corpus.vocab()) if word in wanted}
+    return np.array([ranks.get(form, -1) for form in forms], np.int64)
+
+
+def _incidence(corpus: CorpusFolder, wanted: Array) -> Iterator[Any]:
+    """Matrices with a 1 where a line holds one of the `wanted` ranks, which ascend."""
+    unfinished = np.empty(0, np.uint32)  # the distinct words of the line that goes on in the next blocks
+    for span in spans(corpus.shards.blocks, _BLOCKS_AT_ONCE):
+        ids = np.concatenate([unfinished, corpus.shards.read_blocks(np.arange(*span)).ravel()])
+        ends, present = np.flatnonzero(ids == END_OF_LINE), np.flatnonzero(np.isin(ids, wanted, kind="sort"))
+        bounds = np.searchsorted(present, np.append(0, ends))
+        unfinished, columns = np.unique(ids[present[bounds[-1] :]]), np.searchsorted(wanted, ids[present[: bounds[-1]]])
+        lines = csr_array((np.ones(len(columns), np.int32), columns, bounds), shape=(len(ends), len(wanted)))
+        lines.sum_duplicates()
+        yield lines.minimum(1)
+
+
+def score_intrusion(vectors: Array) -> dict[str, Any]:
+    """Score DistRatio. Sparsity alone raises it, so it is also scored with each word's values shuffled."""
+    random = np.random.default_rng(0)
+    return {
+        "dist_ratio": _dist_ratio(vectors, random),
+        "dist_ratio_shuffled": _dist_ratio(random.permuted(vectors, axis=1), random),
+        "dead_dims": int(((vectors > 0).sum(axis=0) < _INTRUSION_WORDS).sum()),
+    }
+
+
+def _dist_ratio(vectors: Array, random: np.random.Generator) -> float | None:
+    """The dimensions' mean DistRatio. An intruder is in a dimension's bottom half, and in the top tenth of another."""
+    prominent, ratios = np.zeros(len(vectors), bool), []
+    for column in map(np.ascontiguousarray, vectors.T):
+        prominent |= (column >= np.quantile(column, 0.9)) & (column > 0)
+    for column in map(np.ascontiguousarray, vectors.T):
+        intruders = np.flatnonzero(prominent & (column <= np.median(column)))
+        if (column > 0).sum() >= _INTRUSION_WORDS and len(intruders):
+            leaders = unit(vectors[np.argpartition(column, -_INTRUSION_WORDS)[-_INTRUSION_WORDS:]])
+            if (within := pdist(leaders).mean()) > 1e-6:  # five equal vectors have no ratio
+                ratios.append(cdist(leaders, unit(vectors[random.choice(intruders, _DRAWS)])).mean() / within)
+    return float(np.mean(ratios)) if ratios else None

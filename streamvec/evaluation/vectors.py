@@ -1,0 +1,93 @@
+"""Runs, stores and other tools' files as batches of dense vectors, and the one pass that keeps what the scores need."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from streamvec.errors import StreamvecError, explained
+from streamvec.evaluation.sets import folded
+from streamvec.files.arrays import Array
+from streamvec.interchange.importing import ForeignFile
+from streamvec.interchange.native import NativeVectors, open_native
+from streamvec.store.file import is_lmdb
+from streamvec.text.decoding import Decoding
+from streamvec.text.streams import STANDARD_INPUT
+
+_LENIENT = Decoding(errors="replace")  # a broken word is in no test set
+TOP = 30_000
+
+
+class DenseBatch(NamedTuple):
+    words: list[str]
+    vectors: Array
+
+
+class Vectors:
+    """Vectors that can be read again and again, and are the same each time."""
+
+    def __init__(self, path: Path, source: NativeVectors | ForeignFile) -> None:
+        self.path, self._source, self._stamp = path, source, _stamp(path)
+        self.warning = source.warning if isinstance(source, NativeVectors) else ""
+
+    def batches(self, limit: int | None = None) -> Iterator[DenseBatch]:
+        """Yield the first `limit` words, or all of them, with their dense vectors."""
+        with explained(f"read {self.path}"):
+            for batch in self._source.batches():
+                if isinstance(self._source, ForeignFile) and _stamp(self.path) != self._stamp:
+                    raise StreamvecError(f"{self.path} was changed while it was being scored.")
+                words = [word.decode() for word in batch.words[:limit]]
+                yield DenseBatch(words, batch.rows.to_dense(self._source.dim)[:limit])
+                if limit is not None and not (limit := limit - len(words)):
+                    return
+
+
+def is_stream(path: Path) -> bool:
+    return str(path) == STANDARD_INPUT or path.is_fifo()
+
+
+def _stamp(path: Path) -> tuple[int, ...]:
+    return () if is_stream(path) else ((status := path.stat()).st_ino, status.st_size, status.st_mtime_ns)
+
+
+@contextmanager
+def open_vectors(path: Path) -> Iterator[Vectors]:
+    """Open a run, a store or another tool's file. One that is missing or holds no vectors is refused at once."""
+    with ExitStack() as stack:
+        with explained(f"read {path}"):
+            ours = path.is_dir() or is_lmdb(path)
+            vectors = Vectors(
+                path, stack.enter_context(open_native(path)) if ours else ForeignFile(str(path), _LENIENT)
+            )
+        if not is_stream(path):
+            list(vectors.batches(1))
+        yield vectors
+
+
+@dataclass(frozen=True)
+class VectorSample:
+    words: int
+    nonzeros: int
+    empty: int  # vectors that are all zero
+    top: DenseBatch  # the most frequent words
+    ranks: dict[str, int]  # of each wanted word's most frequent form
+    vectors: dict[str, Array]  # of those same forms
+
+
+def sample_vectors(batches: Iterable[DenseBatch], wanted: set[str], top: int) -> VectorSample:
+    words = nonzeros = empty = 0
+    top_words: list[str] = []
+    top_vectors, ranks, vectors = [], {}, {}
+    for batch in batches:
+        if words < top:
+            top_words += batch.words[: top - words]
+            top_vectors.append(batch.vectors[: top - words])
+        for row, word in enumerate(map(folded, batch.words)):
+            if word in wanted and word not in ranks:
+                ranks[word], vectors[word] = words + row, batch.vectors[row].copy()
+        sizes = np.count_nonzero(batch.vectors, axis=1)
+        words, nonzeros, empty = words + len(sizes), nonzeros + int(sizes.sum()), empty + int((sizes == 0).sum())
+    return VectorSample(words, nonzeros, empty, DenseBatch(top_words, np.concatenate(top_vectors)), ranks, vectors)

@@ -1,0 +1,131 @@
+"""Durable output: write aside, sync, and publish by one rename."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NoReturn
+
+from streamvec.errors import StreamvecError
+from streamvec.system import machine
+
+StrPath = str | os.PathLike[str]
+
+
+def resolved(path: Path) -> Path:
+    """The absolute path with its links followed. Unlike `Path.resolve`, a loop of links is an OSError, as elsewhere."""
+    try:
+        return Path(os.path.realpath(path, strict=True))
+    except FileNotFoundError:
+        return Path(os.path.realpath(path))
+
+
+def hidden_sibling(target: Path, purpose: str) -> Path:
+    """A hidden path beside `target`, so that a rename stays inside one file system and folder listings skip it."""
+    target = resolved(target)
+    return target.with_name(f".{target.name}.{purpose}")
+
+
+@contextmanager
+def publishing(target: Path) -> Iterator[Path]:
+    """Yield a free path for a file or folder, which becomes `target` if the block ends well."""
+    draft = hidden_sibling(target, "draft")
+    remove(draft)
+    try:
+        yield draft
+        publish(draft, target)
+    finally:
+        remove(draft)
+
+
+@contextmanager
+def publishing_once(target: Path) -> Iterator[Path]:
+    """As `publishing`, for a task that may run twice, even at once. It keeps the first folder, or the last file."""
+    with tempfile.TemporaryDirectory(".draft", ".", target.parent, ignore_cleanup_errors=True) as folder:
+        yield (draft := Path(folder, target.name))
+        _sync_all(draft)
+        try:
+            os.replace(draft, target)
+        except OSError:
+            if not target.exists():
+                raise
+        sync(target.parent)
+
+
+def _sync_all(draft: Path) -> None:
+    for path in (*draft.rglob("*"), draft):
+        sync(path)
+
+
+def publish(draft: Path, target: Path) -> None:
+    """Move `draft` into place, replacing what is there."""
+    target = resolved(target)
+    _sync_all(draft)
+    if not target.is_dir() or not any(target.iterdir()):
+        os.replace(draft, target)
+    elif not machine.exchange(draft, target):
+        old = hidden_sibling(target, "old")
+        remove(old)
+        os.rename(target, old)
+        os.rename(draft, target)
+        os.rename(old, draft)
+    sync(target.parent)
+    remove(draft)
+
+
+def require_replaceable(target: Path) -> None:
+    if os.path.ismount(resolved(target)):
+        raise StreamvecError(f"{target} is a mount point, which a rename cannot replace. Name a folder inside it.")
+
+
+def discard(path: Path) -> None:
+    """Delete a published folder, so that a kill never leaves half of it under its name."""
+    old = hidden_sibling(path, "old")
+    remove(old)
+    os.rename(path, old)
+    remove(old)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def clear(folder: Path) -> None:
+    """Delete a scratch folder, ignoring errors, because a task may still be writing there."""
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def raise_write_error(path: Path, error: Exception) -> NoReturn:
+    """Write to `path` again, to raise the system's own error: LMDB and SQLite report a full disk as an I/O error."""
+    with path.open("ab") as file:
+        file.write(bytes(1 << 20))
+    raise OSError(str(error)) from error
+
+
+def folder_bytes(folder: Path) -> int:
+    """The size of all files under a folder, in which a trainer may be deleting some."""
+    size = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):
+                size += os.stat(os.path.join(parent, name)).st_size
+    return size
+
+
+def sync(path: Path) -> None:
+    with opened(path) as descriptor:
+        os.fsync(descriptor)
+
+
+@contextmanager
+def opened(path: Path, flags: int = os.O_RDONLY) -> Iterator[int]:
+    descriptor = os.open(path, flags, 0o666)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)

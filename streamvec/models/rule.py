@@ -1,0 +1,220 @@
+"""What the trainer asks of a model. It knows none by name.
+
+A model's options and the size of a run give a `Rule`, which holds every constant of training. A rule is put together
+from a `RowLayout`, a `State`, and `Component`s that several rules share, such as `SGD` and `Threshold`.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar, cast
+
+import msgspec
+import numpy as np
+from numpy.typing import DTypeLike
+
+from streamvec import kernels
+from streamvec.files.arrays import Array
+from streamvec.models.frequencies import Frequencies
+from streamvec.models.layout import RowLayout
+from streamvec.sparsifying.matrix import DenseMatrix, Exporter
+from streamvec.workers.pool import ParallelMap
+
+if TYPE_CHECKING:
+    from streamvec.kernels.sampling import Stream
+
+S = TypeVar("S", bound="State")
+Allocate = Callable[[tuple[int, ...], DTypeLike], Array]  # gives zeros of a shape and a type, as `np.zeros` does
+
+
+def mean_of(replicas: Iterable[Array]) -> Array:
+    """The usual way to merge a field of a state."""
+    total, count = np.zeros(()), 0
+    for values in replicas:
+        total, count = total + values.astype(np.float64), count + 1
+    return total / count
+
+
+def merged_by(merge: Callable[[Iterable[Array]], Array] | None) -> Any:
+    """Declare a field of a `State`, and how replicas' values become one. With None, `Rule.after_merge` rebuilds it."""
+    return field(metadata={"merge": merge})
+
+
+@dataclass(frozen=True)
+class State:
+    """What a rule learns beside the rows, such as thresholds. Its arrays are shared by the workers and change in place.
+
+    A field is an array that is declared with `merged_by`, or an optional state within this one.
+    """
+
+    def _leaves(self) -> Iterator[tuple[str, Array, Any]]:
+        for each in fields(self):
+            if "merge" in each.metadata:
+                yield each.name, getattr(self, each.name), each.metadata["merge"]
+            elif inner := getattr(self, each.name):
+                yield from inner._leaves()
+
+    def arrays(self) -> dict[str, Array]:
+        """Every array by its name, as a checkpoint keeps them."""
+        return {name: values for name, values, _ in self._leaves()}
+
+    def load(self, arrays: Mapping[str, Array]) -> Self:
+        for name, values in self.arrays().items():
+            values[:] = arrays[name]
+        return self
+
+    def merge(self, replicas: Sequence[Mapping[str, Array]]) -> None:
+        for name, values, merge in self._leaves():
+            if merge:
+                values[:] = merge(replica[name] for replica in replicas)
+
+
+class Noise(NamedTuple):
+    """The distribution of negatives: an alias table over the hot words, and a last bucket for the round's cold ones."""
+
+    chance: Array
+    alias: Array
+    cold: Array  # their cumulative weights
+
+    @property
+    def hot(self) -> int:
+        return len(self.chance) - 1
+
+    def sampler(self, key: int, negatives: int) -> Callable[[int], Array]:
+        """The function from a number to that many sets of negatives."""
+        return partial(kernels.sampling.draw_negatives, *self, key, negatives)
+
+
+@dataclass(frozen=True)
+class Workspace(Generic[S]):
+    """What a round trains on, in memory that all workers share. A word is known by its slot: its place in `rows`."""
+
+    rows: Array
+    constants: Array  # for each slot, from `Rule.word_constants`
+    scratch: dict[str, Array]  # for each slot; it means nothing between rounds
+    state: S
+    noise: Noise
+
+
+class Slice(NamedTuple):
+    """One worker's part of a round's text."""
+
+    stream: "Stream"
+    draw_negatives: Callable[[int], Array]
+    key: int  # for other random draws
+    fraction_done: float  # of the whole run
+
+
+class Needs(NamedTuple):
+    """What the trainer must provide for a rule."""
+
+    kernels: tuple[str, ...]
+    constants: int  # for each word
+    bytes_per_token: int  # that `train` allocates for its slice, at most
+    copies: bool = False  # whether each worker is to train on its own copy of the most frequent rows
+    barrier: bool = False  # whether all training must stop for `begin_round`, `end_round` and `adjust`
+
+
+class ParentRun(NamedTuple):
+    """What a warm start knows of the finished run that it continues, which had a rule of the same class."""
+
+    rule: Any
+    state: Any
+    length: float  # of its training, over that of the new run
+    trained: int  # words, in the new run
+    inherited: int  # words that only the parent trained
+    nonzeros: int  # in the vectors of those
+
+
+class Component(msgspec.Struct, frozen=True):
+    """Constants that belong together, with the arithmetic that uses them. Their names are keys of a run's recipe."""
+
+
+class Sampling(Component, frozen=True):
+    """How examples are drawn from the text."""
+
+    window: int
+    negatives: int
+    hold: int = 1  # neighbouring positions that share one drawn radius
+
+
+class Rounds(Component, frozen=True):
+    """How an epoch is cut into rounds."""
+
+    rounds_per_epoch: int = 30  # at least
+    longest_round: int = 1024  # blocks
+    sampled_rows: int = 0  # that `adjust` sees
+    hot_words: int | None = None  # for a rule whose rounds cost more with each slot; otherwise the budget decides
+
+
+class Rule(msgspec.Struct, Generic[S], frozen=True, kw_only=True):
+    """One way to train a model. The methods are in the order in which a run calls them."""
+
+    TAG: ClassVar[str]  # its name in a run's recipe
+
+    dim: int  # of the exported vectors
+    sampling: Sampling
+    rounds: Rounds = Rounds()
+
+    @property
+    def layout(self) -> RowLayout:
+        raise NotImplementedError
+
+    @property
+    def needs(self) -> Needs:
+        raise NotImplementedError
+
+    def new_state(self, new: Allocate, words: int) -> S:
+        """A state of zeros, for a vocabulary of this size."""
+        return cast(S, State())
+
+    def new_scratch(self, new: Allocate, slots: int) -> dict[str, Array]:
+        return {}
+
+    def initialize_state(self, state: S, random: np.random.Generator) -> None:
+        """Set whatever does not start at zero."""
+
+    def initial_rows(self, words: int, random: np.random.Generator) -> Array:
+        raise NotImplementedError
+
+    def word_constants(self, counts: Array, novelty: Array | None, frequencies: Frequencies) -> Array:
+        """Values that follow from words' counts. After a warm start, `novelty` is the new text's share of each."""
+        raise NotImplementedError
+
+    def begin_round(
+        self, space: Workspace[S], frequencies: Frequencies, fraction_done: float, parallel_map: ParallelMap
+    ) -> None:
+        """Prepare for a round, whose rows are in place."""
+
+    def train(self, space: Workspace[S], work: Slice) -> tuple[float, int]:
+        """Update the rows in place, alongside other workers. Return the summed loss and the number of predictions."""
+        raise NotImplementedError
+
+    def end_round(self, space: Workspace[S], parallel_map: ParallelMap) -> None:
+        """Finish a round, before its cold rows leave."""
+
+    def adjust(self, state: S, rows: Array, sample: Array, fraction_done: float, parallel_map: ParallelMap) -> float:
+        """Set thresholds by `rows[sample]`, which are from all over the vocabulary. Return their share of zeros.
+
+        It follows `end_round`, as often as the longest rounds would end: a budget's shorter ones do not pay for more.
+        """
+        return 0.0
+
+    def after_merge(self, state: S, frequencies: Frequencies) -> None:
+        """On a cluster, rebuild the fields of the state that are not merged. `adjust` follows."""
+
+    def exporter(self, state: S, matrix: DenseMatrix) -> Exporter:
+        """The function from rows to their exported vectors, fitted to the rows of `matrix`."""
+        raise NotImplementedError
+
+    def snapshot_arrays(self, state: S) -> dict[str, Array]:
+        """What a snapshot keeps beside the vectors."""
+        return {}
+
+    def warm_start(self, parent: ParentRun, state: S) -> tuple[Self, float]:
+        """Fill in a new state from the parent's. Return the rule to continue with, and the factor for the old rows."""
+        raise NotImplementedError
+
+    def inherited_growth(self, first: S, state: S, fraction_done: float) -> float:
+        """The factor that keeps an inherited row, which is not trained, in proportion to the others."""
+        return 1.0

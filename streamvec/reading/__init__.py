@@ -1,0 +1,1 @@
+"""From a user's files to their text: folders, archives, and one reader for each format."""

@@ -1,0 +1,56 @@
+"""Dense rows, one for each word, that need not fit in memory. They are visited a batch at a time."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import starmap
+from typing import NamedTuple, TypeVar
+
+from streamvec.corpus.vocabulary import Vocabulary, Words
+from streamvec.files.arrays import Array, spans
+from streamvec.store.vectors import SparseRows
+from streamvec.workers.pool import ParallelMap
+
+T = TypeVar("T")
+
+_SAMPLED_SPANS, _SAMPLED_WORDS = 64, 256  # in each
+
+
+class DenseRows(NamedTuple):
+    """The rows of consecutive words, of which the first has the rank `start`."""
+
+    values: Array
+    start: int
+    vocabulary: Vocabulary
+
+    def words(self) -> Words:
+        """Their spellings and counts."""
+        return self.vocabulary.read(self.start, self.start + len(self.values))
+
+
+Exporter = Callable[[DenseRows], SparseRows]  # from a batch of rows to the vectors that users get
+
+
+@dataclass(frozen=True)
+class DenseMatrix:
+    """`read(start, stop)` gives the rows of those ranks. `parallel_map` may hand the batches to workers."""
+
+    read: Callable[[int, int], Array]
+    vocabulary: Vocabulary
+    batches: list[tuple[int, int]]
+    parallel_map: ParallelMap = starmap
+
+    def scan(self, function: Callable[[DenseRows], T]) -> Iterator[T]:
+        """The function's result for each batch, in order."""
+        return self.parallel_map(_visit, ((function, self.read, self.vocabulary, *span) for span in self.batches))
+
+    def sample(self) -> "DenseMatrix":
+        """About 16,000 words from all over the ranks, or all words if there are few."""
+        words, longest = self.batches[-1][1], self.batches[0][1]
+        starts = range(0, words, max(-(-words // _SAMPLED_SPANS), _SAMPLED_WORDS))
+        return replace(self, batches=[b for at in starts for b in spans(min(at + _SAMPLED_WORDS, words), longest, at)])
+
+
+def _visit(
+    function: Callable[[DenseRows], T], read: Callable[[int, int], Array], vocabulary: Vocabulary, start: int, stop: int
+) -> T:
+    return function(DenseRows(read(start, stop), start, vocabulary))

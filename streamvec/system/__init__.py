@@ -1,0 +1,1 @@
+"""The operating system: its limits and calls, signals and forks."""

@@ -1,0 +1,1 @@
+"""From a user's bytes to words: decompressing, decoding and tokenizing."""

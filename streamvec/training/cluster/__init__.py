@@ -1,0 +1,1 @@
+"""`--dask`: replicas that train apart for a sync interval, and are then merged."""

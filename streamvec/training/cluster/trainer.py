@@ -1,0 +1,175 @@
+"""Training on a cluster. For a sync interval, replicas train apart from one base, and tasks merge them into the next.
+
+Only file names and statistics pass through this process.
+"""
+
+import math
+import secrets
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from streamvec.errors import StreamvecError
+from streamvec.events import Listener
+from streamvec.files import manifest
+from streamvec.files.atomic import clear, resolved
+from streamvec.models.rule import State
+from streamvec.options.training import Resources
+from streamvec.run.checkpoints import Position
+from streamvec.run.settings import RunManifest
+from streamvec.run.tables import Table
+from streamvec.system.stopping import Deadline
+from streamvec.training.cluster import tasks
+from streamvec.training.cluster.tasks import Base
+from streamvec.training.loop.metrics import RoundStats
+from streamvec.training.loop.rounds import Assignment
+from streamvec.training.loop.supervisor import Interrupts, Saved, Trainer
+from streamvec.training.paging.table import ParameterTable, batch_rows
+from streamvec.training.planning.budget import MemoryPlan, task_memory
+from streamvec.training.planning.disk import disk_bytes, require_room, require_scratch
+from streamvec.training.planning.job import Job, Planner
+from streamvec.workers.pool import memory_budget
+from streamvec.workers.remote import Requirements
+
+if TYPE_CHECKING:
+    from streamvec.workers.cluster import Cluster
+
+_ALONE_SHARE, _ALONE_BLOCKS = 0.05, 1024  # replicas that all start from noise would each find other dimensions
+_CHUNK_BATCHES = 32  # at most; a chunk is one merging task
+
+
+def default_merges(replicas: int, epochs: int) -> int:
+    """The merges in an epoch. A whole run gets 10 for two replicas, 50 for four, and 25 more for each doubling."""
+    return math.ceil(min(20 * replicas - 30, 25 * math.log2(replicas)) / epochs) if replicas > 1 else 1
+
+
+def plan_interval(start: Position, settings: RunManifest, replicas: int) -> list[Assignment]:
+    """Each replica's blocks up to the next merge. One replica trains alone at the beginning of a run."""
+    blocks, epochs = settings.corpus.blocks, settings.schedule.epochs
+    length = min(math.ceil(_ALONE_SHARE * epochs * blocks), _ALONE_BLOCKS) - (start.epoch * blocks + start.block)
+    if length > 0:
+        replicas = 1
+    else:
+        every = max(math.ceil(blocks / (settings.resources.merges or default_merges(replicas, epochs))), replicas)
+        length = every - start.block % every
+    length = min(length, blocks - start.block)
+    end, replicas = start.advanced(length, blocks), min(replicas, length)
+    return [Assignment(end, replica, replicas) for replica in range(replicas)]
+
+
+class ClusterTrainer:
+    table_is_stable = True
+    base: Base
+
+    def __init__(self, job: Job, pool: "Cluster", sweeper: Executor) -> None:
+        """The `sweeper` deletes old bases, which takes as long as a good part of a merge."""
+        self.job, self.pool, self.sweeper = job, pool, sweeper
+        self.folder = job.output / "working" / secrets.token_hex(4)  # out of reach of an earlier attempt's tasks
+
+    @property
+    def table(self) -> ParameterTable:
+        return self.base.table
+
+    @property
+    def state(self) -> State:
+        return self.job.new_state().load(tasks.read_state(self.base.folder))
+
+    def _new_base(self, name: str) -> Base:
+        rule, words, folder = self.job.rule, self.job.plan.words, self.folder / name
+        chunk = batch_rows(rule) * min(math.ceil(words / batch_rows(rule) / (2 * self.pool.size)), _CHUNK_BATCHES)
+        return Base(
+            folder, Table(folder / "rows", (0, rule.layout.width), rule.layout.dtype.str, chunk).grown(words), rule
+        )
+
+    def load(self, saved: Saved | None) -> None:
+        if saved is None:
+            self.base = base = self._new_base("first")
+            self.pool.map_all(tasks.initialize_rows, ((*chunk, self.job, base) for chunk in base.rows.chunks()))
+            self.pool.map_all(tasks.initialize_state, [(self.job, base)])
+        else:
+            self.base = Base(self.folder / "first", saved[0], self.job.rule)
+            self.base.folder.mkdir(parents=True)
+            tasks.write_state(self.base.folder, saved[1])
+
+    def train(
+        self, start: Position, interrupts: Interrupts, record: Callable[[RoundStats], None]
+    ) -> Iterator[Position]:
+        """A sync interval may be long, so a stop gives up the one under way. But a time limit lets the first end."""
+        position, settings, self.pool.signals = start, self.job.settings, interrupts.signals
+        while position != settings.end:
+            assignments = plan_interval(
+                position, settings, settings.resources.replicas or len(self.pool.await_workers())
+            )
+            calls = [(self.job, self.base, position, assignment) for assignment in assignments]
+            gives_up = partial(bool, interrupts.signals) if position == start else interrupts.stop
+            if (stats := self.pool.map_exclusive(tasks.train_replica, calls, gives_up)) is None:
+                self.base.given_up.touch()
+                return
+            position = assignments[0].end
+            record(msgspec.structs.replace(RoundStats.total(stats), sparsity=self._merge(len(assignments), position)))
+            yield position
+
+    def _merge(self, replicas: int, end: Position) -> float:
+        base, merged = self.base, self._new_base(f"{end.epoch}-{end.block}")
+        self.pool.map_all(tasks.merge_rows, ((*chunk, base, replicas, merged) for chunk in merged.rows.chunks()))
+        [sparsity] = self.pool.map_all(tasks.merge_states, [(self.job, base, replicas, merged, end)])
+        self.base = merged
+        self.sweeper.submit(clear, base.folder)
+        return sparsity
+
+    def draft_snapshot(self, epoch: int, folder: Path) -> Callable[[], None]:
+        written = self.folder / f"snapshot-{epoch}"
+        self.pool.map_exclusive(tasks.write_snapshot, [(self.job, self.base, epoch, written)])
+        folder.parent.mkdir(exist_ok=True)
+        written.rename(folder)
+        return lambda: None
+
+
+@dataclass(frozen=True)
+class DaskCluster:
+    """What a job needs of a cluster. It has the same calls as `OneMachine`."""
+
+    address: str
+
+    def fit_resources(
+        self, given: dict[str, Any], recorded: Resources | None, plan_for: Planner
+    ) -> tuple[Resources, MemoryPlan]:
+        """`--workers` is the number of replicas. The plan is for one thread, and each worker makes its own."""
+        wanted = asdict(recorded) if recorded else {}
+        if recorded and recorded.workers:  # it last ran on one machine, which is not among these
+            wanted |= {"memory": None, "scratch": None}
+        wanted |= given | {"workers": None, "replicas": given.get("workers", wanted.get("replicas"))}
+        return Resources(**{"memory": None} | wanted), plan_for(1, memory_budget(wanted.get("memory")))
+
+    def disk_bytes(self, job: Job, replicas: int = 1) -> dict[str, int]:
+        """Beside what one machine needs: two bases, and from each replica deltas of half the precision."""
+        parts, replicas = disk_bytes(job), job.settings.resources.replicas or replicas
+        working = 0 if job.settings.resources.scratch else replicas * parts["working"]
+        return parts | {"working": working, "merging": (4 + replicas) * job.parameter_bytes // 2}
+
+    def require_disk(self, job: Job, replicas: int = 1) -> None:
+        require_room(job.output, sum(self.disk_bytes(job, replicas).values()))
+
+    @contextmanager
+    def open_trainer(self, job: Job, deadline: Deadline, progress: Listener) -> Iterator[Trainer]:
+        from streamvec.workers.cluster import open_cluster  # late, because Dask is an extra
+
+        job, resources = replace(job, output=resolved(job.output), resumed=None, parent=None), job.settings.resources
+        needed = Requirements(resources.memory, task_memory, (*job.rule.needs.kernels, "deltas"))
+        needed = needed.with_file(job.corpus.path / manifest.NAME)
+        with open_cluster(self.address, job.output, needed, resources.replicas, deadline, progress) as cluster:
+            for worker, outcome in cluster.everywhere(require_scratch, job).items():
+                if isinstance(outcome, StreamvecError):
+                    raise StreamvecError(f"On the Dask worker {worker}, {outcome}")
+            self.require_disk(job, len(cluster.await_workers()))
+            cluster.everywhere(clear, job.working_folder)  # what killed workers left on their own disks
+            with ThreadPoolExecutor(1) as sweeper:
+                yield ClusterTrainer(job, cluster, sweeper)
+            with suppress(StreamvecError):
+                cluster.everywhere(clear, job.working_folder)

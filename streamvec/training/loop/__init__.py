@@ -1,0 +1,1 @@
+"""The round loop of one machine, and when it saves and stops."""

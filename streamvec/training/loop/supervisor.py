@@ -1,0 +1,173 @@
+"""When to take a snapshot, when to write a checkpoint and when to stop, whether one machine trains or a cluster."""
+
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import starmap
+from pathlib import Path
+from typing import Protocol
+
+from streamvec.corpus.corpus import CorpusFolder
+from streamvec.errors import TimeLimitReached, WorkersLostError
+from streamvec.events import Listener, Notice
+from streamvec.files import locks
+from streamvec.files.arrays import Array
+from streamvec.files.atomic import clear, hidden_sibling, publish
+from streamvec.models.rule import State
+from streamvec.run.checkpoints import Checkpoint, Position, write_checkpoint
+from streamvec.run.run import RunFolder
+from streamvec.run.tables import Table
+from streamvec.system.stopping import Deadline, deferred_signals
+from streamvec.training.loop.metrics import MetricsLog, RoundStats
+from streamvec.training.paging.table import ParameterTable
+from streamvec.workers.pool import ParallelMap, Pool
+
+_CHECKPOINT_SECONDS = 600
+_CHECKPOINT_SPACING = 25  # times the last one's duration, so that by default they take under 4% of the run
+
+Saved = tuple[Table, dict[str, Array]]  # a checkpoint's rows, and the arrays of its state
+
+
+@dataclass
+class Interrupts:
+    """The reasons for a trainer to hand control back."""
+
+    signals: list[int]
+    deadline: Deadline
+    checkpoint_due: float
+
+    def stop(self) -> bool:
+        return bool(self.signals) or self.deadline.left <= 0
+
+    def pause(self) -> bool:
+        return self.stop() or time.monotonic() >= self.checkpoint_due
+
+
+class Trainer(Protocol):
+    # Whether the table stays as it was last yielded while training goes on. A checkpoint then needs no worker.
+    table_is_stable: bool
+
+    @property
+    def pool(self) -> Pool: ...
+
+    @property
+    def table(self) -> ParameterTable: ...
+
+    @property
+    def state(self) -> State: ...
+
+    def load(self, saved: Saved | None) -> None:
+        """Take these rows and this state, or else the initial ones."""
+
+    def train(
+        self, start: Position, interrupts: Interrupts, record: Callable[[RoundStats], None]
+    ) -> Iterator[Position]:
+        """Yield where the rows and the state can be saved: after each epoch at least, and soon after an interrupt."""
+
+    def draft_snapshot(self, epoch: int, folder: Path) -> Callable[[], None]:
+        """Export the vectors. Return the function that completes the folder, during which training may go on."""
+
+
+@dataclass
+class Supervisor:
+    run: RunFolder
+    corpus: CorpusFolder
+    trainer: Trainer
+    threads: Executor  # for what need not hold the workers up
+    progress: Listener
+    advice: str  # on how to continue after a stop
+    _publishing: Future[None] | None = None
+
+    def finish(self, checkpoint: Checkpoint | None, deadline: Deadline) -> None:
+        """Train from the checkpoint, or the beginning, to the end or a stop."""
+        position, seconds = (
+            (checkpoint.manifest.position, checkpoint.manifest.seconds) if checkpoint else (Position(), 0.0)
+        )
+        with self.run.metrics_path.open("ab") as file:
+            file.truncate(min(file.tell(), checkpoint.manifest.metrics_bytes if checkpoint else 0))
+        self.trainer.load((checkpoint.rows(), checkpoint.state()) if checkpoint else None)
+        if position == self.run.manifest.end:  # only the last snapshot was lost
+            self._draft_snapshot(position.epoch)()
+        else:
+            metrics = MetricsLog(self.run, self.trainer.pool, self.threads, self.progress, position, seconds)
+            self._train(position, metrics, deadline)
+
+    def _train(self, start: Position, metrics: MetricsLog, deadline: Deadline) -> None:
+        def record(stats: RoundStats) -> None:
+            metrics.record(stats)
+            if self._publishing and self._publishing.done():  # it may have failed
+                self._await_snapshot()
+
+        every, end, position, saved = self.run.manifest.resources.checkpoint_every, self.run.manifest.end, start, start
+        by_workers = self.trainer.pool.map
+        with deferred_signals() as signals:
+            interrupts = Interrupts(signals, deadline, time.monotonic() + (every or _CHECKPOINT_SECONDS))
+            try:
+                for position in self.trainer.train(start, interrupts, record):
+                    if position == end:
+                        publish_last = self._draft_snapshot(position.epoch)
+                    elif position.block == 0:
+                        self._publishing = self.threads.submit(self._draft_snapshot(position.epoch))
+                    if position == end or interrupts.stop():
+                        break
+                    if interrupts.pause():
+                        saved, spacing = position, _CHECKPOINT_SPACING * self._checkpoint(position, metrics, by_workers)
+                        interrupts.checkpoint_due = time.monotonic() + (every or max(_CHECKPOINT_SECONDS, spacing))
+                if position != saved:
+                    alone = signals and self.trainer.table_is_stable  # the signal may have reached the workers too
+                    self._checkpoint(position, metrics, starmap if alone else by_workers)
+            except (WorkersLostError, TimeLimitReached):
+                if not self.trainer.table_is_stable:
+                    raise
+                if position != saved:
+                    self._checkpoint(position, metrics, starmap)
+                if position == end or not interrupts.stop():
+                    raise
+            if position == end:  # after its checkpoint, so that a run with this snapshot can always be continued
+                publish_last()
+                return
+            message = f"Saved a checkpoint at {self.run.fraction_done:.1%}."
+            if not signals:
+                raise TimeLimitReached(f"Stopped at the time limit. {message}")
+            self.progress(Notice(f"{message} {self.advice}"))
+
+    def _draft_snapshot(self, epoch: int) -> Callable[[], None]:
+        """Return the function that publishes it."""
+
+        def publish_it() -> None:
+            # A command may be reading this epoch's snapshot from an earlier attempt, which then stays.
+            with suppress(locks.InUseError), locks.replacing(folder):
+                complete()
+                publish(draft, folder)
+            clear(draft)
+            if keep := self.run.manifest.resources.keep_snapshots:
+                self.run.snapshots.keep_last(keep)
+
+        self._await_snapshot()
+        self.corpus.require_unchanged()
+        draft = hidden_sibling(folder := self.run.snapshots.path(epoch), "draft")
+        complete = self.trainer.draft_snapshot(epoch, draft)
+        return publish_it
+
+    def _await_snapshot(self) -> None:
+        if self._publishing:
+            self._publishing.result()
+
+    def _checkpoint(self, position: Position, metrics: MetricsLog, parallel_map: ParallelMap) -> float:
+        """Write one, and return the seconds that it took."""
+
+        def fill(rows: Table) -> dict[Path, str]:
+            files = dict(parallel_map(table.save_chunk, ((*chunk, rows) for chunk in rows.chunks())))
+            self._await_snapshot()  # a run that resumes from here would not write it again
+            return files
+
+        self.corpus.require_unchanged()
+        began, table, checkpoints = metrics.seconds, self.trainer.table, self.run.checkpoints
+        checkpoints.keep_last(1)  # first, so that the disk never holds three
+        folder, layout = checkpoints.path(max(checkpoints.numbers(), default=0) + 1), table.rule.layout
+        shape, state = (table.words, layout.width), self.trainer.state.arrays()
+        write_checkpoint(folder, shape, layout.dtype.str, fill, state, position, began, metrics.sync())
+        metrics.write_line(checkpoint_seconds=(took := metrics.seconds - began))
+        return took

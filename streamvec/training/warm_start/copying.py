@@ -1,0 +1,136 @@
+"""Creating a run from a copy of its parent's rows, after which it never needs the parent again.
+
+The words that the new corpus lacks are inherited: their rows are kept apart and never trained, and join the others
+again in each snapshot.
+"""
+
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from streamvec.corpus.vocabulary import Vocabulary
+from streamvec.errors import StreamvecError, flag
+from streamvec.events import Listener, Notice, Progress
+from streamvec.files.arrays import Array, ArrayFile
+from streamvec.files.atomic import publishing
+from streamvec.models.recipes import rule_of
+from streamvec.models.rule import ParentRun, State
+from streamvec.options.training import Schedule
+from streamvec.run.checkpoints import INHERITED, WARM_START_FOLDER, Checkpoint, Position, WarmStart, write_checkpoint
+from streamvec.run.run import RunFolder, initialize_run
+from streamvec.run.settings import ParentFacts
+from streamvec.run.tables import Table
+from streamvec.training.paging.table import ParameterTable, batch_rows
+from streamvec.training.planning.job import Job
+from streamvec.training.randomness import key
+from streamvec.training.warm_start.matching import NO_ROW, Matching, matched
+
+
+@dataclass(frozen=True)
+class TableWithInherited(ParameterTable):
+    """The rows of a run's whole vocabulary. `take` is by row, and `read` by rank."""
+
+    inherited: Table
+    order: ArrayFile
+    growth: float  # brings inherited rows to the size that they would have reached in training
+
+    @property
+    def words(self) -> int:
+        return len(self.order)
+
+    def read(self, start: int, stop: int) -> Array:
+        return self.take(self.order.read(start, stop))
+
+    def take(self, ids: Array) -> Array:
+        trained, rows = super().words, self.rule.layout.zeros(len(ids))
+        rows[ids < trained] = super().take(ids[ids < trained])
+        rows[ids >= trained] = self.rule.layout.scaled(self.growth, self.inherited.take(ids[ids >= trained] - trained))
+        return rows
+
+
+def with_inherited(
+    table: ParameterTable, start: WarmStart | None, state: State, fraction_done: float
+) -> ParameterTable:
+    if start is None:
+        return table
+    growth = table.rule.inherited_growth(_saved_state(table, start), state, fraction_done)
+    return TableWithInherited(
+        table.hot, table.cold, table.rule, start.inherited(), start.order_in(start.folder), growth
+    )
+
+
+def _saved_state(table: ParameterTable, checkpoint: Checkpoint) -> State:
+    return table.rule.new_state(np.zeros, table.words).load(checkpoint.state())
+
+
+def warm_start(job: Job, parent: RunFolder, progress: Listener) -> Job:
+    """Create the job's run from its parent. Return the job that resumes that run."""
+    if not parent.manifest.corpus.tokenizer.has_options_of(job.corpus.manifest.tokenizer):
+        effect = "Fewer words may match, and queries will follow the new one"
+        progress(Notice(f"{parent.path} was trained with another tokenizer. {effect}.", warning=True))
+    last, trained = _last_checkpoint(parent), job.plan.words
+    old = ParameterTable.on_disk(last.rows(), rule_of(parent.manifest.recipe))
+    old = with_inherited(old, parent.warm_start(), old_state := _saved_state(old, last), 1)
+    progress(Notice(f"Matching words with {parent.path}."))
+    with (
+        publishing(job.output) as draft,
+        matched(parent, job.corpus.vocabulary, trained, draft / "matching") as matching,
+    ):
+        new, inherited, nonzeros = matching.totals()
+        length = parent.manifest.schedule.epochs * parent.vocabulary.spectrum().tokens
+        length_ratio = length / (job.settings.schedule.epochs * job.corpus.tokens)
+        known = ParentRun(old.rule, old_state, length_ratio, trained, inherited, nonzeros)
+        rule, factor = job.rule.warm_start(known, state := job.new_state())
+        facts = ParentFacts(parent.snapshot().fingerprint, new, inherited)
+        job = job.with_rule(rule, words=trained + inherited, parent=facts)
+        fill = partial(_copy_rows, job, old, factor, matching, progress)
+        shape, dtype = (trained, rule.layout.width), rule.layout.dtype.str
+        write_checkpoint(draft / WARM_START_FOLDER, shape, dtype, fill, state.arrays(), Position(), 0.0, 0)
+        last.manifest.require_unchanged(last.folder)
+        job.corpus.require_unchanged()
+        initialize_run(draft, job.settings)
+    progress(Notice(f"{trained - new:,} old words train on, {inherited:,} are kept untrained, and {new:,} are new."))
+    taken = (
+        asdict(job.settings.schedule).items() & asdict(parent.manifest.schedule).items() - asdict(Schedule()).items()
+    )
+    if taken:
+        progress(Notice(f"As in {parent.path}: {' '.join(sorted(f'{flag(name)} {value}' for name, value in taken))}."))
+    return replace(job, resumed=RunFolder(job.output), parent=None)
+
+
+def _last_checkpoint(parent: RunFolder) -> Checkpoint:
+    too_little = "and its vectors alone are not enough to continue."
+    if not (numbers := parent.checkpoints.numbers()):
+        raise StreamvecError(f"{parent.path} has no checkpoint left, {too_little}")
+    parent.verify_vocabulary()
+    for part in (last := Checkpoint(parent.checkpoints.path(numbers[-1])), parent.snapshot(), parent.warm_start()):
+        if part:
+            part.verify()
+    if last.manifest.position != parent.manifest.end:
+        raise StreamvecError(f"{parent.path} has lost its last checkpoint, {too_little}")
+    return last
+
+
+def _copy_rows(
+    job: Job, old: ParameterTable, factor: float, matching: Matching, progress: Listener, table: Table
+) -> dict[Path, str]:
+    """Fill the table of trained rows. Beside it go the inherited rows, and the run's vocabulary with its order."""
+    rule, folder, trained, words, done = job.rule, table.path.parent, job.plan.words, job.settings.words, 0
+    for old_rows, novelty in matching.by_new_row(batch_rows(rule)):
+        WarmStart.novelty_in(folder).append(novelty)
+        rows = rule.initial_rows(len(old_rows), np.random.default_rng(key(job.seed, "rows", done)))
+        rows[old_rows != NO_ROW] = rule.layout.scaled(factor, old.take(old_rows[old_rows != NO_ROW]))
+        table.write(done, rows)
+        progress(Progress("copying rows", done := done + len(rows), words, "words"))
+
+    vocabulary = Vocabulary.create(folder.with_name("vocabulary"))
+    inherited = Table.create(folder / INHERITED, (words - trained, rule.layout.width), table.dtype)
+    for spellings, old_rows, new_rows in matching.by_rank(batch_rows(rule)):
+        inherited.write(done - trained, rows := rule.layout.scaled(factor, old.take(old_rows[new_rows == NO_ROW])))
+        new_rows[new_rows == NO_ROW] = np.arange(done, done := done + len(rows))
+        vocabulary.append(spellings)
+        WarmStart.order_in(folder).append(new_rows)
+        progress(Progress("copying rows", done, words, "words"))
+    return {}

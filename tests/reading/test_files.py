@@ -1,0 +1,182 @@
+"""Containers, encodings and line ends: the same text gives the same corpus, and the rest is named."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import tarfile
+import threading
+import unicodedata
+import zipfile
+
+import pytest
+from support import cli, decoded_lines, encode_bytes, encode_lines, files_of, warnings_of
+
+import streamvec
+from streamvec import StreamvecError
+from streamvec.text.streams import zstd
+
+TEXT = "The naïve cat.\nÉtudes, the café’s CAT!\nМосква the\n"
+MEMBERS = dict(zip(("c", "b/inner", "a"), TEXT.encode().splitlines()[::-1], strict=True)) | {"b/.hidden": b"secret"}
+
+
+def zipped(members):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(zipfile.ZipInfo(name), content)
+    return file.getvalue()
+
+
+def tarred(members):
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as archive:
+        for name, content in members.items():
+            (entry := tarfile.TarInfo(name)).size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+    return file.getvalue()
+
+
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    return files_of(encode_lines([TEXT], tmp_path_factory.mktemp("plain")))
+
+
+SAME = {
+    **{module.__name__: module.compress(TEXT.encode()) for module in (gzip, bz2, lzma, zstd)},
+    "gzip members": b"".join(gzip.compress(line) for line in TEXT.encode().splitlines(keepends=True)),
+    "bzip2 streams": b"".join(bz2.compress(line) for line in TEXT.encode().splitlines(keepends=True)),
+    "padded xz streams": b"".join(lzma.compress(line) + bytes(4) for line in TEXT.encode().splitlines(keepends=True)),
+    "zip": zipped(MEMBERS),
+    "tar": tarred(MEMBERS),
+    "tar.xz": lzma.compress(tarred(MEMBERS)),
+    "gzip in a zip in a tar": tarred({"all.zip": zipped({name: gzip.compress(x) for name, x in MEMBERS.items()})}),
+    "CRLF": TEXT.replace("\n", "\r\n").encode(),
+    "CR": TEXT.replace("\n", "\r").encode(),
+    "blank lines": TEXT.replace("\n", "\n\n \n").encode(),
+    "BOM and no final newline": TEXT.strip().encode("utf-8-sig"),
+    "UTF-16": TEXT.replace("\n", "\r\n").encode("utf-16"),
+    "UTF-16 big-endian, compressed": gzip.compress(f"\ufeff{TEXT}".encode("utf-16-be")),
+    "decomposed": unicodedata.normalize("NFD", TEXT).encode(),
+    "odd spaces and soft hyphens": TEXT.replace(" c", "\u00a0c\u00ad").replace(" ", "\t").encode(),
+    "WikiExtractor": f'<doc id="1" url="u" title="Cats > dogs">\n{TEXT}</doc>\n<doc id="2">\n</doc>'.encode(),
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_the_same_text_gives_the_same_corpus(tmp_path, plain, name):
+    assert files_of(encode_bytes(SAME[name], tmp_path)) == plain
+
+
+def test_folders_are_sorted_and_skip_hidden_files_and_our_own_output(tmp_path, plain):
+    (tmp_path / "b").mkdir()
+    (tmp_path / "b" / "loop").symlink_to(tmp_path)
+    for name, content in MEMBERS.items():
+        (tmp_path / name).write_bytes(content)
+    for _ in range(2):
+        assert files_of(streamvec.encode(tmp_path, tmp_path / "corpus", workers=1)) == plain
+
+
+def test_a_tar_follows_links_and_takes_the_last_version_of_a_file(tmp_path):
+    (tmp_path / "all.tar").write_bytes(tarred({"a": b"old"}))
+    (tmp_path / "a").write_text("new")
+    (tmp_path / "b").symlink_to("a")
+    (tmp_path / "c").symlink_to("/elsewhere")
+    with tarfile.open(tmp_path / "all.tar", "a") as archive:
+        for name in "abc":
+            archive.add(tmp_path / name, name)
+    corpus = streamvec.encode(tmp_path / "all.tar", tmp_path / "corpus", workers=1)
+    assert (decoded_lines(corpus), streamvec.info(corpus)["skipped"]) == ([["new"], ["new"]], {"broken_links": 1})
+
+
+def test_pipes(tmp_path, plain):
+    cli("encode", "-", "-o", tmp_path / "stdin", input=TEXT)
+    assert "up to date" in cli("encode", "-", "-o", tmp_path / "stdin", input=TEXT).stderr
+    assert "--force" in cli("encode", "-", "-o", tmp_path / "stdin", input="other", status=1).stderr
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_bytes, args=[zipped(MEMBERS)]).start()
+    assert files_of(streamvec.encode(pipe, tmp_path / "named", workers=1)) == files_of(tmp_path / "stdin") == plain
+
+
+def test_windows_cross_single_line_breaks_in_a_paragraph(tmp_path):
+    corpus = encode_bytes(b"a b\r\nc\r\n \r\n\r\nd\r\ne\r\n" * 50_000, tmp_path, boundary="paragraph")
+    assert decoded_lines(corpus) == [list("abc"), *[list("deabc")] * 49_999, list("de")]
+
+
+@pytest.mark.parametrize(("encoding", "word"), [("latin-1", "café"), ("cp1251", "москва"), ("shift_jis", "東京")])
+def test_other_encodings_are_named_and_never_guessed(tmp_path, encoding, word):
+    content = ("fine\n" * 100_000 + f"{word} x").encode(encoding)
+    with pytest.raises(StreamvecError, match=r"input, line 100,001: .* not valid UTF-8.*--encoding.*--errors replace"):
+        encode_bytes(content, tmp_path)
+    assert decoded_lines(encode_bytes(content, tmp_path, encoding=encoding))[-1] == [word, "x"]
+
+
+def test_broken_bytes_are_replaced_and_counted(tmp_path):
+    events = []
+    corpus = encode_bytes(b"a\xff b \xef\xbf\xbd c\xe2\x82", tmp_path, errors="replace", progress=events.append)
+    assert decoded_lines(corpus) == [list("abc")]
+    assert streamvec.info(corpus)["replaced"] == 2
+    assert "replaced: 2." in warnings_of(events)
+
+
+@pytest.mark.parametrize(
+    ("text", "warns"),
+    [
+        ("自然语言处理是计算机科学的一个分支。", True),
+        ("これは日本語の文章で、単語の間に空白がありません。", True),
+        ("ภาษาไทยเขียนติดกันโดยไม่เว้นวรรคระหว่างคำ", True),
+        ("自然 语言 处理 是 计算机 科学 的 一个 分支 。", False),
+    ],
+)
+def test_text_without_spaces_gets_a_warning(tmp_path, text, warns):
+    events = []
+    encode_lines([text] * 9, tmp_path, progress=events.append)
+    assert ("Segment it first" in warnings_of(events)) == warns
+
+
+def test_a_token_pattern(tmp_path):
+    corpus = encode_lines(["#Tag C++ हिन्दी, x", "..."], tmp_path, token_pattern=r"[#\w+]{2,}")
+    assert decoded_lines(corpus) == [["#tag", "c++", "हिन्दी"]]
+
+
+def test_special_looking_words_are_ordinary_from_encode_to_import(tmp_path):
+    corpus = encode_lines(["<unk> </s> nan null"] * 9, tmp_path, tokenizer="whitespace")
+    file = streamvec.export(streamvec.train(corpus, tmp_path / "run", sample=0, workers=1), tmp_path / "vectors.txt")
+    assert list(streamvec.open(streamvec.import_vectors(file, tmp_path / "store"))) == ["</s>", "<unk>", "nan", "null"]
+
+
+def test_the_summary_shows_what_was_read_and_skipped(tmp_path):
+    members = MEMBERS | {"d": b'{"text": "the"}\n{"text": null}', "e": SAME["WikiExtractor"] + b"\n" + b"x" * 256}
+    (tmp_path / "all.zip").write_bytes(zipped(members))
+    first, *rest = cli("encode", "all.zip", "-o", "corpus", cwd=tmp_path).stdout.splitlines()
+    assert first.startswith("corpus: 19 tokens, 7 lines, 6 distinct words")
+    assert rest == [
+        "  files      1 JSON Lines, 4 text",
+        "  skipped    doc lines (4), hidden files (1), records without `text` (1), tokens over 255 bytes (1)",
+        "  top words  the, cat, café's, naïve, études, москва",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "no words in .*input"),
+        (b"... !!\n", "no words in .*input"),
+        (b"\x7fELF\0\0", "input is a binary file"),
+        (b"some words\n" * 1000 + b"\0", "line 1,001 has a NUL byte"),
+        (TEXT.encode("utf-16-le"), "--encoding utf-16-le"),
+        (b"%PDF-1.7\n", "input is a PDF"),
+        (zipped({"[Content_Types].xml": b"<Types/>"}), "input is an office document"),
+        (zipped(MEMBERS | {"picture": b"\x89PNG\0"}), "input/picture is a binary file"),
+        (SAME["zip"][:-30], "input, which is cut short"),
+        (SAME["tar"] * 2, "more follows its end"),
+        (SAME["bz2"] + bytes(9) + SAME["bz2"][9:], "input: Invalid data"),
+        (SAME["lzma"] + SAME["lzma"][9:], "input, which is cut short or damaged"),
+        (SAME["tar"][:1024], "input, which is cut short"),
+        *((SAME[module.__name__][:-9], "input, which is cut short") for module in (gzip, bz2, lzma, zstd)),
+    ],
+    ids=range(17),
+)
+def test_bad_input_is_named(tmp_path, content, message):
+    with pytest.raises(StreamvecError, match=message):
+        encode_bytes(content, tmp_path)
+    assert not (tmp_path / "corpus").exists()
