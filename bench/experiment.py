@@ -14,9 +14,8 @@ from watching import watch
 
 import streamvec
 from streamvec.corpus.corpus import CorpusFolder
-from streamvec.evaluation.analogy import score_analogies
+from streamvec.evaluation.scores import score_analogies, score_pairs
 from streamvec.evaluation.sets import read_analogies, read_pairs, words_in
-from streamvec.evaluation.similarity import score_pairs
 from streamvec.evaluation.vectors import DenseBatch, sample_vectors
 from streamvec.files.manifest import checksum, digest
 from streamvec.run.checkpoints import Checkpoint

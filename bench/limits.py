@@ -18,8 +18,7 @@ from statistics import median
 import numba
 import numpy as np
 
-from streamvec.corpus.corpus import CorpusFolder
-from streamvec.corpus.shards import BLOCK
+from streamvec.corpus.corpus import BLOCK, CorpusFolder
 from streamvec.files.arrays import aligned
 from streamvec.kernels import ALIGNMENT, LANES, cbow, padded
 from streamvec.kernels.compiler import Floats, Ids, Matrix
@@ -28,11 +27,11 @@ from streamvec.models.rule import Slice
 from streamvec.options.training import TrainingOptions
 from streamvec.run.checkpoints import Checkpoint
 from streamvec.run.run import RunFolder
-from streamvec.training.loop.one_machine import OneMachine
 from streamvec.training.loop.rounds import CorpusSampler
 from streamvec.training.loop.working_set import WorkingSet
 from streamvec.training.planning.budget import LONGEST_SLICE
 from streamvec.training.planning.job import resolve
+from streamvec.training.planning.resources import OneMachine
 from streamvec.workers.local import open_pool
 from streamvec.workers.shared import worker_numbering
 

@@ -10,33 +10,27 @@ from streamvec.system import forking
 
 if TYPE_CHECKING:
     from streamvec.corpus.corpus import Corpus as Corpus
-    from streamvec.encoding.encode import encode as encode
-    from streamvec.encoding.encode import encode_texts as encode_texts
-    from streamvec.errors import DamagedError as DamagedError
-    from streamvec.errors import SettingError as SettingError
-    from streamvec.errors import StreamvecError as StreamvecError
-    from streamvec.errors import TimeLimitReached as TimeLimitReached
-    from streamvec.errors import UnknownWordError as UnknownWordError
+    from streamvec.encoding.encode import encode as encode, encode_texts as encode_texts
+    from streamvec.errors import (
+        DamagedError as DamagedError,
+        SettingError as SettingError,
+        StreamvecError as StreamvecError,
+        TimeLimitReached as TimeLimitReached,
+        UnknownWordError as UnknownWordError,
+    )
     from streamvec.evaluation.evaluate import evaluate as evaluate
-    from streamvec.events import Notice as Notice
-    from streamvec.events import Progress as Progress
+    from streamvec.events import Notice as Notice, Progress as Progress
     from streamvec.interchange.export import export as export
     from streamvec.interchange.importing import import_vectors as import_vectors
-    from streamvec.options.models import CBOW as CBOW
-    from streamvec.options.models import SPVEC as SPVEC
-    from streamvec.options.models import SkipGram as SkipGram
-    from streamvec.options.models import SparseCBOW as SparseCBOW
+    from streamvec.options.models import CBOW as CBOW, SPVEC as SPVEC, SkipGram as SkipGram, SparseCBOW as SparseCBOW
     from streamvec.reporting.report import report as report
     from streamvec.run.run import Run as Run
-    from streamvec.store.store import Part as Part
-    from streamvec.store.store import Store as Store
-    from streamvec.store.store import open as open
+    from streamvec.store.store import Part as Part, Store as Store, open as open
     from streamvec.store.vectors import SparseVector as SparseVector
     from streamvec.training.train import train as train
     from streamvec.workflows.build import build as build
     from streamvec.workflows.footprint import footprint as footprint
-    from streamvec.workflows.inspection import info as info
-    from streamvec.workflows.inspection import verify as verify
+    from streamvec.workflows.inspection import info as info, verify as verify
 
 __version__ = "0.1.0"
 

@@ -22,8 +22,8 @@ from streamvec.options.training import TrainingOptions
 from streamvec.run.run import RunFolder
 from streamvec.store import writer
 from streamvec.store.vectors import Batch, SparseRows
-from streamvec.training.loop.one_machine import OneMachine
 from streamvec.training.planning.job import resolve
+from streamvec.training.planning.resources import OneMachine
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"

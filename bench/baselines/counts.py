@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.sparse import csr_array
 
-from streamvec.corpus.corpus import CorpusFolder
-from streamvec.corpus.shards import END_OF_LINE
+from streamvec.corpus.corpus import END_OF_LINE, CorpusFolder
 from streamvec.files.arrays import spans
 from streamvec.options.models import MAX_DIM
 

@@ -1,17 +1,91 @@
-"""The `streamvec` program."""
+"""The `streamvec` program, and what every command shares: --json, --quiet, and how it ends."""
 
 import atexit
 import gc
+import inspect
 import io
+import os
+import signal
 import sys
-from typing import Annotated
+from collections.abc import Callable
+from functools import wraps
+from types import FrameType
+from typing import Annotated, Any, get_args
 
 import typer
 
 import streamvec
-from streamvec.cli import inspecting, making, querying, scoring
-from streamvec.cli.command import command
+from streamvec.cli import making, measuring, querying
 from streamvec.cli.options import DECODING, FORCE, MEMORY, MODEL, SAVING, SCHEDULE, SCORES, STORE, TEXT, WORKERS, switch
+from streamvec.cli.output import Output
+from streamvec.errors import SettingError, StreamvecError, TimeLimitReached, address_limit, memory_advice
+
+_EVERY_COMMAND: dict[str, Any] = {
+    "as_json": Annotated[bool, switch("Print the result as one JSON object.", "--json")],
+    "quiet": Annotated[bool, switch("Show no progress.", "--quiet", "-q")],
+}
+_EXIT_CODES = {SettingError: 2, TimeLimitReached: 75}
+
+
+def _terminate(number: int, frame: FrameType | None) -> None:
+    raise SystemExit(128 + number)
+
+
+def command(function: Callable[..., None], *groups: dict[str, Any]) -> Callable[..., None]:
+    """Give `function` an Output as its first argument, and the options of `groups` as keywords.
+
+    Its expected errors become a message and an exit status.
+    """
+
+    @wraps(function)
+    def run(as_json: bool, quiet: bool, **arguments: Any) -> None:
+        out = Output(as_json, quiet)
+        signal.signal(signal.SIGTERM, _terminate)
+        try:
+            function(out, **arguments)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            raise  # as when piped into `head`; typer then exits quietly
+        except OSError as error:
+            out.say(f"{error.filename or 'Standard output'}: {error.strerror}.", "Error")
+            os._exit(1)  # or Python would try standard output again
+        except StreamvecError as error:
+            out.close()
+            out.say(str(error), None if isinstance(error, TimeLimitReached) else "Error")
+            raise typer.Exit(_EXIT_CODES.get(type(error), 1)) from None
+        except (MemoryError, ImportError, RuntimeError) as error:
+            if not isinstance(error, MemoryError) and not (address_limit() and _is_address_space_error(error)):
+                raise
+            out.close()
+            out.say(f"Out of memory. {memory_advice()}", "Error")
+            raise typer.Exit(1) from None
+        except KeyboardInterrupt:
+            raise typer.Exit(128 + signal.SIGINT) from None
+        finally:
+            out.close()
+
+    declared = inspect.signature(function).parameters.values()
+    own = [parameter for parameter in declared if parameter.kind is not parameter.VAR_KEYWORD][1:]
+    shared = [
+        inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, annotation=hint, default=False if _is_flag(hint) else None
+        )
+        for group in (*groups, _EVERY_COMMAND)
+        for name, hint in group.items()
+    ]
+    run.__signature__ = inspect.Signature(own + shared)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + shared}
+    return run
+
+
+def _is_address_space_error(error: Exception) -> bool:
+    """Whether this is how a library or a thread fails to start when there is no address space left."""
+    return isinstance(error, ImportError) or "can't start new thread" in str(error)
+
+
+def _is_flag(hint: Any) -> bool:
+    return get_args(hint)[0] is bool
+
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -31,9 +105,9 @@ for each in (
     app.command(each.__name__.rstrip("_"), rich_help_panel="Make vectors")(each)
 for query in (querying.similar, querying.analogy, querying.explain, querying.dims, querying.lookup):
     app.command(rich_help_panel="Ask a store")(command(query))
-for each in (command(scoring.evaluate, SCORES), command(scoring.report, SCORES, FORCE)):
+for each in (command(measuring.evaluate, SCORES), command(measuring.report, SCORES, FORCE)):
     app.command(rich_help_panel="Measure and check")(each)
-for check in (inspecting.footprint, inspecting.vocab, inspecting.info, inspecting.verify):
+for check in (measuring.footprint, measuring.vocab, measuring.info, measuring.verify):
     app.command(rich_help_panel="Measure and check")(command(check))
 
 

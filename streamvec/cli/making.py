@@ -11,7 +11,9 @@ from streamvec.cli.output import Output
 from streamvec.events import Event, Progress
 from streamvec.options.training import TrainingOptions
 from streamvec.options.units import format_size
+from streamvec.system.stopping import Deadline
 
+OutputFolder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write.")]
 Inputs = Annotated[
     list[str],
     typer.Argument(
@@ -75,24 +77,23 @@ def train(
 ) -> None:
     """Train word vectors on a corpus."""
     from streamvec.corpus.corpus import CorpusFolder
-    from streamvec.system.stopping import Deadline
     from streamvec.training.train import train_with
 
     deadline, chosen = Deadline(options.pop("time_limit")), TrainingOptions.of(resume=resume, **options)
     if dry_run:
-        _show_plan(out, corpus, output, chosen)
+        _show_plan(out, corpus, output, chosen, deadline)
     else:
         train_with(chosen, CorpusFolder(corpus), output, deadline, out.listen)
         _report(out, output)
 
 
-def _show_plan(out: Output, corpus: Path, output: Path, chosen: TrainingOptions) -> None:
+def _show_plan(out: Output, corpus: Path, output: Path, chosen: TrainingOptions, deadline: Deadline) -> None:
     from streamvec.corpus.corpus import CorpusFolder
     from streamvec.training.planning.job import resolve
     from streamvec.training.train import place_of
     from streamvec.workers.pool import memory_budget
 
-    job = resolve(CorpusFolder(corpus), output, chosen, (place := place_of(chosen)).fit_resources)
+    job = resolve(CorpusFolder(corpus), output, chosen, (place := place_of(chosen, deadline)).fit_resources)
     plan, disk, budget = job.plan, place.disk_bytes(job), memory_budget(job.settings.resources.memory)
     hot_tokens = job.frequencies.kept_between(0, plan.hot) / job.frequencies.kept_tokens
     if out.as_json:
@@ -159,9 +160,7 @@ def import_(
     _report(out, streamvec.import_vectors(file, output, max_vocab=max_vocab, progress=out.listen, **given(options)))
 
 
-def build(
-    out: Output, inputs: Inputs, output: Annotated[Path, _output("DIR", "The folder to write.")], **options: Any
-) -> None:
+def build(out: Output, inputs: Inputs, output: OutputFolder, **options: Any) -> None:
     """Encode, train and export to DIR/vectors.lmdb. If it is stopped, the same command continues."""
     summarized = out.as_json
 
@@ -175,7 +174,7 @@ def build(
     _report(out, streamvec.build(inputs, output, progress=listen, **given(options)))
 
 
-def demo(out: Output, output: Annotated[Path, _output("DIR", "The folder to write.")] = Path("streamvec-demo")) -> None:
+def demo(out: Output, output: OutputFolder = Path("streamvec-demo")) -> None:
     """Learn vectors from the Python documentation on this machine, and show what they know."""
     import shlex
 

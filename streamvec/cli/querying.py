@@ -22,17 +22,15 @@ def _word(name: str) -> Any:
     return typer.Argument(metavar=name, help=_SPELLING, show_default=False)
 
 
-def _k(text: str) -> Any:
-    return typer.Option("-k", metavar="N", help=text)
+Results = Annotated[int, typer.Option("-k", metavar="N", help="How many words to list.")]
+Dimensions = Annotated[int, typer.Option("-k", metavar="N", help="How many dimensions.")]
+Words = Annotated[list[str], _word("WORD...")]
+Negative = Annotated[list[str] | None, typer.Option(metavar="WORD", help="Subtract a word; repeatable.")]
+Numbers = Annotated[list[int] | None, typer.Argument(metavar="[DIM...]", help="From 0. Default: all.")]
+Piped = Annotated[list[str], typer.Argument(metavar="WORD...", help=f"{_SPELLING} - reads lines of standard input.")]
 
 
-def lookup(
-    out: Output,
-    store: StorePath,
-    words: Annotated[
-        list[str], typer.Argument(metavar="WORD...", help=f"{_SPELLING} - reads a word a line from standard input.")
-    ],
-) -> None:
+def lookup(out: Output, store: StorePath, words: Piped) -> None:
     """Print words' vectors, as the dimensions that are not zero and their values."""
     named: list[str] = []
     unknown, entries, streaming = 0, [], words == ["-"]
@@ -82,12 +80,7 @@ def _ranking(out: Output, ranking: list[tuple[str, float]], measure: str) -> Non
 
 
 def similar(
-    out: Output,
-    store: StorePath,
-    words: Annotated[list[str], _word("WORD...")],
-    k: Annotated[int, _k("How many neighbours.")] = 10,
-    negative: Annotated[list[str] | None, typer.Option(metavar="WORD", help="Subtract a word; repeatable.")] = None,
-    among: Among = None,
+    out: Output, store: StorePath, words: Words, k: Results = 10, negative: Negative = None, among: Among = None
 ) -> None:
     """List the nearest neighbours by cosine of a word, or of several together."""
     with streamvec.open(store) as vectors:
@@ -103,7 +96,7 @@ def analogy(
     a: Annotated[str, _word("A")],
     b: Annotated[str, _word("B")],
     c: Annotated[str, _word("C")],
-    k: Annotated[int, _k("How many answers.")] = 10,
+    k: Results = 10,
     method: Annotated[Literal["mul", "add"], typer.Option(help="3CosMul, or the cosine to B - A + C.")] = "mul",
     among: Among = None,
 ) -> None:
@@ -114,13 +107,7 @@ def analogy(
         )
 
 
-def dims(
-    out: Output,
-    store: StorePath,
-    numbers: Annotated[list[int] | None, typer.Argument(metavar="[DIM...]", help="From 0. Default: all.")] = None,
-    k: Annotated[int, _k("How many words for each.")] = 10,
-    among: Among = 30_000,
-) -> None:
+def dims(out: Output, store: StorePath, numbers: Numbers = None, k: Results = 10, among: Among = 30_000) -> None:
     """List each dimension's top words."""
     with streamvec.open(store) as vectors:
         tops = [(dim, vectors.top_words(dim, k, among=among)) for dim in numbers or range(vectors.dim)]
@@ -132,10 +119,7 @@ def dims(
 
 
 def explain(
-    out: Output,
-    store: StorePath,
-    words: Annotated[list[str], _word("WORD [WORD]")],
-    k: Annotated[int, _k("How many dimensions.")] = 10,
+    out: Output, store: StorePath, words: Annotated[list[str], _word("WORD [WORD]")], k: Dimensions = 10
 ) -> None:
     """Show the dimensions that make up a word, or two words' similarity, each named by its top words."""
     require(len(words) <= 2, f"explain takes one word or two, not {len(words)}.")

@@ -14,15 +14,17 @@ from streamvec.events import Listener, Notice, ignore
 from streamvec.files import locks, manifest
 from streamvec.files.atomic import StrPath, discard, hidden_sibling, publishing, remove, require_replaceable, resolved
 from streamvec.options.units import MIB
-from streamvec.reading.files import find_sources
+from streamvec.reading.files import InputSummary, find_sources
 from streamvec.reading.formats import Boundary, ReadOptions
-from streamvec.reading.summary import InputSummary
 from streamvec.system.stopping import Deadline
-from streamvec.text.decoding import Decoding, Errors
+from streamvec.text.streams import Decoding, Errors
 from streamvec.text.tokenizer import MAX_WORD_BYTES, Tokenizer, TokenizerName
 from streamvec.workers.local import open_pool
 from streamvec.workers.pool import Pool, fit_workers, interpreter_bytes, memory_budget
 from streamvec.workers.remote import Requirements
+
+Memory = str | int | None
+PoolOpener = AbstractContextManager[Pool]
 
 _FILES = (manifest.NAME, ORIGIN_FILE, "vocabulary/*.npy", "shards/[0-9]*.npy")
 _READER_BYTES = 100 * MIB  # queued pieces, and pyarrow or a decompressor with a window as large as xz -9's
@@ -58,7 +60,8 @@ def encode(
     files = Files(words, reading, words.splitting, summary, sources=sources)
     if all(os.path.isfile(source) and not os.path.getsize(source) for source in sources):
         raise files.no_words()
-    return _encode(files, Path(output), workers, memory, dask, deadline, force, progress or ignore)
+    pool = _pool(Path(output), workers, memory, dask, deadline, progress := progress or ignore)
+    return _encode(files, Path(output), pool, deadline, force, progress)
 
 
 def encode_texts(
@@ -85,20 +88,13 @@ def encode_texts(
     words = Tokenizer.named("whitespace" if given else tokenizer, lowercase, token_pattern)
     reading = ReadOptions(Decoding(), ("text",), boundary)
     source = Texts(words, reading, "given" if given else words.splitting, texts=items, lists=lists, as_given=given)
-    return _encode(source, Path(output), workers, memory, dask, deadline, force, progress or ignore)
+    pool = _pool(Path(output), workers, memory, dask, deadline, progress := progress or ignore)
+    return _encode(source, Path(output), pool, deadline, force, progress)
 
 
 def _encode(
-    input: Input,
-    output: Path,
-    workers: int | None,
-    memory: str | int | None,
-    dask: str | None,
-    deadline: Deadline,
-    force: bool,
-    progress: Listener,
+    input: Input, output: Path, pool: PoolOpener, deadline: Deadline, force: bool, progress: Listener
 ) -> Corpus:
-    pool = _pool(output, workers, memory, dask, deadline, progress)
     wanted = Origin(input.tokenizer, input.reading, input.signature())
     with explained(f"write the corpus {output}"), locks.writing(output):
         if not manifest.is_vacant(output):
@@ -126,13 +122,8 @@ def _memory_for(workers: int) -> int:
 
 
 def _pool(
-    output: Path,
-    workers: int | None,
-    memory: str | int | None,
-    dask: str | None,
-    deadline: Deadline,
-    progress: Listener,
-) -> AbstractContextManager[Pool]:
+    output: Path, workers: int | None, memory: Memory, dask: str | None, deadline: Deadline, progress: Listener
+) -> PoolOpener:
     """Check the options now, and return a pool of workers that starts when it is entered."""
     if dask is None:
         return open_pool(fit_workers(workers, memory_budget(memory), _memory_for), ["text"], progress)

@@ -10,15 +10,13 @@ from typing import Any
 
 import msgspec
 
-from streamvec.encoding.cutting import RawPiece, cut_pieces
+from streamvec.encoding.pieces import RawPiece, cut_pieces
 from streamvec.errors import SettingError, StreamvecError, require
 from streamvec.files.atomic import publishing
-from streamvec.reading.files import signature
+from streamvec.reading.files import InputSummary, signature
 from streamvec.reading.formats import Chunk, ReadOptions
 from streamvec.reading.records import require_fields
-from streamvec.reading.summary import InputSummary
-from streamvec.text.decoding import BROKEN
-from streamvec.text.streams import source_name
+from streamvec.text.streams import BROKEN, source_name
 from streamvec.text.tokenizer import Splitting, Tokenizer
 
 _WORDS = 4096  # the most words of a token list that go in one chunk

@@ -1,28 +1,88 @@
-"""Step 1: a piece of text becomes ids of its own, with its words counted and in byte order."""
+"""Step 1: text is cut into pieces between words, and each becomes ids of its own, with its words counted and sorted."""
 
 import io
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 import regex
 
 from streamvec import kernels
-from streamvec.corpus.shards import END_OF_LINE
+from streamvec.corpus.corpus import END_OF_LINE
 from streamvec.corpus.vocabulary import BATCH, Vocabulary, Words
-from streamvec.encoding.cutting import RawPiece
 from streamvec.files.arrays import Array, ArrayFile, offsets_of, spans
 from streamvec.files.atomic import publishing_once
 from streamvec.files.manifest import record_checksums
 from streamvec.reading import wiki
-from streamvec.reading.formats import Boundary, unwrapped
-from streamvec.reading.summary import InputSummary
-from streamvec.text.tokenizer import MAX_WORD_BYTES, Splitting, Tokenizer, character_classes
+from streamvec.reading.files import InputSummary
+from streamvec.reading.formats import Boundary, Chunk, unwrapped
+from streamvec.text.tokenizer import (
+    MAX_WORD_BYTES,
+    Splitting,
+    Tokenizer,
+    character_classes,
+)
 
+PIECE_BYTES = 4 << 20
+_OVERLONG = 4096  # characters that make a token too long, however it is normalised
 _SUMMARY = "piece.json"
 # Longer than all but a few words of the scripts that put no spaces between them.
 _UNSPACED = r"[\p{Han}\p{Hiragana}][\p{Han}\p{Hiragana}\p{Katakana}ー]{5,}|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{16,}"
+
+
+class RawPiece(NamedTuple):
+    text: bytes
+    markup: bool  # whether it is wiki pages, with NUL after each
+    next_source: int | None  # where reading can start again, if the piece ends with a file
+
+
+def cut_pieces(
+    sources: Iterable[Iterable[Chunk]], first: int, count: int, tokenizer: Tokenizer, splitting: Splitting
+) -> Iterator[RawPiece]:
+    """Cut `sources` into pieces. They are those from number `first` on, of `count`, and each ends with a line end."""
+    pending, markup, since_restart = bytearray(), False, 0
+    for number, chunks in enumerate(sources, first):
+        for chunk in chunks:
+            if pending and (chunk.markup != markup or (markup and len(pending) >= PIECE_BYTES // 4)):
+                yield RawPiece(bytes(pending), markup, None)  # markup is slow, so its pieces are smaller
+                pending = bytearray()
+            markup = chunk.markup
+            pending += chunk.text + b"\0" if markup else chunk.text
+            since_restart += len(chunk.text)
+            if len(pending) >= PIECE_BYTES and not markup:
+                if end := _last_gap(pending, tokenizer, splitting):
+                    yield RawPiece(bytes(memoryview(pending)[:end]), False, None)
+                    del pending[:end]
+                else:  # all one token, which will be dropped, so its middle is not needed
+                    pending = bytearray(pending.decode()[:_OVERLONG].encode())
+        if 2 * since_restart >= PIECE_BYTES or number == count - 1:
+            yield RawPiece(bytes(pending), markup, number + 1)
+            pending, since_restart = bytearray(), 0
+
+
+def _last_gap(text: bytearray, tokenizer: Tokenizer, splitting: Splitting) -> int:
+    """The offset just after a character near the end that no word can span, or 0 if there is none."""
+    line_end = text.rfind(b"\n") + 1
+    if tokenizer.pattern is not None:
+        return line_end or text.rfind(b" ") + 1 or _between_matches(text.decode(), tokenizer)
+    if (end := max(text.rfind(b"\0" if splitting == "given" else b" ") + 1, line_end)) > len(text) // 2:
+        return end
+    characters = text.decode()
+    gaps = tokenizer.gaps_among(set(characters), splitting)
+    return len(characters[: max(map(characters.rfind, gaps), default=-1) + 1].encode())
+
+
+def _between_matches(text: str, tokenizer: Tokenizer) -> int:
+    """An offset at which to cut a long line with no spaces. It avoids the very end, where a match may yet go on."""
+    end = max(len(text) - _OVERLONG, 0)
+    for match in tokenizer.compiled(any_case=tokenizer.lowercase).finditer(text):
+        if match.end() > end:
+            end = end if match.start() >= end else match.end() if match.end() < len(text) else match.start()
+            break
+    return len(text[:end].encode())
 
 
 class Piece(msgspec.Struct, frozen=True):
@@ -53,16 +113,11 @@ def select_words(text: Array, starts: Array, stops: Array, counts: Array) -> Wor
 
 
 def write_piece(
-    work: Path,
-    name: str,
-    cut: RawPiece,
-    summary: InputSummary,
-    tokenizer: Tokenizer,
-    splitting: Splitting,
-    boundary: Boundary,
+    work: Path, name: str, cut: RawPiece, summary: InputSummary, how: tuple[Tokenizer, Splitting, Boundary]
 ) -> Piece:
     if piece := Piece.find(work, name):
         return piece
+    tokenizer, splitting, boundary = how
     text = _prose(cut.text, boundary) if cut.markup else cut.text
     ids, words, overlong = tokenize(text, tokenizer, splitting)
     tokens, unsegmented = int(words.counts.sum()), 0.0 if splitting == "given" else _unsegmented(text)

@@ -1,25 +1,29 @@
-"""The steps of encoding in order. Each publishes its results in a work folder, so a repeated call continues."""
+"""The steps of encoding in order. Each publishes its results in a work folder, so a repeated call continues.
+
+The last is here too: the pieces are rewritten under their words' ranks, into shards of a fixed length.
+"""
 
 import copy
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import xxhash
 
-from streamvec.corpus.corpus import CorpusManifest
-from streamvec.corpus.shards import END_OF_LINE, SHARD, Shards
+from streamvec.corpus.corpus import END_OF_LINE, SHARD, CorpusManifest, Shards
 from streamvec.corpus.vocabulary import Vocabulary
 from streamvec.encoding.counting import Merge, hand_down_ranks, merge_tree, rank_words, ranks_of, write_merge
-from streamvec.encoding.cutting import RawPiece
 from streamvec.encoding.inputs import Input, Origin
-from streamvec.encoding.pieces import Piece, write_piece
-from streamvec.encoding.sharding import lay_out, write_shard
+from streamvec.encoding.pieces import Piece, RawPiece, local_ids, write_piece
 from streamvec.errors import StreamvecError, TimeLimitReached
 from streamvec.events import Listener, Progress
 from streamvec.files import manifest
+from streamvec.files.arrays import ArrayFile
 from streamvec.files.atomic import discard, publishing_once
+from streamvec.files.manifest import record_checksums
 from streamvec.system.stopping import Deadline
 from streamvec.workers.pool import Pool
 
@@ -96,7 +100,7 @@ class Encoder:
                 if not (self.work / (name := piece_name(number, cut))).exists() and not self._may_start():
                     return
                 how = self.input.tokenizer, self.input.splitting, self.input.reading.boundary
-                yield self.work, name, cut, copy.deepcopy(self.input.summary), *how
+                yield self.work, name, cut, copy.deepcopy(self.input.summary), how
             finished = True
 
         tokens = sum(piece.tokens for piece in pieces)
@@ -159,3 +163,34 @@ def _rank(work: Path, levels: list[list[Merge]], ranks: Path) -> None:
             for merge in level:
                 hand_down_ranks(work, draft, merge)
         manifest.record_checksums(draft)
+
+
+class Excerpt(NamedTuple):
+    piece: str
+    start: int
+    stop: int
+
+
+def lay_out(pieces: list[Piece], shard_length: int) -> tuple[list[list[Excerpt]], int]:
+    """The excerpts of pieces that make up each shard, and the total length of the shards."""
+    shards: dict[int, list[Excerpt]] = defaultdict(list)
+    length, line_is_empty = 0, True
+    for piece in pieces:
+        start, size = int(line_is_empty and piece.opens_with_line_end), piece.tokens + piece.line_ends
+        while start < size:
+            stop = min(size, start + shard_length - length % shard_length)
+            shards[length // shard_length].append(Excerpt(piece.name, start, stop))
+            length, start, line_is_empty = length + stop - start, stop, piece.closes_with_line_end
+    return list(shards.values()), length
+
+
+def write_shard(work: Path, ranks_folder: Path, shard: ArrayFile, excerpts: list[Excerpt]) -> None:
+    """Write the excerpts as ranks to one shard, in a folder of its own that also holds its checksum."""
+    with publishing_once(shard.path.parent) as draft:
+        draft.mkdir()
+        for piece, start, stop in excerpts:
+            ranks = ranks_of(ranks_folder, piece)
+            table = np.append(ranks.read(0, len(ranks)), np.uint32(END_OF_LINE))
+            ids = table.take(local_ids(work / piece).read(start, stop), mode="clip")
+            ArrayFile(draft / shard.path.name, shard.dtype).append(ids)
+        record_checksums(draft)

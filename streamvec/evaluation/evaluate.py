@@ -1,4 +1,4 @@
-"""`evaluate`. docs/evaluation.md defines the scores and lists the keys."""
+"""`evaluate`, and its result as rows for a terminal or a page. docs/evaluation.md defines the scores."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -10,10 +10,9 @@ import numpy as np
 
 from streamvec.corpus.corpus import CorpusFolder
 from streamvec.errors import require, require_whole
-from streamvec.evaluation.analogy import score_analogies
 from streamvec.evaluation.interpretability import score_coherence, score_intrusion
-from streamvec.evaluation.sets import Pair, Question, read_analogies, read_pairs, words_in
-from streamvec.evaluation.similarity import score_pairs
+from streamvec.evaluation.scores import score_analogies, score_pairs
+from streamvec.evaluation.sets import read_analogies, read_pairs, words_in
 from streamvec.evaluation.vectors import TOP, DenseBatch, Vectors, is_stream, open_vectors, sample_vectors
 from streamvec.events import Listener, Notice, Progress, ignore
 from streamvec.files.atomic import StrPath
@@ -41,6 +40,30 @@ def evaluate(
         require_whole("--among", limit)
     analogies, similarities = _read_sets(analogy, read_analogies), _read_sets(similarity, read_pairs)
     reference = None if coherence is None else CorpusFolder(coherence)
+
+    def scores(each: Vectors) -> dict[str, Any]:
+        wanted = words_in(analogies.values(), similarities.values())
+        found = sample_vectors(_reported(each.batches(), "reading", None, progress), wanted, TOP)
+        top, within = found.top.vectors, min(limit or found.words, found.words)
+        return {
+            "vectors": str(each.path),
+            "words": found.words,
+            "dim": top.shape[1],
+            "sparsity": 1 - found.nonzeros / (found.words * top.shape[1]),
+            "sparsity_top": 1 - int(np.count_nonzero(top)) / top.size,
+            "empty_vectors": found.empty,
+            **score_intrusion(top),
+            "coherence": score_coherence(found.top, reference) if reference else None,
+            "among": within,
+            "analogy": {
+                name: score_analogies(
+                    questions, found, within, _reported(each.batches(within), "analogies", within, progress)
+                )
+                for name, questions in analogies.items()
+            },
+            "similarity": {name: score_pairs(pairs, found) for name, pairs in similarities.items()},
+        }
+
     with ExitStack() as stack:
         if reference:
             stack.enter_context(reference.in_use())
@@ -52,39 +75,8 @@ def evaluate(
             opened.append(each := stack.enter_context(open_vectors(path)))
             if each.warning:
                 progress(Notice(each.warning, warning=True))
-        results = [_scores(each, analogies, similarities, reference, limit, progress) for each in opened]
+        results = list(map(scores, opened))
     return results[0] if isinstance(vectors, str | os.PathLike) else results
-
-
-def _scores(
-    vectors: Vectors,
-    analogies: dict[str, list[Question]],
-    similarities: dict[str, list[Pair]],
-    reference: CorpusFolder | None,
-    limit: int | None,
-    progress: Listener,
-) -> dict[str, Any]:
-    wanted = words_in(analogies.values(), similarities.values())
-    found = sample_vectors(_reported(vectors.batches(), "reading", None, progress), wanted, TOP)
-    top, within = found.top.vectors, min(limit or found.words, found.words)
-    return {
-        "vectors": str(vectors.path),
-        "words": found.words,
-        "dim": top.shape[1],
-        "sparsity": 1 - found.nonzeros / (found.words * top.shape[1]),
-        "sparsity_top": 1 - int(np.count_nonzero(top)) / top.size,
-        "empty_vectors": found.empty,
-        **score_intrusion(top),
-        "coherence": score_coherence(found.top, reference) if reference else None,
-        "among": within,
-        "analogy": {
-            name: score_analogies(
-                each, found, within, _reported(vectors.batches(within), "analogies", within, progress)
-            )
-            for name, each in analogies.items()
-        },
-        "similarity": {name: score_pairs(pairs, found) for name, pairs in similarities.items()},
-    }
 
 
 def _paths(given: Paths) -> list[Path]:
@@ -103,3 +95,28 @@ def _reported(batches: Iterable[DenseBatch], stage: str, total: int | None, prog
     for batch in batches:
         yield batch
         progress(Progress(stage, done := done + len(batch.words), total, "words"))
+
+
+def score_rows(result: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    yield "words × dimensions", f"{result['words']:,} × {result['dim']:,}"
+    yield "zeros: all / top 30,000", f"{result['sparsity']:.1%} / {result['sparsity_top']:.1%}"
+    yield "empty vectors / dead dims", f"{result['empty_vectors']:,} / {result['dead_dims']:,}"
+    yield "DistRatio / shuffled", f"{_number(result['dist_ratio'], 2)} / {_number(result['dist_ratio_shuffled'], 2)}"
+    if result["coherence"]:
+        yield "coherence", _covered(result["coherence"], "score")
+    for name, scores in result["similarity"].items():
+        yield f"{name}: Spearman", _covered(scores, "spearman")
+        yield "  recall-precision area", _number(scores["retrieval"] and scores["retrieval"]["area"])
+    for name, scores in result["analogy"].items():
+        yield f"{name}: 3CosMul / Add", _covered(scores, "mul", "add")
+        halves = {half: scores[half] for half in ("semantic", "syntactic") if half in scores}
+        for part, each in (*halves.items(), *scores["sections"].items()):
+            yield f"  {part}", _covered(each, "mul", "add")
+
+
+def _number(value: float | None, decimals: int = 1) -> str:
+    return "-" if value is None else f"{value:.{decimals}f}"
+
+
+def _covered(scores: dict[str, Any], *keys: str) -> str:
+    return f"{' / '.join(_number(scores[key]).rjust(4) for key in keys)} ({scores['coverage']:.0%})"

@@ -15,8 +15,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist, pdist
 
-from streamvec.corpus.corpus import CorpusFolder
-from streamvec.corpus.shards import END_OF_LINE
+from streamvec.corpus.corpus import END_OF_LINE, CorpusFolder
 from streamvec.evaluation.vectors import DenseBatch
 from streamvec.files.arrays import Array, spans, unit
 

@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 from streamvec.errors import StreamvecError
 from streamvec.options.units import MIB
-from streamvec.text.decoding import BROKEN, Decoding
-from streamvec.text.streams import open_stream
+from streamvec.text.streams import BROKEN, Decoding, open_stream
 
 _LARGEST_MIB = 256
 

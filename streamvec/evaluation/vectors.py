@@ -11,11 +11,10 @@ import numpy as np
 from streamvec.errors import StreamvecError, explained
 from streamvec.evaluation.sets import folded
 from streamvec.files.arrays import Array
+from streamvec.interchange.export import NativeVectors, open_native
 from streamvec.interchange.importing import ForeignFile
-from streamvec.interchange.native import NativeVectors, open_native
 from streamvec.store.file import is_lmdb
-from streamvec.text.decoding import Decoding
-from streamvec.text.streams import STANDARD_INPUT
+from streamvec.text.streams import STANDARD_INPUT, Decoding
 
 _LENIENT = Decoding(errors="replace")  # a broken word is in no test set
 TOP = 30_000

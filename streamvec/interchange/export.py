@@ -1,28 +1,93 @@
-"""`export`: a run's snapshot, or a store, to a store or to another tool's format."""
+"""`export`: a run's snapshot, or a store, to a store or to another tool's format.
 
-from collections.abc import Iterator
+It knows its own files again, so that a repeated export does nothing, and --force deletes nothing of the user's.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
-from streamvec.errors import StreamvecError, explained, require
+import msgspec
+
+from streamvec.errors import DamagedError, StreamvecError, explained, require, require_whole
 from streamvec.events import Listener, Notice, Progress, ignore
 from streamvec.files import locks
-from streamvec.files.atomic import StrPath, publishing
-from streamvec.interchange.native import NativeVectors, open_native
+from streamvec.files.arrays import spans
+from streamvec.files.atomic import StrPath, hidden_sibling, publishing
+from streamvec.files.manifest import checksum, digest
 from streamvec.interchange.npz import write_npz
-from streamvec.interchange.outputs import content_digest, found_content, publishing_with_receipt, warn_of_suffix
 from streamvec.interchange.word2vec import write_word2vec
 from streamvec.options.units import MIB
+from streamvec.run.run import RunFolder
+from streamvec.run.snapshots import Snapshot
+from streamvec.store.bands import read_batches
+from streamvec.store.file import is_store, open_file, store_in, verify_file
 from streamvec.store.records import Precision, Scaled, require_precision
-from streamvec.store.vectors import Batch
+from streamvec.store.vectors import Batch, batch_words
 from streamvec.store.writer import Description, write_store
+from streamvec.text.tokenizer import Tokenizer
 from streamvec.workers.pool import fit_workers, memory_budget
 
 Format = Literal["lmdb", "word2vec", "word2vec-binary", "npz"]
 _BY_SUFFIX: dict[str, Format] = {".txt": "word2vec", ".vec": "word2vec", ".bin": "word2vec-binary", ".npz": "npz"}
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 _MEMORY = 256 * MIB  # the interpreter and one band of the store, whatever the vocabulary
+_STORE_SUFFIXES = (".lmdb", ".mdb", ".db", ".store")
+
+
+@dataclass(frozen=True)
+class NativeVectors:
+    words: int
+    dim: int
+    tokenizer: Tokenizer | None
+    provenance: dict[str, Any]  # equal only for equal vectors
+    batches: Callable[[], Iterator[Batch]]
+    warning: str = ""
+
+
+@contextmanager
+def open_native(path: Path, epoch: int | None = None) -> Iterator[NativeVectors]:
+    """Open a run's or a store's vectors, which stay the same during this block, whatever other commands write."""
+    if (path := store_in(path)).is_dir() or not path.exists():
+        if epoch is not None:
+            require_whole("--epoch", epoch)
+        with RunFolder.open(path) as run, run.snapshot_in_use(epoch) as snapshot:
+            yield _of_run(run, snapshot, epoch)
+        return
+    require(epoch is None, f"--epoch applies only to a run, and {path} is a file.")
+    verify_file(path)
+    about = (file := open_file(path)).manifest
+    provenance = about.provenance | {"copied_from": about.id}
+    yield NativeVectors(about.words, about.dim, about.tokenizer, provenance, partial(read_batches, file))
+
+
+def _of_run(run: RunFolder, snapshot: Snapshot, epoch: int | None) -> NativeVectors:
+    settings = run.manifest
+    run.verify_vocabulary()
+    snapshot.verify()
+    provenance = {
+        **settings.in_effect(),
+        "epoch": snapshot.manifest.epoch,
+        "corpus": settings.corpus.fingerprint,
+        "snapshot": snapshot.fingerprint,
+        "parent": msgspec.to_builtins(settings.parent),
+    }
+    unfinished = epoch is None and snapshot.manifest.epoch < settings.schedule.epochs
+    warning = f"{run.path} is unfinished: this is epoch {snapshot.manifest.epoch} of {settings.schedule.epochs}."
+    batches = partial(_snapshot_batches, run, snapshot)
+    return NativeVectors(
+        settings.words, snapshot.manifest.dim, settings.corpus.tokenizer, provenance, batches, warning * unfinished
+    )
+
+
+def _snapshot_batches(run: RunFolder, snapshot: Snapshot) -> Iterator[Batch]:
+    for start, stop in spans(snapshot.manifest.words, batch_words(snapshot.manifest.dim)):
+        words, rows = run.vocabulary.read(start, stop), snapshot.read(start, stop)
+        snapshot.manifest.require_unchanged(snapshot.folder)
+        yield Batch(words.spellings(), words.counts, rows)
 
 
 def export(
@@ -90,3 +155,49 @@ def _batches(source: NativeVectors, rounded: bool, progress: Listener) -> Iterat
     for batch in source.batches():
         yield batch._replace(rows=Scaled.of(batch.rows, 16).unscaled()) if rounded else batch
         progress(Progress("exporting", done := done + len(batch.words), source.words, "words"))
+
+
+def content_digest(format: str, provenance: object, precision: Precision, indexed: bool) -> str:
+    return digest([format, provenance, precision, indexed])
+
+
+def _receipts(output: Path) -> dict[str, str]:
+    """Content names by checksum, from a hidden file beside `output`: other tools' formats have no room for a mark."""
+    with suppress(FileNotFoundError, msgspec.DecodeError):
+        return msgspec.json.decode(hidden_sibling(output, "streamvec").read_bytes(), type=dict[str, str])
+    return {}
+
+
+def found_content(output: Path) -> str | None:
+    """The content name of an existing output, "" if it is a damaged store, and None if there is no such file."""
+    if not output.exists():
+        return None
+    if is_store(output):
+        try:
+            verify_file(output)
+            about = open_file(output).manifest
+        except DamagedError:
+            return ""
+        return content_digest("lmdb", about.provenance, about.precision, about.indexed)
+    if output.is_file() and (receipts := _receipts(output)) and (name := receipts.get(checksum(output))):
+        return name
+    raise StreamvecError(
+        f"{output} exists, and is not a whole file that streamvec wrote there. Remove it, or choose another output."
+    )
+
+
+@contextmanager
+def publishing_with_receipt(output: Path, name: str) -> Iterator[Path]:
+    with publishing(output) as draft:
+        yield draft
+        # The old file's receipt stays, since a kill may leave that file.
+        old = {key: value for key, value in _receipts(output).items() if output.exists() and key == checksum(output)}
+        with publishing(hidden_sibling(output, "streamvec")) as receipts:
+            receipts.write_bytes(msgspec.json.encode(old | {checksum(draft): name}))
+
+
+def warn_of_suffix(store: Path, advice: str, progress: Listener) -> None:
+    """Warn if a store is named like another format, such as x.npy, because it would be taken for one."""
+    if store.suffix.lower() not in _STORE_SUFFIXES and store.suffix[1:2].isalpha():
+        what = f"{store} will be a streamvec store, which is an LMDB file, and not a {store.suffix} file."
+        progress(Notice(f"{what} {advice}", warning=True))

@@ -18,14 +18,13 @@ from streamvec.events import Listener, Notice, Progress, ignore
 from streamvec.files import locks
 from streamvec.files.arrays import Array
 from streamvec.files.atomic import StrPath, publishing
+from streamvec.interchange.export import found_content, warn_of_suffix
 from streamvec.interchange.npz import read_npz
-from streamvec.interchange.outputs import found_content, warn_of_suffix
 from streamvec.interchange.word2vec import LONGEST_WORD, read_rows
 from streamvec.store.records import Precision, require_precision
 from streamvec.store.vectors import Batch, SparseRows, batch_words
 from streamvec.store.writer import Description, write_store
-from streamvec.text.decoding import Decoding, Errors
-from streamvec.text.streams import ZIP, open_stream, peek, seekable, source_name
+from streamvec.text.streams import ZIP, Decoding, Errors, open_stream, peek, seekable, source_name
 
 _REFUSED = {
     rb"\xba\x16\x4f\x2f": "is a fastText model. Give the .vec file that fastText writes beside it.",

@@ -12,8 +12,7 @@ from streamvec.errors import StreamvecError
 from streamvec.files.arrays import Array
 from streamvec.options.models import MAX_DIM
 from streamvec.store.vectors import Batch
-from streamvec.text.decoding import Decoding
-from streamvec.text.streams import peek
+from streamvec.text.streams import Decoding, peek
 
 LONGEST_ROW = 16 << 20  # characters
 LONGEST_WORD = 1 << 16  # bytes

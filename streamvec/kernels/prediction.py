@@ -17,25 +17,18 @@ from typing import NamedTuple
 import numpy as np
 
 from streamvec.files.arrays import aligned
-from streamvec.kernels import ALIGNMENT, LANES, padded
+from streamvec.kernels import ALIGNMENT, LANES, padded, simd
 from streamvec.kernels.compiler import Floats, Ids, Matrix, inline
 from streamvec.kernels.simd import (
     WIDTH,
-    add_lanes,
     load,
-    load_lanes,
     load_line,
-    logistic,
     prefetch,
     prefetch_write,
     shrink,
     splat,
-    splat_lanes,
     store,
-    store_totals,
     total,
-    zero_lanes,
-    zero_line,
 )
 
 RATE, CONTEXT_RATE, BIAS = range(3)
@@ -78,7 +71,7 @@ class Scores(NamedTuple):
 def _score_targets(p: Parameters, targets: Ids, live: int, hidden: Floats, scores: Scores) -> None:
     """Their logits are negated, so that one formula serves both labels."""
     for lane in range(len(targets)):
-        row, dot = p.rows[targets[lane]], zero_line()
+        row, dot = p.rows[targets[lane]], simd.zero_line()
         for j in range(0, len(hidden) // LANES, ALIGNMENT):
             dot += shrink(load_line(row, j), load_line(p.low, j), load_line(p.high, j)) * load_line(
                 hidden, j * LANES + lane * ALIGNMENT
@@ -94,16 +87,16 @@ def _score_negatives(
     p: Parameters, targets: Ids, negatives: Ids, upcoming: Ids, hidden: Floats, scores: Scores
 ) -> None:
     for n in range(len(negatives)):
-        row, ahead, dots = p.rows[negatives[n]], p.rows[upcoming[n]], zero_lanes()
+        row, ahead, dots = p.rows[negatives[n]], p.rows[upcoming[n]], simd.zero_lanes()
         prefetch(p.constants[upcoming[n]], 0)
         for j in range(0, len(hidden) // LANES, ALIGNMENT):
             for part in range(0, ALIGNMENT, WIDTH):
                 w = shrink(load(row, j + part), load(p.low, j + part), load(p.high, j + part))
-                dots += w * load_lanes(hidden, j * LANES + part)
+                dots += w * simd.load_lanes(hidden, j * LANES + part)
             prefetch(ahead, j)
             prefetch_write(row, j)
         at, bias = np.uint32((n + 1) * LANES), p.constants[negatives[n], BIAS] + scores.shifts[LANES + n]
-        store_totals(scores.values, at, dots * p.gain)
+        simd.store_totals(scores.values, at, dots * p.gain)
         for lane in range(LANES):
             scores.values[at + lane] += bias + scores.offsets[lane]
             scores.weights[at + lane] = scores.weights[lane] if targets[lane] != negatives[n] else np.float32(0)
@@ -114,7 +107,7 @@ def _turn_into_gradients(scores: Scores) -> float:
     """Replace each logit by its g, and return the loss."""
     lost = splat(0.0)
     for j in range(0, len(scores.values), WIDTH):
-        probability, loss = logistic(load(scores.values, j))
+        probability, loss = simd.logistic(load(scores.values, j))
         store(scores.values, j, 0.0 - probability * load(scores.weights, j))
         lost += loss * load(scores.weights, j)
     for lane in range(LANES):
@@ -142,13 +135,13 @@ def _update_negatives(
         scores.steps[n] = p.step * p.constants[negatives[n], RATE]
     for j in range(0, width, ALIGNMENT):
         for part in range(0, ALIGNMENT, WIDTH):
-            h, e = load_lanes(hidden, j * LANES + part), load_lanes(errors, j * LANES + part)
+            h, e = simd.load_lanes(hidden, j * LANES + part), simd.load_lanes(errors, j * LANES + part)
             low, high = load(p.low, j + part), load(p.high, j + part)
             for n in range(len(negatives)):
-                row, g = p.rows[negatives[n]], splat_lanes(scores.values, (n + 1) * LANES)
+                row, g = p.rows[negatives[n]], simd.splat_lanes(scores.values, (n + 1) * LANES)
                 accumulator = load(row, j + part)
                 e += g * shrink(accumulator, low, high)
-                store(row, j + part, accumulator + add_lanes(g * h) * scores.steps[n])
+                store(row, j + part, accumulator + simd.add_lanes(g * h) * scores.steps[n])
                 if part == 0 and n < LANES:
                     prefetch(p.rows[upcoming.words[n]], j)
                     prefetch(p.rows[upcoming.contexts[n]], p.inputs + j)

@@ -59,7 +59,7 @@ def subsample(
 
 
 def deal(words: Ids) -> tuple[IdTable, Ids]:
-    """RawPiece `words` into LANES consecutive parts, side by side. Also give the number of lanes that each step fills."""
+    """Cut `words` into LANES consecutive parts, side by side. Also give the number of lanes that each step fills."""
     steps = -(-len(words) // LANES)
     filled = (np.arange(steps * LANES) < len(words)).reshape(LANES, steps)
     return np.ascontiguousarray(np.resize(words, (LANES, steps)).T), filled.sum(axis=0, dtype=np.uint32)

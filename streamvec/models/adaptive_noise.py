@@ -15,8 +15,8 @@ import numpy as np
 from streamvec import kernels
 from streamvec.files.arrays import Array, offsets_of, spans
 from streamvec.models.frequencies import Frequencies
-from streamvec.models.rule import Allocate, Noise, State, Workspace, mean_of, merged_by
-from streamvec.workers.pool import ParallelMap
+from streamvec.models.layout import Allocate, State, mean_of, merged_by
+from streamvec.models.rule import Noise, RoundContext, Workspace
 
 if TYPE_CHECKING:
     from streamvec.kernels.skipgram import Steps
@@ -75,27 +75,18 @@ class AdaptiveNoise(msgspec.Struct, frozen=True, kw_only=True):
         tables = (new((self.clusters, hot + 1), dtype) for dtype in ("f4", "u4", "f4"))
         return NoiseState(new((1,), "i8"), new((self.clusters, size), "f4"), *tables)
 
-    def begin_round(
-        self,
-        space: Workspace[Any],
-        u: Array,
-        v: Array,
-        gain: float,
-        frequencies: Frequencies,
-        fraction_done: float,
-        parallel_map: ParallelMap,
-    ) -> None:
+    def begin_round(self, space: Workspace[Any], u: Array, v: Array, gain: float, now: RoundContext) -> None:
         """Adapt if it is time, and find each slot's cluster. The model's logit is gain · u·v."""
         state, clusters, hot = space.state.noise, space.scratch["clusters"], space.noise.hot
         if not state.noise_chance[0].any():  # while the centroids are zero, every word is in the first cluster
-            list(parallel_map(state.set_noise, [(0, *[state.plain(frequencies)] * 2)]))
-        if adapting := (due := int(fraction_done / self.every)) > state.adaptations[0]:
+            list(now.map(state.set_noise, [(0, *[state.plain(now.frequencies)] * 2)]))
+        if adapting := (due := int(now.fraction_done / self.every)) > state.adaptations[0]:
             state.adaptations[0] = due
-            list(parallel_map(self._cluster, [(state.centroids, u[:hot], due)]))
-        list(parallel_map(_assign, ((state.centroids, u[a:b], clusters[a:b]) for a, b in spans(len(u), _SLOTS))))
+            list(now.map(self._cluster, [(state.centroids, u[:hot], due)]))
+        list(now.map(_assign, ((state.centroids, u[a:b], clusters[a:b]) for a, b in spans(len(u), _SLOTS))))
         if adapting:
-            arguments = (state, clusters[:hot], u[:hot], v[:hot], gain, frequencies)
-            list(parallel_map(self._adapt, ((cluster, *arguments) for cluster in range(self.clusters))))
+            arguments = (state, u[:hot], v[:hot], gain, now.frequencies)
+            list(now.map(self._adapt, ((n, clusters[:hot], *arguments) for n in range(self.clusters))))
 
     def _cluster(self, centroids: Array, u: Array, seed: int) -> None:
         """k-means by cosine. A cluster with no members starts again from a word."""
@@ -111,26 +102,20 @@ class AdaptiveNoise(msgspec.Struct, frozen=True, kw_only=True):
             centroids[:] = sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-20)
 
     def _adapt(
-        self,
-        cluster: int,
-        state: NoiseState,
-        clusters: Array,
-        u: Array,
-        v: Array,
-        gain: float,
-        frequencies: Frequencies,
+        self, n: int, clusters: Array, state: NoiseState, u: Array, v: Array, gain: float, frequencies: Frequencies
     ) -> None:
+        """Set the noise of cluster n."""
         noise = plain = state.plain(frequencies)
         kept = frequencies.kept(frequencies.spectrum.counts_of(np.arange(len(u))))
-        if len(words := np.flatnonzero(clusters == cluster)):
-            random = np.random.default_rng([state.adaptations[0], cluster])
+        if len(words := np.flatnonzero(clusters == n)):
+            random = np.random.default_rng([state.adaptations[0], n])
             logits = (gain * u[random.choice(words, self.members, p=kept[words] / kept[words].sum())]) @ v.T
             logits += np.log(kept, dtype=np.float32)
             logits -= logits.max(axis=1, keepdims=True)
             odds = np.exp(logits, out=logits)
             predicted = np.append(1 / odds.sum(axis=1) @ odds / self.members, 0)
             noise = self.plain_share * plain + (1 - self.plain_share) * predicted
-        state.set_noise(cluster, noise, plain)
+        state.set_noise(n, noise, plain)
 
     def groups(self, space: Workspace[Any], centres: Array, neighbours: Array) -> Iterator[PairGroup]:
         """Pairs can share their negatives only if they share their noise."""

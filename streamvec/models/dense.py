@@ -8,8 +8,8 @@ import numpy as np
 from streamvec import kernels
 from streamvec.files.arrays import Array
 from streamvec.models.frequencies import Frequencies
-from streamvec.models.layout import RowLayout, RowPart
-from streamvec.models.rule import Needs, ParentRun, Rule, Sampling, Slice, State, Workspace
+from streamvec.models.layout import RowLayout, RowPart, State
+from streamvec.models.rule import Needs, ParentRun, Rule, Sampling, Slice, Workspace
 from streamvec.models.sgd import HOLD, SGD, RunSize, word2vec_rows
 from streamvec.options.models import CBOW, SkipGram
 from streamvec.sparsifying.matrix import DenseMatrix, DenseRows, Exporter
@@ -59,7 +59,7 @@ class CBOWRule(DenseRule, frozen=True, kw_only=True):
 
     @property
     def needs(self) -> Needs:
-        return Needs(("cbow", "copies"), SGD.CONSTANTS, 32 + self.sampling.negatives, copies=True)
+        return Needs(("cbow", "merging"), SGD.CONSTANTS, 32 + self.sampling.negatives, copies=True)
 
     def train(self, space: Workspace[State], work: Slice) -> tuple[float, int]:
         p = self.sgd.parameters(space.rows, self.layout.columns("context"), space.constants, work.fraction_done)

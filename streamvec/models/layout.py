@@ -1,12 +1,17 @@
-"""The layout of a word's row: its named parts, their widths and its type. Nothing else knows where a part lies."""
+"""What a model stores: a row for each word, of which only its `RowLayout` knows the parts, and one `State`."""
 
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from itertools import accumulate, pairwise
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from streamvec import kernels
 from streamvec.files.arrays import Array
+
+Allocate = Callable[[tuple[int, ...], DTypeLike], Array]  # gives zeros of a shape and a type, as `np.zeros` does
 
 
 class RowPart(NamedTuple):
@@ -47,3 +52,45 @@ class RowLayout:
             if part.kind == "vector":
                 rows[:, columns] *= factor
         return rows
+
+
+def mean_of(replicas: Iterable[Array]) -> Array:
+    """The usual way to merge a field of a state."""
+    total, count = np.zeros(()), 0
+    for values in replicas:
+        total, count = total + values.astype(np.float64), count + 1
+    return total / count
+
+
+def merged_by(merge: Callable[[Iterable[Array]], Array] | None) -> Any:
+    """Declare a field of a `State`, and how replicas' values become one. With None, `Rule.after_merge` rebuilds it."""
+    return field(metadata={"merge": merge})
+
+
+@dataclass(frozen=True)
+class State:
+    """What a rule learns beside the rows, such as thresholds. Its arrays are shared by the workers and change in place.
+
+    A field is an array that is declared with `merged_by`, or an optional state within this one.
+    """
+
+    def _leaves(self) -> Iterator[tuple[str, Array, Any]]:
+        for each in fields(self):
+            if "merge" in each.metadata:
+                yield each.name, getattr(self, each.name), each.metadata["merge"]
+            elif inner := getattr(self, each.name):
+                yield from inner._leaves()
+
+    def arrays(self) -> dict[str, Array]:
+        """Every array by its name, as a checkpoint keeps them."""
+        return {name: values for name, values, _ in self._leaves()}
+
+    def load(self, arrays: Mapping[str, Array]) -> Self:
+        for name, values in self.arrays().items():
+            values[:] = arrays[name]
+        return self
+
+    def merge(self, replicas: Sequence[Mapping[str, Array]]) -> None:
+        for name, values, merge in self._leaves():
+            if merge:
+                values[:] = merge(replica[name] for replica in replicas)

@@ -4,69 +4,25 @@ A model's options and the size of a run give a `Rule`, which holds every constan
 from a `RowLayout`, a `State`, and `Component`s that several rules share, such as `SGD` and `Threshold`.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar, cast
 
 import msgspec
 import numpy as np
-from numpy.typing import DTypeLike
 
 from streamvec import kernels
 from streamvec.files.arrays import Array
 from streamvec.models.frequencies import Frequencies
-from streamvec.models.layout import RowLayout
+from streamvec.models.layout import Allocate, RowLayout, State
 from streamvec.sparsifying.matrix import DenseMatrix, Exporter
 from streamvec.workers.pool import ParallelMap
 
 if TYPE_CHECKING:
     from streamvec.kernels.sampling import Stream
 
-S = TypeVar("S", bound="State")
-Allocate = Callable[[tuple[int, ...], DTypeLike], Array]  # gives zeros of a shape and a type, as `np.zeros` does
-
-
-def mean_of(replicas: Iterable[Array]) -> Array:
-    """The usual way to merge a field of a state."""
-    total, count = np.zeros(()), 0
-    for values in replicas:
-        total, count = total + values.astype(np.float64), count + 1
-    return total / count
-
-
-def merged_by(merge: Callable[[Iterable[Array]], Array] | None) -> Any:
-    """Declare a field of a `State`, and how replicas' values become one. With None, `Rule.after_merge` rebuilds it."""
-    return field(metadata={"merge": merge})
-
-
-@dataclass(frozen=True)
-class State:
-    """What a rule learns beside the rows, such as thresholds. Its arrays are shared by the workers and change in place.
-
-    A field is an array that is declared with `merged_by`, or an optional state within this one.
-    """
-
-    def _leaves(self) -> Iterator[tuple[str, Array, Any]]:
-        for each in fields(self):
-            if "merge" in each.metadata:
-                yield each.name, getattr(self, each.name), each.metadata["merge"]
-            elif inner := getattr(self, each.name):
-                yield from inner._leaves()
-
-    def arrays(self) -> dict[str, Array]:
-        """Every array by its name, as a checkpoint keeps them."""
-        return {name: values for name, values, _ in self._leaves()}
-
-    def load(self, arrays: Mapping[str, Array]) -> Self:
-        for name, values in self.arrays().items():
-            values[:] = arrays[name]
-        return self
-
-    def merge(self, replicas: Sequence[Mapping[str, Array]]) -> None:
-        for name, values, merge in self._leaves():
-            if merge:
-                values[:] = merge(replica[name] for replica in replicas)
+S = TypeVar("S", bound=State)
 
 
 class Noise(NamedTuple):
@@ -103,6 +59,14 @@ class Slice(NamedTuple):
     draw_negatives: Callable[[int], Array]
     key: int  # for other random draws
     fraction_done: float  # of the whole run
+
+
+class RoundContext(NamedTuple):
+    """Where a run stands between two rounds, and the workers that a rule may use then."""
+
+    frequencies: Frequencies
+    fraction_done: float
+    map: ParallelMap
 
 
 class Needs(NamedTuple):
@@ -181,19 +145,17 @@ class Rule(msgspec.Struct, Generic[S], frozen=True, kw_only=True):
         """Values that follow from words' counts. After a warm start, `novelty` is the new text's share of each."""
         raise NotImplementedError
 
-    def begin_round(
-        self, space: Workspace[S], frequencies: Frequencies, fraction_done: float, parallel_map: ParallelMap
-    ) -> None:
+    def begin_round(self, space: Workspace[S], now: RoundContext) -> None:
         """Prepare for a round, whose rows are in place."""
 
     def train(self, space: Workspace[S], work: Slice) -> tuple[float, int]:
         """Update the rows in place, alongside other workers. Return the summed loss and the number of predictions."""
         raise NotImplementedError
 
-    def end_round(self, space: Workspace[S], parallel_map: ParallelMap) -> None:
+    def end_round(self, space: Workspace[S], now: RoundContext) -> None:
         """Finish a round, before its cold rows leave."""
 
-    def adjust(self, state: S, rows: Array, sample: Array, fraction_done: float, parallel_map: ParallelMap) -> float:
+    def adjust(self, state: S, rows: Array, sample: Array, now: RoundContext) -> float:
         """Set thresholds by `rows[sample]`, which are from all over the vocabulary. Return their share of zeros.
 
         It follows `end_round`, as often as the longest rounds would end: a budget's shorter ones do not pay for more.

@@ -16,6 +16,8 @@ from streamvec.models.rule import Component, ParentRun
 if TYPE_CHECKING:
     from streamvec.kernels.prediction import Parameters
 
+Bound = Array | float  # for each dimension, or for all
+
 HOLD = 64  # positions that share a radius in CBOW, whose kernel is fastest while the window only slides
 
 
@@ -76,13 +78,7 @@ class SGD(Component, frozen=True):
         return np.column_stack([rates, frequencies.bias(counts, negatives)])
 
     def parameters(
-        self,
-        rows: Array,
-        inputs: slice,
-        constants: Array,
-        fraction_done: float,
-        low: Array | float = 0.0,
-        high: Array | float = 0.0,
+        self, rows: Array, inputs: slice, constants: Array, fraction_done: float, low: Bound = 0, high: Bound = 0
     ) -> "Parameters":
         """The arguments of a kernel that predicts through w = G - clip(G, low, high).
 

@@ -23,25 +23,12 @@ import numpy as np
 from streamvec import kernels
 from streamvec.files.arrays import Array
 from streamvec.models.frequencies import Frequencies
-from streamvec.models.layout import RowLayout, RowPart
-from streamvec.models.rule import (
-    Allocate,
-    Needs,
-    ParentRun,
-    Rounds,
-    Rule,
-    Sampling,
-    Slice,
-    State,
-    Workspace,
-    mean_of,
-    merged_by,
-)
+from streamvec.models.layout import Allocate, RowLayout, RowPart, State, mean_of, merged_by
+from streamvec.models.rule import Needs, ParentRun, RoundContext, Rounds, Rule, Sampling, Slice, Workspace
 from streamvec.models.sgd import HOLD, SGD, RunSize, word2vec_rows
 from streamvec.models.threshold import Threshold, tau_growth
 from streamvec.options.models import SparseCBOW
 from streamvec.sparsifying.matrix import DenseMatrix, Exporter
-from streamvec.workers.pool import ParallelMap
 
 
 @dataclass(frozen=True)
@@ -73,12 +60,11 @@ class SparseCBOWRule(Rule[SparseCBOWState], frozen=True, kw_only=True):
 
     @property
     def layout(self) -> RowLayout:
-        """G, and then c."""
-        return RowLayout(RowPart("word", self.dim), RowPart("context", self.dim))
+        return RowLayout(RowPart("word", self.dim), RowPart("context", self.dim))  # G, and then c
 
     @property
     def needs(self) -> Needs:
-        return Needs(("cbow", "copies"), SGD.CONSTANTS, 32 + self.sampling.negatives, copies=True)
+        return Needs(("cbow", "merging"), SGD.CONSTANTS, 32 + self.sampling.negatives, copies=True)
 
     def new_state(self, new: Allocate, words: int) -> SparseCBOWState:
         return SparseCBOWState(new((self.dim,), "f4"))
@@ -98,10 +84,8 @@ class SparseCBOWRule(Rule[SparseCBOWState], frozen=True, kw_only=True):
         )
         return kernels.cbow.train(p, work.stream, work.draw_negatives)
 
-    def adjust(
-        self, state: SparseCBOWState, rows: Array, sample: Array, fraction_done: float, parallel_map: ParallelMap
-    ) -> float:
-        return self.threshold.set(state.thresholds, self.layout.view("word", rows[sample]), self.sgd, fraction_done)
+    def adjust(self, state: SparseCBOWState, rows: Array, sample: Array, now: RoundContext) -> float:
+        return self.threshold.set(state.thresholds, self.layout.view("word", rows[sample]), self.sgd, now.fraction_done)
 
     def exporter(self, state: SparseCBOWState, matrix: DenseMatrix) -> Exporter:
         return self.threshold.sparsifier(partial(self.layout.view, "word"), state.thresholds, matrix)

@@ -13,26 +13,13 @@ import numpy as np
 from streamvec import kernels
 from streamvec.files.arrays import Array
 from streamvec.models.frequencies import Frequencies
-from streamvec.models.layout import RowLayout, RowPart
-from streamvec.models.rule import (
-    Allocate,
-    Needs,
-    ParentRun,
-    Rounds,
-    Rule,
-    Sampling,
-    Slice,
-    State,
-    Workspace,
-    mean_of,
-    merged_by,
-)
+from streamvec.models.layout import Allocate, RowLayout, RowPart, State, mean_of, merged_by
+from streamvec.models.rule import Needs, ParentRun, RoundContext, Rounds, Rule, Sampling, Slice, Workspace
 from streamvec.models.sgd import RunSize, word2vec_rows
 from streamvec.options.models import SparseCBOW
 from streamvec.sparsifying.matrix import DenseMatrix, DenseRows, Exporter
 from streamvec.sparsifying.thresholds import Sparsifier, quantile, strengths
 from streamvec.store.vectors import SparseRows
-from streamvec.workers.pool import ParallelMap
 
 
 @dataclass(frozen=True)
@@ -52,14 +39,11 @@ class SparseCBOWPaperRule(Rule[PenaltyState], frozen=True, kw_only=True):
     @classmethod
     def of(cls, model: SparseCBOW, run: RunSize) -> Self:
         return cls(
-            dim=model.dim,
+            **{name: getattr(model, name) for name in ("dim", "sparsity", "l1", "signed")},
             sampling=Sampling(model.window, model.negatives),
             rounds=Rounds(sampled_rows=2000),
             lr=run.step(0.05),
             context_lr=model.context_lr or 0.05,
-            sparsity=model.sparsity,
-            l1=model.l1,
-            signed=bool(model.signed),
         )
 
     @property
@@ -91,9 +75,7 @@ class SparseCBOWPaperRule(Rule[PenaltyState], frozen=True, kw_only=True):
         )
         return kernels.rda.train(p, work.stream, work.draw_negatives)
 
-    def adjust(
-        self, state: PenaltyState, rows: Array, sample: Array, fraction_done: float, parallel_map: ParallelMap
-    ) -> float:
+    def adjust(self, state: PenaltyState, rows: Array, sample: Array, now: RoundContext) -> float:
         strength = strengths(self._averages(rows[sample]), self.signed)
         if self.sparsity is not None:
             state.l1[:] = quantile(strength, self.sparsity)

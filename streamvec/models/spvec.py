@@ -25,25 +25,12 @@ from streamvec import kernels
 from streamvec.files.arrays import Array, spans
 from streamvec.models.adaptive_noise import AdaptiveNoise, NoiseState
 from streamvec.models.frequencies import COMMON_WORDS, Frequencies
-from streamvec.models.layout import RowLayout, RowPart
-from streamvec.models.rule import (
-    Allocate,
-    Needs,
-    ParentRun,
-    Rounds,
-    Rule,
-    Sampling,
-    Slice,
-    State,
-    Workspace,
-    mean_of,
-    merged_by,
-)
+from streamvec.models.layout import Allocate, RowLayout, RowPart, State, mean_of, merged_by
+from streamvec.models.rule import Needs, ParentRun, RoundContext, Rounds, Rule, Sampling, Slice, Workspace
 from streamvec.models.sgd import SGD, RunSize
 from streamvec.models.threshold import Threshold, tau_growth
 from streamvec.options.models import SPVEC
 from streamvec.sparsifying.matrix import DenseMatrix, Exporter
-from streamvec.workers.pool import ParallelMap
 
 _TASK, _BATCH = 4096, 256  # slots
 _SIDES = "context", "word"
@@ -141,16 +128,12 @@ class SPVECRule(Rule[SPVECState], frozen=True, kw_only=True):
     def word_constants(self, counts: Array, novelty: Array | None, frequencies: Frequencies) -> Array:
         return self.sgd.word_constants(counts, novelty, frequencies, self.sampling.negatives)
 
-    def begin_round(
-        self, space: Space, frequencies: Frequencies, fraction_done: float, parallel_map: ParallelMap
-    ) -> None:
-        space.state.pull[:] = sum(
-            parallel_map(self._decode, ((space, *span) for span in spans(len(space.rows), _TASK)))
-        )
+    def begin_round(self, space: Space, now: RoundContext) -> None:
+        space.state.pull[:] = sum(now.map(self._decode, ((space, *span) for span in spans(len(space.rows), _TASK))))
         if self.noise:
             v, u = (self.layout.view(side, space.scratch["dense"]) for side in _SIDES)
-            gain = self.sgd.scale(fraction_done) ** 2
-            self.noise.begin_round(space, u, v, gain, frequencies, fraction_done, parallel_map)
+            gain = self.sgd.scale(now.fraction_done) ** 2
+            self.noise.begin_round(space, u, v, gain, now)
 
     def _decode(self, space: Space, start: int, stop: int) -> Array:
         """Set the dense vectors of these slots, and return their part of the pull."""
@@ -179,8 +162,8 @@ class SPVECRule(Rule[SPVECState], frozen=True, kw_only=True):
         nce = kernels.skipgram.NCETerms(space.scratch["normalizers"], self.normalizer_step * p.step, shifts)
         return kernels.skipgram.train(p, steps, nce)
 
-    def end_round(self, space: Space, parallel_map: ParallelMap) -> None:
-        list(parallel_map(self._absorb, ((space, *span) for span in spans(len(space.rows), _TASK))))
+    def end_round(self, space: Space, now: RoundContext) -> None:
+        list(now.map(self._absorb, ((space, *span) for span in spans(len(space.rows), _TASK))))
 
     def _absorb(self, space: Space, start: int, stop: int) -> None:
         for first, last in spans(stop, _BATCH, start):
@@ -188,12 +171,10 @@ class SPVECRule(Rule[SPVECState], frozen=True, kw_only=True):
         if self.noise:
             self.layout.view("normalizer", space.rows[start:stop])[:, 0] = space.scratch["normalizers"][start:stop]
 
-    def adjust(
-        self, state: SPVECState, rows: Array, sample: Array, fraction_done: float, parallel_map: ParallelMap
-    ) -> float:
-        list(parallel_map(self._turn_atoms, ((state, side, fraction_done) for side in _SIDES)))
-        calls = ((state, rows, sample, number, fraction_done) for number in range(len(self._codes)))
-        return list(parallel_map(self._set_thresholds, calls))[-1]
+    def adjust(self, state: SPVECState, rows: Array, sample: Array, now: RoundContext) -> float:
+        list(now.map(self._turn_atoms, ((state, side, now.fraction_done) for side in _SIDES)))
+        calls = ((state, rows, sample, number, now.fraction_done) for number in range(len(self._codes)))
+        return list(now.map(self._set_thresholds, calls))[-1]
 
     def _turn_atoms(self, state: SPVECState, side: str, fraction_done: float) -> None:
         atoms, pull = self.layout.view(side, state.atoms), self.layout.view(side, state.pull)

@@ -18,26 +18,13 @@ from streamvec import kernels
 from streamvec.files.arrays import Array, spans
 from streamvec.models.adaptive_noise import AdaptiveNoise, NoiseState, PairGroup
 from streamvec.models.frequencies import COMMON_WORDS, Frequencies
-from streamvec.models.layout import RowLayout, RowPart
-from streamvec.models.rule import (
-    Allocate,
-    Needs,
-    ParentRun,
-    Rounds,
-    Rule,
-    Sampling,
-    Slice,
-    State,
-    Workspace,
-    mean_of,
-    merged_by,
-)
+from streamvec.models.layout import Allocate, RowLayout, RowPart, State, mean_of, merged_by
+from streamvec.models.rule import Needs, ParentRun, RoundContext, Rounds, Rule, Sampling, Slice, Workspace
 from streamvec.models.sgd import RunSize
 from streamvec.options.models import SPVEC
 from streamvec.sparsifying.matrix import DenseMatrix, Exporter
 from streamvec.sparsifying.thresholds import Sparsifier, pruned
 from streamvec.store.vectors import SparseRows
-from streamvec.workers.pool import ParallelMap
 
 
 class Gradients(NamedTuple):
@@ -136,13 +123,11 @@ class SPVECPaperRule(Rule[SPVECPaperState], frozen=True, kw_only=True):
     def word_constants(self, counts: Array, novelty: Array | None, frequencies: Frequencies) -> Array:
         return frequencies.bias(counts, self.sampling.negatives)[:, None]
 
-    def begin_round(
-        self, space: Space, frequencies: Frequencies, fraction_done: float, parallel_map: ParallelMap
-    ) -> None:
+    def begin_round(self, space: Space, now: RoundContext) -> None:
         if self.noise:
-            list(parallel_map(self._decode, ((space, slice(*span)) for span in spans(len(space.rows), 4096))))
+            list(now.map(self._decode, ((space, slice(*span)) for span in spans(len(space.rows), 4096))))
             u, v = space.scratch["dense"].swapaxes(0, 1)
-            self.noise.begin_round(space, u, v, 1.0, frequencies, fraction_done, parallel_map)
+            self.noise.begin_round(space, u, v, 1.0, now)
 
     def _decode(self, space: Space, slots: slice) -> None:
         (b, c), (alpha, beta, _), dense = space.state.atoms, self._columns, space.scratch["dense"]
@@ -182,9 +167,7 @@ class SPVECPaperRule(Rule[SPVECPaperState], frozen=True, kw_only=True):
     def _shrunk(self, codes: Array, threshold: float) -> Array:
         return codes - np.clip(codes, -threshold if self.signed else -np.inf, threshold)
 
-    def adjust(
-        self, state: SPVECPaperState, rows: Array, sample: Array, fraction_done: float, parallel_map: ParallelMap
-    ) -> float:
+    def adjust(self, state: SPVECPaperState, rows: Array, sample: Array, now: RoundContext) -> float:
         kept = pruned(SparseRows.from_dense(self.layout.view("word", rows[sample])), self.prune)
         zeros = 1 - len(kept.values) / (len(sample) * self.dim)
         if self.sparsity is not None:

@@ -35,7 +35,7 @@ class Resources:
     merges: int | None = None  # in an epoch
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class TrainingOptions:
     """What the user gave, checked. The rest comes from the defaults, or from a run that is resumed or continued."""
 
@@ -59,7 +59,7 @@ class TrainingOptions:
         resources = {
             name: given.pop(name) for name in {each.name for each in fields(Resources)} - {"replicas"} & set(given)
         }
-        dask, init_from = given.pop("dask", None), given.pop("init_from", None)
+        dask, init_from = given.pop("dask", None), Path(given.pop("init_from")) if "init_from" in given else None
         require(dask is not None or "merges" not in resources, "--merges applies only with --dask.")
 
         for name, least in (("epochs", 1), ("seed", 0), ("min_count", 1), ("max_vocab", 2)):
@@ -74,20 +74,12 @@ class TrainingOptions:
         if "scratch" in resources:
             resources["scratch"] = os.path.abspath(resources["scratch"])
 
-        whole = model if isinstance(model, Model) else None
-        return cls(
-            model=None if given else whole,
-            model_name=model._NAME if isinstance(model, Model) else model,
-            model_options={name: value for name, value in asdict(whole).items() if value is not None} | given
-            if whole
-            else given,
-            schedule=schedule,
-            resources=resources,
-            resume=resume,
-            force=force,
-            dask=dask,
-            init_from=None if init_from is None else Path(init_from),
-        )
+        if isinstance(model, Model):
+            chosen = {name: value for name, value in asdict(model).items() if value is not None} | given
+            return cls(
+                None if given else model, model._NAME, chosen, schedule, resources, resume, force, dask, init_from
+            )
+        return cls(None, model, given, schedule, resources, resume, force, dask, init_from)
 
     @property
     def choices(self) -> dict[str, Any]:

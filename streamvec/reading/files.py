@@ -1,4 +1,4 @@
-"""Finding the input files, in folders and in archives."""
+"""Finding the input files, in folders and in archives, and counting what reading meets besides words."""
 
 import io
 import os
@@ -9,18 +9,37 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
+import msgspec
+
 from streamvec.errors import StreamvecError, explained, require
 from streamvec.files.atomic import StrPath
 from streamvec.files.manifest import digest, kind_of
-from streamvec.reading.summary import HIDDEN, LINKS, OURS, InputSummary
 from streamvec.text.streams import STANDARD_INPUT, ZIP, decompressed, peek, seekable
 
+# Why something was skipped. These are keys of `info`, and `MISSING` is followed by the field's name.
+HIDDEN, OURS, LINKS, MISSING = "hidden_files", "streamvec_outputs", "broken_links", "records_without:"
+DOC_LINES, REDIRECTS, NAMESPACES = "doc_lines", "redirects", "other_namespaces"
 _TAR = rb"(?s).{257}ustar(\x00|  \x00)"
 _DEEPEST = 4  # archives inside one another
 _OFFICE = {"[Content_Types].xml", "META-INF/manifest.xml", "META-INF/container.xml"}
 _TEXTS = "To encode texts themselves, call encode_texts, or pipe them to `streamvec encode -`."
 
 File = tuple[str, IO[bytes]]
+
+
+class InputSummary(msgspec.Struct):
+    files: dict[str, int] = {}  # by format
+    skipped: dict[str, int] = {}  # by reason
+    replaced: int = 0  # broken bytes
+    fields_read: set[str] = set()
+    fields_seen: dict[str, None] = {}  # the first few, in order
+
+    def count_file(self, format: str) -> None:
+        self.files[format] = self.files.get(format, 0) + 1
+
+    def skip(self, reason: str, count: int = 1) -> None:
+        if count:
+            self.skipped[reason] = self.skipped.get(reason, 0) + count
 
 
 def find_sources(inputs: Iterable[StrPath], summary: InputSummary) -> list[str]:

@@ -9,10 +9,15 @@ from typing import IO, Literal, NamedTuple
 
 from streamvec.errors import StreamvecError, require
 from streamvec.reading import records, wiki
-from streamvec.reading.files import unpack
-from streamvec.reading.summary import DOC_LINES, InputSummary
-from streamvec.text.decoding import BROKEN_BYTE, Decoding
-from streamvec.text.streams import open_stream, peek, reporting_unpack_errors, seekable, source_name
+from streamvec.reading.files import DOC_LINES, InputSummary, unpack
+from streamvec.text import streams
+from streamvec.text.streams import (
+    BROKEN_BYTE,
+    Decoding,
+    open_stream,
+    peek,
+    reporting_unpack_errors,
+)
 
 Boundary = Literal["line", "paragraph"]
 _CHUNK = 1 << 16  # characters
@@ -49,7 +54,7 @@ class ReadOptions:
 
     def chunks(self, source: str, scratch: Path, summary: InputSummary) -> Iterator[Chunk]:
         with open_stream(source) as whole:
-            for name, stream in unpack(source_name(source), whole, scratch, summary):
+            for name, stream in unpack(streams.source_name(source), whole, scratch, summary):
                 with reporting_unpack_errors(name):
                     yield from self._file_chunks(name, stream, scratch, summary)
 
@@ -59,7 +64,7 @@ class ReadOptions:
             raise StreamvecError(f"{name} is a PDF. Extract its text first, as with pdftotext.")
         if re.match(_PARQUET, head):
             summary.count_file("Parquet")
-            with seekable(stream, scratch) as file:
+            with streams.seekable(stream, scratch) as file:
                 yield from self.documents(records.parquet_texts(file, name, self.fields, self.decoding, summary))
             return
         parts = self._decoded(stream, name, summary)

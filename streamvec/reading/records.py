@@ -8,8 +8,11 @@ from itertools import islice
 from typing import IO, Any
 
 from streamvec.errors import StreamvecError, needing
-from streamvec.reading.summary import MISSING, InputSummary
-from streamvec.text.decoding import Decoding
+from streamvec.reading.files import MISSING, InputSummary
+from streamvec.text.streams import Decoding
+
+Record = dict[str, Any]
+Place = tuple[str, int, str]  # a file's name, a number, and whether that counts lines or rows
 
 LONGEST_RECORD = 256 << 20  # characters
 _NAMED_FIELDS = 30
@@ -31,7 +34,7 @@ def json_texts(
             ) from None
         if not isinstance(record, dict):
             raise StreamvecError(f"{name}, line {number:,}: a record must be a JSON object, not {line!r:.40}.")
-        yield from _texts(record, fields, decoding, summary, name, number, "line")
+        yield from _texts(record, fields, decoding, summary, (name, number, "line"))
 
 
 def _lines(parts: Iterable[str], name: str) -> Iterator[str]:
@@ -64,7 +67,7 @@ def parquet_texts(
             rows = min(max(_PARQUET_BATCH_BYTES * about.num_rows // max(about.total_byte_size, 1), 1), 256)
             for batch in table.iter_batches(rows, [group], wanted, use_threads=False):
                 for record in batch.to_pylist() if wanted else [{}] * batch.num_rows:
-                    yield from _texts(record, fields, decoding, summary, name, number := number + 1, "row")
+                    yield from _texts(record, fields, decoding, summary, (name, number := number + 1, "row"))
     except (pyarrow.ArrowException, UnicodeError, OverflowError) as error:
         raise StreamvecError(f"Cannot read {name}, which is cut short or damaged: {error}") from error
 
@@ -75,14 +78,9 @@ def _leads_to(field: str, column: str) -> bool:
 
 
 def _texts(
-    record: dict[str, Any],
-    fields: Iterable[str],
-    decoding: Decoding,
-    summary: InputSummary,
-    name: str,
-    number: int,
-    unit: str,
+    record: Record, fields: Iterable[str], decoding: Decoding, summary: InputSummary, place: Place
 ) -> Iterator[str]:
+    name, number, unit = place
     for field in fields:
         values = [text] if isinstance(text := record.get(field), str) else list(_values(record, field))
         if values:

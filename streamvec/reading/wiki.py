@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 from streamvec.errors import StreamvecError, needing
 from streamvec.reading import records
-from streamvec.reading.summary import NAMESPACES, REDIRECTS, InputSummary
+from streamvec.reading.files import NAMESPACES, REDIRECTS, InputSummary
 
 _NOT_PROSE = {"ref", "references", "table", "gallery", "math", "chem", "timeline", "imagemap", "score", "graph"}
 _NOT_PROSE |= {"syntaxhighlight", "source", "pre", "mapframe", "templatedata", "hiero", "includeonly"}

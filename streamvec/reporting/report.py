@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+
 from streamvec.errors import StreamvecError, explained, needing, require
-from streamvec.evaluation.evaluate import Paths, evaluate
-from streamvec.evaluation.table import score_rows
+from streamvec.evaluation.evaluate import Paths, evaluate, score_rows
 from streamvec.evaluation.vectors import TOP
 from streamvec.events import Listener, ignore
 from streamvec.files import locks
@@ -91,19 +92,14 @@ def report(
     return output
 
 
-def _is_report(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return _MARK in file.read(200)
-
-
 def _require_free(output: Path, force: bool) -> None:
-    if output.exists() and not _is_report(output):
+    if not output.exists():
+        return
+    if not output.is_file() or _MARK not in np.fromfile(output, np.uint8, 200).tobytes():
         raise StreamvecError(
             f"{output} exists, and is not a report of streamvec's. Remove it, or choose another output."
         )
-    if output.exists() and not force:
+    if not force:
         raise StreamvecError(f"{output} exists. Add --force to replace it.")
 
 

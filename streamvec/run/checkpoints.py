@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -11,6 +12,8 @@ from streamvec.files.manifest import Count, Manifest, checksums, verify_files
 from streamvec.run.tables import Table, create_group, read_array, write_arrays
 
 WARM_START_FOLDER, INHERITED = "start", "inherited"
+
+Fill = Callable[[Table], Mapping[Path, str]]
 
 
 class Position(msgspec.Struct, frozen=True):
@@ -25,9 +28,9 @@ class Position(msgspec.Struct, frozen=True):
 class CheckpointManifest(Manifest, frozen=True, kw_only=True):
     KIND = "checkpoint"
 
-    position: Position
-    seconds: float  # of training so far
-    metrics_bytes: Count
+    position: Position = Position()
+    seconds: float = 0.0  # of training so far
+    metrics_bytes: Count = 0
     state: list[str]
     files: dict[str, str]
 
@@ -47,24 +50,14 @@ class Checkpoint:
 
 
 def write_checkpoint(
-    folder: Path,
-    shape: tuple[int, int],
-    dtype: str,
-    fill: Callable[[Table], Mapping[Path, str]],
-    state: Mapping[str, Array],
-    position: Position,
-    seconds: float,
-    metrics_bytes: int,
+    folder: Path, shape: tuple[int, int], dtype: str, fill: Fill, state: Mapping[str, Array], **facts: Any
 ) -> None:
     """Write and publish a checkpoint. `fill` writes the rows, and returns the checksums of their files."""
     with publishing(folder) as draft:
         create_group(draft)
         known = fill(Table.create(draft / "rows", shape, dtype))
         write_arrays(draft, state)
-        files = checksums(draft, known)
-        CheckpointManifest(
-            position=position, seconds=seconds, metrics_bytes=metrics_bytes, state=list(state), files=files
-        ).write(draft)
+        CheckpointManifest(state=list(state), files=checksums(draft, known), **facts).write(draft)
 
 
 class WarmStart(Checkpoint):

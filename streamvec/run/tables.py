@@ -1,4 +1,4 @@
-"""Zarr arrays whose chunks are uncompressed bands of rows.
+"""Zarr arrays whose chunks are uncompressed runs of whole rows.
 
 Zarr describes them, and any Zarr reader opens them. Rows are read and written in place, because a write through Zarr
 replaces a whole chunk, and two writers of one chunk would lose rows.

@@ -1,18 +1,70 @@
-"""Reading a store by rank and by dimension, one band of ranks at a time."""
+"""A band of ranks at a time: its inverted index, and reading a store by rank and by dimension.
 
-from collections.abc import Iterable, Iterator
+The index lists, for each dimension, the band's words that use it and their values.
+"""
+
+import struct
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamvec.files.arrays import Array, spans
-from streamvec.store import index, records
-from streamvec.store.file import BAND_KEY, DAMAGE, OFFSETS, TEXT, StoreFile
-from streamvec.store.records import Scaled
+from streamvec.files.arrays import Array, offsets_of, spans
+from streamvec.options.models import MAX_DIM
+from streamvec.store import records
+from streamvec.store.file import DAMAGE, StoreFile
+from streamvec.store.records import Scaled, widened
 from streamvec.store.vectors import Batch, SparseRows, batch_words
 
+_KEY = struct.Struct(">IH")  # band, and a dimension or else:
+_WORDS = MAX_DIM  # each word's inverse length, and then each word's exponent
+BAND_KEY = struct.Struct(">IB")  # band, and one of:
+TEXT, OFFSETS = range(2)
 COMMON = 30_000  # words that may name a dimension: rarer ones have noisy values, and mean little to a reader
+
+
+def index_blobs(band: int, scaled: Scaled) -> Iterator[tuple[bytes, bytes]]:
+    """The keys and values of a band's part of the index, in order."""
+    rows, count = scaled.rows, len(scaled.exponents)
+    owners, dims = rows.per_value(np.arange(count, dtype="<u2")), rows.indices.astype(np.uint16, copy=False)
+    order, squares = np.argsort(dims, kind="stable"), np.zeros(count)
+    for dim, (start, stop) in enumerate(pairwise(offsets_of(np.bincount(dims)).tolist())):
+        if start < stop:
+            values, users = rows.values[order[start:stop]], owners[order[start:stop]]
+            squares[users] += np.square(values, dtype=np.float64)
+            yield _KEY.pack(band, dim), values.tobytes() + users.tobytes()
+    inverse_lengths = np.divide(1, np.sqrt(squares), out=np.zeros(count, "<f4"), where=squares > 0)
+    yield _KEY.pack(band, _WORDS), inverse_lengths.tobytes() + scaled.exponents.tobytes()
+
+
+class Columns(NamedTuple):
+    read: Callable[[bytes], bytes | memoryview]
+    band: int
+    size: int
+    value_type: np.dtype[Any]
+
+    def _postings(self, dim: int) -> tuple[Array, Array]:
+        blob, item = self.read(_KEY.pack(self.band, dim)), self.value_type.itemsize
+        count = len(blob) // (item + 2)
+        return np.frombuffer(blob, "<u2", count, item * count), np.frombuffer(blob, self.value_type, count)
+
+    def column(self, dim: int) -> Array:
+        """Every word's value in one dimension."""
+        owners, values = self._postings(dim)
+        exponents = np.frombuffer(self.read(_KEY.pack(self.band, _WORDS)), np.int8, self.size, 4 * self.size)
+        column = np.zeros(self.size, np.float32)
+        column[owners] = np.ldexp(widened(values, 1.0), exponents[owners])
+        return column
+
+    def cosines(self, unit: Array) -> Array:
+        """Every word's cosine with a vector of length 1. Only the dimensions in which that is not zero are read."""
+        dots, dims = np.zeros(self.size, np.float32), np.flatnonzero(unit)
+        for dim, weight in zip(dims.tolist(), unit[dims].tolist(), strict=True):
+            owners, values = self._postings(dim)
+            np.add.at(dots, owners.astype(np.intp), widened(values, weight))
+        dots *= np.frombuffer(self.read(_KEY.pack(self.band, _WORDS)), "<f4", self.size)
+        return dots.clip(-1, 1, out=dots)
 
 
 class Band(NamedTuple):
@@ -36,17 +88,17 @@ class Band(NamedTuple):
             found = [get(records.key_of(word), b"") for word in words]
             yield words, *records.unpack_many(found, dim, self.file.value_type)
 
-    def columns(self) -> index.Columns:
+    def columns(self) -> Columns:
         """The band's columns, from the index or else by decoding it all, which is cached for the COMMON words."""
         file, size = self.file, self.stop - self.start
         if file.manifest.indexed:
-            return index.Columns(lambda key: file.view(b"index", key), self.number, size, file.value_type)
+            return Columns(lambda key: file.view(b"index", key), self.number, size, file.value_type)
         if not (blobs := file.index_cache.get(self.number, {})):
             rows, exponents = zip(*(scaled for _, _, scaled in self.scaled_batches()), strict=True)
-            blobs = dict(index.blobs(self.number, Scaled(SparseRows.stack(list(rows)), np.concatenate(exponents))))
+            blobs = dict(index_blobs(self.number, Scaled(SparseRows.stack(list(rows)), np.concatenate(exponents))))
             if self.start < COMMON:
                 file.index_cache[self.number] = blobs
-        return index.Columns(lambda key: blobs.get(key, b""), self.number, size, file.value_type)
+        return Columns(lambda key: blobs.get(key, b""), self.number, size, file.value_type)
 
 
 def bands(file: StoreFile, among: int) -> Iterator[Band]:

@@ -29,8 +29,6 @@ from streamvec.text.tokenizer import Tokenizer
 BUILT_STORE = "vectors.lmdb"  # in the folder that `build` writes
 TABLES = (b"meta", b"records", b"bands", b"index")
 MANIFEST_KEY = b"manifest"
-BAND_KEY = struct.Struct(">IB")  # band, and one of:
-TEXT, OFFSETS = range(2)
 BAND_WORDS = 1 << 16  # so that a rank within a band takes 16 bits
 DAMAGE = (lmdb.Error, ValueError, IndexError, struct.error)
 _TRAILER = struct.Struct("16s16s")

@@ -12,16 +12,11 @@ from streamvec.store.vectors import SparseRows
 
 Pooling = Literal["mean", "sum", "max"]
 Texts = Iterable[str | Sequence[str]]
+LookUp = Callable[[list[str]], tuple[SparseRows, Array]]
 _BATCH = 512  # texts
 
 
-def pool(
-    texts: Texts,
-    pooling: Pooling,
-    split: Callable[[str], list[str]],
-    look_up: Callable[[list[str]], tuple[SparseRows, Array]],
-    dim: int,
-) -> SparseRows:
+def pool(texts: Texts, pooling: Pooling, split: Callable[[str], list[str]], look_up: LookUp, dim: int) -> SparseRows:
     """Pool each text's word vectors into one. `look_up` gives words' vectors, and which of the words are known."""
     require(pooling in get_args(Pooling), f"pooling must be mean, sum or max, not {pooling!r}.")
     require(not isinstance(texts, str), "Give a list of texts, not one string: transform([text]).")

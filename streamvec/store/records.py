@@ -66,7 +66,7 @@ def widened(values: Array, factor: float) -> Array:
     bits &= ~0x70000000  # the copies of the sign
     floats = bits.view(np.float32)
     floats *= factor * 2.0**112  # the difference between the two types' exponent biases
-    return widened
+    return floats
 
 
 def pack(first_rank: int, counts: Array, scaled: Scaled) -> Iterator[bytes]:

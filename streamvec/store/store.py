@@ -13,9 +13,8 @@ from streamvec.errors import StreamvecError, UnknownWordError, needing, require,
 from streamvec.files.arrays import Array
 from streamvec.files.atomic import StrPath
 from streamvec.store import records
-from streamvec.store.bands import COMMON, bands, best, read_batches
+from streamvec.store.bands import COMMON, Columns, bands, best, read_batches
 from streamvec.store.file import DAMAGE, StoreFile, open_file, store_in
-from streamvec.store.index import Columns
 from streamvec.store.pooling import Pooling, Texts, pool
 from streamvec.store.vectors import SparseRows, SparseVector, batch_words
 from streamvec.text.tokenizer import Tokenizer, TokenizerName

@@ -1,10 +1,11 @@
 """Writing a store from a stream of vectors in rank order, one band of ranks in memory at a time."""
 
+import heapq
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import lmdb
 import msgspec
@@ -12,26 +13,46 @@ import numpy as np
 import xxhash
 
 from streamvec.errors import StreamvecError
-from streamvec.files.arrays import offsets_of
+from streamvec.files.arrays import offsets_of, spans
 from streamvec.files.atomic import raise_write_error
 from streamvec.options.units import MIB
-from streamvec.store import index, records
-from streamvec.store.file import (
-    BAND_KEY,
-    BAND_WORDS,
-    MANIFEST_KEY,
-    OFFSETS,
-    TABLES,
-    TEXT,
-    StoreManifest,
-    append_checksum,
-)
+from streamvec.store import records
+from streamvec.store.bands import BAND_KEY, OFFSETS, TEXT, index_blobs
+from streamvec.store.file import BAND_WORDS, MANIFEST_KEY, TABLES, StoreManifest, append_checksum
 from streamvec.store.records import Precision, Scaled
-from streamvec.store.sorting import ExternalSorter, Pair
 from streamvec.store.vectors import Batch, SparseRows
 from streamvec.text.tokenizer import Tokenizer
 
+Pair = tuple[bytes, bytes]
+_PAGE_BYTES = 8192  # of each run, in memory during the merge
 BAND_VALUES = 3 << 20
+
+
+class ExternalSorter:
+    """It sorts more records than memory holds: each run is sorted and written to scratch, and then all are merged."""
+
+    def __init__(self, scratch: IO[bytes]) -> None:
+        self._scratch = scratch
+        self._runs: list[tuple[int, int]] = []
+
+    def add_run(self, pairs: Iterable[Pair]) -> None:
+        run = sorted(pairs)
+        page = _PAGE_BYTES * len(run) // sum(len(key) + len(value) for key, value in run) + 1
+        start = self._scratch.tell()
+        for span in spans(len(run), page):
+            packed = msgspec.msgpack.encode(run[slice(*span)])
+            self._scratch.write(len(packed).to_bytes(4) + packed)
+        self._runs.append((start, self._scratch.tell()))
+
+    def __iter__(self) -> Iterator[Pair]:
+        return iter(heapq.merge(*(self._read(*run) for run in self._runs)))
+
+    def _read(self, start: int, stop: int) -> Iterator[Pair]:
+        while start < stop:
+            self._scratch.seek(start)
+            size = int.from_bytes(self._scratch.read(4))
+            yield from msgspec.msgpack.decode(self._scratch.read(size), type=list[Pair])
+            start += 4 + size
 
 
 class Description(NamedTuple):
@@ -66,7 +87,7 @@ class _Band:
     def index_blobs(self, number: int) -> Iterator[Pair]:
         rows, exponents = zip(*self._parts, strict=True)
         self._parts = []
-        return index.blobs(number, Scaled(SparseRows.stack(list(rows)), np.concatenate(exponents)))
+        return index_blobs(number, Scaled(SparseRows.stack(list(rows)), np.concatenate(exponents)))
 
 
 class _Tables:

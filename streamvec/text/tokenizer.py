@@ -74,6 +74,14 @@ class Tokenizer(msgspec.Struct, frozen=True):
     def normalize(self, word: str) -> str:
         return self.fold(self.clean(word))
 
+    def gaps_among(self, characters: set[str], splitting: Splitting) -> list[str]:
+        """Those of these characters, and the pairs of them, that no word can span."""
+        kinds = {c: character_classes(splitting)[ord(c)] for c in characters if self.clean(c) == c}
+        connectors = [c for c, kind in kinds.items() if kind == CONNECTOR]
+        return [c for c, kind in kinds.items() if kind in (SEPARATOR, LINE_END)] + [
+            a + b for a in connectors for b in connectors
+        ]
+
     def split(self, text: str) -> list[str]:
         if self.name == "pattern":
             lines, pattern = re.split("[\r\n]", self.fold(text)), self.compiled()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -15,17 +16,17 @@ from streamvec.models.recipes import rule_of
 from streamvec.options.models import Model
 from streamvec.options.training import TrainingOptions
 from streamvec.run.checkpoints import Checkpoint
-from streamvec.run.run import RUN_FILES, NumberedFolders, Run, RunFolder
-from streamvec.run.settings import RunManifest
+from streamvec.run.run import RUN_FILES, NumberedFolders, Run, RunFolder, RunManifest
 from streamvec.run.tables import load_zarr
 from streamvec.system.stopping import Deadline
 from streamvec.training.cluster.trainer import DaskCluster
-from streamvec.training.loop.one_machine import OneMachine
 from streamvec.training.loop.rounds import require_positions
 from streamvec.training.loop.supervisor import Supervisor
+from streamvec.training.loop.trainer import open_local_trainer
 from streamvec.training.paging.table import DivergedError
 from streamvec.training.planning.job import Job, resolve
-from streamvec.training.warm_start.copying import warm_start
+from streamvec.training.planning.resources import OneMachine
+from streamvec.training.warm_start import warm_start
 
 _RETRIES = 8  # with ever smaller steps
 
@@ -66,25 +67,10 @@ def train(
     `dask` is a scheduler's address, or "local". Then `workers` is the number of replicas, `memory` is for each, and
     they are merged `merges` times in an epoch.
     """
-    options = TrainingOptions.of(
-        model,
-        resume,
-        force,
-        epochs=epochs,
-        sample=sample,
-        lr=lr,
-        seed=seed,
-        min_count=min_count,
-        max_vocab=max_vocab,
-        init_from=init_from,
-        workers=workers,
-        memory=memory,
-        scratch=scratch,
-        dask=dask,
-        merges=merges,
-        checkpoint_every=checkpoint_every,
-        keep_snapshots=keep_snapshots,
-    )
+    given = {
+        name: value for name, value in locals().items() if name not in ("corpus", "output", "time_limit", "progress")
+    }
+    options = TrainingOptions.of(**given)
     return Run(train_with(options, CorpusFolder(corpus), Path(output), Deadline(time_limit), progress or ignore))
 
 
@@ -97,8 +83,8 @@ def train_with(
         return train_claimed(options, corpus, output, deadline, progress, f"Repeat the command {how}.")
 
 
-def place_of(options: TrainingOptions) -> OneMachine | DaskCluster:
-    return OneMachine() if options.dask is None else DaskCluster(options.dask)
+def place_of(options: TrainingOptions, deadline: Deadline) -> OneMachine | DaskCluster:
+    return OneMachine() if options.dask is None else DaskCluster(options.dask, deadline)
 
 
 @contextmanager
@@ -118,7 +104,9 @@ def train_claimed(
     options: TrainingOptions, corpus: CorpusFolder, output: Path, deadline: Deadline, progress: Listener, advice: str
 ) -> RunFolder:
     """Train a run that has been claimed. The `advice` says how to continue it after a stop, once it exists."""
-    place, run = place_of(options), None
+    place, run = place_of(options, deadline), None
+    opener = place.open_trainer if isinstance(place, DaskCluster) else open_local_trainer
+    open_trainer = partial(opener, progress=progress)
     with corpus.in_use(), advising(lambda: advice if run else "Repeat the command."):
         corpus.verify()
         with locks.reading(options.init_from) if options.init_from else nullcontext():
@@ -132,13 +120,13 @@ def train_claimed(
             clear(hidden_sibling(output, "draft"))  # a killed copy of a parent is large
             place.require_disk(job)
             if job.parent:
-                with place.open_trainer(job, deadline, progress) as trainer:
+                with open_trainer(job) as trainer:
                     require_positions(job, trainer.pool)
                 run = (job := warm_start(job, job.parent, progress)).resumed
 
         for attempt in count():
             checkpoint = _recover(run, progress) if run else None
-            with place.open_trainer(job, deadline, progress) as trainer, _tidying(job):
+            with open_trainer(job) as trainer, _tidying(job):
                 load_zarr()  # while the workers load their kernels, and not when they could train
                 if not checkpoint:
                     require_positions(job, trainer.pool)

@@ -179,12 +179,7 @@ def _reporting_lost_workers() -> Iterator[None]:
 
 @contextmanager
 def open_cluster(
-    address: str,
-    output: Path,
-    requirements: Requirements,
-    local_workers: int | None,
-    deadline: Deadline,
-    progress: Listener,
+    address: str, output: Path, needed: Requirements, workers: int | None, deadline: Deadline, progress: Listener
 ) -> Iterator[Cluster]:
     """Connect, wait for a worker, and check that all of them meet the requirements and can write `output`."""
     named = isinstance(address, str) and address[:1] not in ("", "-")
@@ -194,13 +189,13 @@ def open_cluster(
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.CRITICAL + 1)
         if address == "local":
-            address = stack.enter_context(_loopback(local_workers))
+            address = stack.enter_context(_loopback(workers))
         client = stack.enter_context(_connected(address))
         (token := hidden_sibling(output, "token")).write_text(
             secrets.token_hex()
         )  # an earlier attempt's tasks will not know it
         stack.callback(token.unlink, missing_ok=True)
-        cluster = Cluster(client, requirements.with_file(token), deadline, progress)
+        cluster = Cluster(client, needed.with_file(token), deadline, progress)
         cluster.check_scheduler()
         cluster.await_workers()
         yield cluster

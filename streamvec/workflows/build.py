@@ -11,8 +11,7 @@ from streamvec.encoding.encode import encode
 from streamvec.errors import StreamvecError, require
 from streamvec.events import Listener, Notice, ignore
 from streamvec.files.atomic import StrPath
-from streamvec.interchange.export import export, is_current
-from streamvec.interchange.outputs import found_content
+from streamvec.interchange.export import export, found_content, is_current
 from streamvec.options.models import Model
 from streamvec.options.training import TrainingOptions
 from streamvec.run.run import RunFolder

@@ -14,7 +14,7 @@ import numpy as np
 from streamvec.errors import StreamvecError, explained
 from streamvec.events import Listener, Notice, Progress, ignore
 from streamvec.files.atomic import StrPath
-from streamvec.interchange.native import NativeVectors, open_native
+from streamvec.interchange.export import NativeVectors, open_native
 from streamvec.options.units import format_duration, format_size
 from streamvec.store.bands import words_at
 from streamvec.store.file import open_file, store_in

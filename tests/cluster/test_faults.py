@@ -12,7 +12,7 @@ import pytest
 from support import cli, files_of, final_bits, linux_only, python, running, start, wait_until, zipf_text
 
 import streamvec
-from streamvec.encoding import cutting
+from streamvec.encoding import pieces
 from streamvec.workers import cluster as module
 
 MODEL = streamvec.SparseCBOW(dim=32)
@@ -73,7 +73,7 @@ def test_a_run_resumes_after_its_scheduler(own_cluster, cluster, wide, tmp_path,
     assert final_bits(streamvec.train(wide, tmp_path / "run", dask=cluster.address, resume=True)) == undisturbed
 
 
-def test_a_signal_ends_a_stretch_and_needs_no_worker(own_cluster, wide, tmp_path):
+def test_a_signal_ends_a_sync_interval_and_needs_no_worker(own_cluster, wide, tmp_path):
     workers, run = own_cluster.add_workers(2), tmp_path / "run"
     long = "--dim", 1000, "--window", 1000, "--negatives", 1000, "--sample", 0, "--merges", 1, "--epochs", 1
     with start("train", wide.path, "-o", run, *long, "--lr", 0.001, "--dask", own_cluster.address) as client:
@@ -102,7 +102,7 @@ def test_a_task_that_runs_twice_is_applied_once(cluster, wide, tmp_path, monkeyp
 
     send, text = module.Cluster._send, zipf_text(tmp_path / "text.txt", 50_000, 5000)
     monkeypatch.setattr(module.Cluster, "_send", twice)
-    monkeypatch.setattr(cutting, "PIECE_BYTES", 50_000)
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 50_000)
     assert final_bits(streamvec.train(wide, tmp_path / "run", MODEL, dask=cluster.address, **JOB)) == undisturbed
     there = streamvec.encode(text, tmp_path / "there", dask=cluster.address)
     assert files_of(there) == files_of(streamvec.encode(text, tmp_path / "here", workers=1))

@@ -18,7 +18,7 @@ from support import (
 )
 
 import streamvec
-from streamvec.encoding import counting, cutting, steps
+from streamvec.encoding import counting, pieces, steps
 from streamvec.run.checkpoints import Checkpoint
 from streamvec.run.run import RunFolder
 from streamvec.training.cluster import tasks
@@ -28,7 +28,7 @@ JOB = {"epochs": 8, "sample": 0}
 
 
 def test_encode_gives_the_same_bytes(cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr(cutting, "PIECE_BYTES", 20_000)
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 20_000)
     monkeypatch.setattr(steps, "SHARD", 65_536)
     text = zipf_text(tmp_path / "text.txt", 200_000, 20_000)
     assert text.stat().st_size > 20_000 * counting.FAN_IN

@@ -8,7 +8,7 @@ import pytest
 from support import cli, decoded_lines, encode_lines, files_of, start, topic_lines, wait_until, zipf_text
 
 import streamvec
-from streamvec.encoding import cutting, steps
+from streamvec.encoding import pieces, steps
 from streamvec.reading import formats
 from streamvec.text.streams import open_stream
 
@@ -16,7 +16,7 @@ from streamvec.text.streams import open_stream
 @pytest.fixture
 def texts(tmp_path, monkeypatch):
     """Three files of a few pieces each."""
-    monkeypatch.setattr(cutting, "PIECE_BYTES", 3000)
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 3000)
     monkeypatch.setattr(formats, "_CHUNK", 500)
     monkeypatch.setattr(steps, "SHARD", 4096)
     (folder := tmp_path / "texts").mkdir()

@@ -10,13 +10,12 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from support import SHARED, cli, decoded_lines, encode_lines, files_of, flip_byte, topic_lines, zipf_text
 
 import streamvec
 from streamvec import StreamvecError
-from streamvec.encoding import counting, cutting, steps
+from streamvec.encoding import counting, pieces, steps
 from streamvec.reading import formats
 from streamvec.text.tokenizer import Tokenizer
 
@@ -38,7 +37,7 @@ def assert_encodes(corpus, text, tokenizer):
 def assert_encodes_in_pieces(text, piece, name, lowercase, workers):
     with (
         tempfile.TemporaryDirectory() as folder,
-        mock.patch.object(cutting, "PIECE_BYTES", piece),
+        mock.patch.object(pieces, "PIECE_BYTES", piece),
         mock.patch.object(formats, "_CHUNK", 7),
         mock.patch.object(formats, "_SNIFFED", 5),
     ):
@@ -72,7 +71,7 @@ def test_many_pieces_merges_and_shards_under_few_descriptors(tmp_path, monkeypat
     whole = streamvec.encode(text, tmp_path / "whole", workers=1)
     assert_encodes(whole, text.read_text(), Tokenizer.named("unicode"))
 
-    monkeypatch.setattr(cutting, "PIECE_BYTES", 8000)
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 8000)
     monkeypatch.setattr(formats, "_CHUNK", 1000)
     assert text.stat().st_size > 2 * counting.FAN_IN * 8000
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)

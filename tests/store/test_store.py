@@ -11,8 +11,7 @@ from pathlib import Path
 import lmdb
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from support import flip_byte, linux_only, make_store, python
 
 import streamvec

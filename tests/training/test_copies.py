@@ -13,7 +13,7 @@ def test_reconciling_agrees_with_numpy():
     d, o = random.standard_normal((2, 40, 32)) * (random.random((2, 40, 1)) < 0.8)
     o += random.uniform(-1, 3, (40, 1)) * d
     shared, own, base = ((before + move.reshape(20, 64)).astype(np.float32) for move in (o, d, 0 * d))
-    kernels.copies.reconcile(shared, own, base, np.array([0, 32, 64]))
+    kernels.merging.reconcile(shared, own, base, np.array([0, 32, 64]))
     agreement = ((d + o) ** 2).sum(axis=1) / np.maximum((d**2 + o**2).sum(axis=1), 1e-30)
     expected = before + ((d + o) / np.maximum(agreement, 1)[:, None]).reshape(20, 64)
     for found in (shared, own, base):

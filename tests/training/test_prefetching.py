@@ -8,8 +8,8 @@ from support import job_of
 from streamvec import CBOW
 from streamvec.events import ignore
 from streamvec.run.checkpoints import Position
-from streamvec.training.loop.prefetching import Prefetcher
 from streamvec.training.loop.rounds import Assignment, CorpusSampler
+from streamvec.training.loop.trainer import Prefetcher
 from streamvec.training.loop.working_set import WorkingSet
 from streamvec.training.paging.cold import ColdInMemory, ColdOnDisk
 from streamvec.training.planning.budget import MemoryPlan

@@ -35,10 +35,10 @@ def test_the_merge_agrees_with_numpy():
     moves *= random.random((5, 40, 1)) < 0.5
     merged, sums, squares = base.copy(), np.zeros_like(base), np.zeros((40, 2), np.float32)
     for move in moves:
-        moved, deltas = kernels.deltas.difference((base + move).astype(np.float32), base)
+        moved, deltas = kernels.merging.difference((base + move).astype(np.float32), base)
         assert (moved == np.flatnonzero(move.any(axis=1))).all()
-        kernels.deltas.accumulate(sums, squares, parts, moved, deltas)
-    kernels.deltas.apply(merged, sums, squares, parts)
+        kernels.merging.accumulate(sums, squares, parts, moved, deltas)
+    kernels.merging.apply(merged, sums, squares, parts)
 
     expected = moves.sum(axis=0)
     for part in (slice(0, 32), slice(32, 53)):

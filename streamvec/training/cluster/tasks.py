@@ -18,11 +18,11 @@ from streamvec import kernels
 from streamvec.events import ignore
 from streamvec.files.arrays import Array, ArrayFile
 from streamvec.files.atomic import publishing_once, sync
-from streamvec.models.rule import Rule
+from streamvec.models.rule import RoundContext, Rule
 from streamvec.run.checkpoints import Position
 from streamvec.run.tables import Table
-from streamvec.training.loop.metrics import RoundStats
 from streamvec.training.loop.rounds import Assignment
+from streamvec.training.loop.supervisor import RoundStats
 from streamvec.training.loop.trainer import draft_vectors, open_local_trainer
 from streamvec.training.paging.table import ParameterTable, batch_rows
 from streamvec.training.planning.budget import plan_memory
@@ -93,7 +93,7 @@ def train_replica(limits: WorkerLimits, job: Job, base: Base, start: Position, a
         job.working_folder.mkdir(parents=True, exist_ok=True)
         with (
             tempfile.TemporaryDirectory(dir=job.working_folder) as scratch,
-            open_local_trainer(_fitted(job, limits), Path(scratch, "cold"), ignore, threaded=True) as trainer,
+            open_local_trainer(_fitted(job, limits), ignore, Path(scratch, "cold")) as trainer,
         ):
             trainer.load((base.rows, read_state(base.folder)))
             if next(trainer.train_assignment(start, assignment, needless, stats.append)) == assignment.end:
@@ -115,7 +115,7 @@ def _delta_files(folder: Path) -> list[ArrayFile]:
 
 def _write_deltas(folder: Path, table: ParameterTable, base: Table, pool: Pool) -> None:
     def difference(start: int, stop: int) -> tuple[Array, Array]:
-        return kernels.deltas.difference(np.ascontiguousarray(table.read_finite(start, stop)), base.read(start, stop))
+        return kernels.merging.difference(np.ascontiguousarray(table.read_finite(start, stop)), base.read(start, stop))
 
     (starts, places, values), sizes = _delta_files(folder), [0]
     for moved, deltas in pool.map(difference, table.batches()):
@@ -126,7 +126,7 @@ def _write_deltas(folder: Path, table: ParameterTable, base: Table, pool: Pool) 
 
 
 def merge_rows(start: int, stop: int, base: Base, replicas: int, merged: Base) -> None:
-    """Write one chunk of the next base. `kernels/deltas.py` has the formula."""
+    """Write one chunk of the next base. `kernels/merging.py` has the formula."""
     bounds, width = base.rule.layout.merge_bounds, base.rule.layout.width
     for first, last in base.table.batches(start, stop):
         rows, batch = base.rows.read(first, last), first // batch_rows(base.rule)
@@ -134,8 +134,8 @@ def merge_rows(start: int, stop: int, base: Base, replicas: int, merged: Base) -
         for starts, places, values in map(_delta_files, map(base.result, range(replicas))):
             a, b = starts.read(batch, batch + 2).tolist()
             deltas = values.read(a * width, b * width).reshape(-1, width)
-            kernels.deltas.accumulate(sums, squares, bounds, places.read(a, b), deltas)
-        kernels.deltas.apply(rows, sums, squares, bounds)
+            kernels.merging.accumulate(sums, squares, bounds, places.read(a, b), deltas)
+        kernels.merging.apply(rows, sums, squares, bounds)
         merged.rows.write(first, rows)
     sync(merged.rows.file(start))
 
@@ -146,8 +146,11 @@ def merge_states(job: Job, base: Base, replicas: int, merged: Base, end: Positio
         theirs = [files.enter_context(np.load(base.result(replica) / _STATE)) for replica in range(replicas)]
         (state := job.new_state()).merge(theirs)
     job.rule.after_merge(state, job.frequencies)
-    sample = merged.rows.take(job.sampled_words)
-    sparsity = job.rule.adjust(state, sample, np.arange(len(sample)), job.settings.fraction_done(end), starmap)
+    sample, now = (
+        merged.rows.take(job.sampled_words),
+        RoundContext(job.frequencies, job.settings.fraction_done(end), starmap),
+    )
+    sparsity = job.rule.adjust(state, sample, np.arange(len(sample)), now)
     write_state(merged.folder, state.arrays())
     return sparsity
 

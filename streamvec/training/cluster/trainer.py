@@ -19,21 +19,20 @@ from streamvec.errors import StreamvecError
 from streamvec.events import Listener
 from streamvec.files import manifest
 from streamvec.files.atomic import clear, resolved
-from streamvec.models.rule import State
+from streamvec.models.layout import State
 from streamvec.options.training import Resources
 from streamvec.run.checkpoints import Position
-from streamvec.run.settings import RunManifest
+from streamvec.run.run import RunManifest
 from streamvec.run.tables import Table
 from streamvec.system.stopping import Deadline
 from streamvec.training.cluster import tasks
 from streamvec.training.cluster.tasks import Base
-from streamvec.training.loop.metrics import RoundStats
 from streamvec.training.loop.rounds import Assignment
-from streamvec.training.loop.supervisor import Interrupts, Saved, Trainer
+from streamvec.training.loop.supervisor import Interrupts, Recorder, RoundStats, Saved, Trainer
 from streamvec.training.paging.table import ParameterTable, batch_rows
-from streamvec.training.planning.budget import MemoryPlan, task_memory
-from streamvec.training.planning.disk import disk_bytes, require_room, require_scratch
-from streamvec.training.planning.job import Job, Planner
+from streamvec.training.planning.budget import task_memory
+from streamvec.training.planning.job import Fitted, Job, Planner
+from streamvec.training.planning.resources import OneMachine, require_room, require_scratch
 from streamvec.workers.pool import memory_budget
 from streamvec.workers.remote import Requirements
 
@@ -97,9 +96,7 @@ class ClusterTrainer:
             self.base.folder.mkdir(parents=True)
             tasks.write_state(self.base.folder, saved[1])
 
-    def train(
-        self, start: Position, interrupts: Interrupts, record: Callable[[RoundStats], None]
-    ) -> Iterator[Position]:
+    def train(self, start: Position, interrupts: Interrupts, record: Recorder) -> Iterator[Position]:
         """A sync interval may be long, so a stop gives up the one under way. But a time limit lets the first end."""
         position, settings, self.pool.signals = start, self.job.settings, interrupts.signals
         while position != settings.end:
@@ -133,13 +130,12 @@ class ClusterTrainer:
 
 @dataclass(frozen=True)
 class DaskCluster:
-    """What a job needs of a cluster. It has the same calls as `OneMachine`."""
+    """What a job needs of a cluster. It has the calls of `OneMachine`, and opens the trainer."""
 
     address: str
+    deadline: Deadline  # which also ends the wait for a worker
 
-    def fit_resources(
-        self, given: dict[str, Any], recorded: Resources | None, plan_for: Planner
-    ) -> tuple[Resources, MemoryPlan]:
+    def fit_resources(self, given: dict[str, Any], recorded: Resources | None, plan_for: Planner) -> Fitted:
         """`--workers` is the number of replicas. The plan is for one thread, and each worker makes its own."""
         wanted = asdict(recorded) if recorded else {}
         if recorded and recorded.workers:  # it last ran on one machine, which is not among these
@@ -149,7 +145,7 @@ class DaskCluster:
 
     def disk_bytes(self, job: Job, replicas: int = 1) -> dict[str, int]:
         """Beside what one machine needs: two bases, and from each replica deltas of half the precision."""
-        parts, replicas = disk_bytes(job), job.settings.resources.replicas or replicas
+        parts, replicas = OneMachine().disk_bytes(job), job.settings.resources.replicas or replicas
         working = 0 if job.settings.resources.scratch else replicas * parts["working"]
         return parts | {"working": working, "merging": (4 + replicas) * job.parameter_bytes // 2}
 
@@ -157,13 +153,13 @@ class DaskCluster:
         require_room(job.output, sum(self.disk_bytes(job, replicas).values()))
 
     @contextmanager
-    def open_trainer(self, job: Job, deadline: Deadline, progress: Listener) -> Iterator[Trainer]:
+    def open_trainer(self, job: Job, progress: Listener) -> Iterator[Trainer]:
         from streamvec.workers.cluster import open_cluster  # late, because Dask is an extra
 
         job, resources = replace(job, output=resolved(job.output), resumed=None, parent=None), job.settings.resources
-        needed = Requirements(resources.memory, task_memory, (*job.rule.needs.kernels, "deltas"))
+        needed = Requirements(resources.memory, task_memory, (*job.rule.needs.kernels, "merging"))
         needed = needed.with_file(job.corpus.path / manifest.NAME)
-        with open_cluster(self.address, job.output, needed, resources.replicas, deadline, progress) as cluster:
+        with open_cluster(self.address, job.output, needed, resources.replicas, self.deadline, progress) as cluster:
             for worker, outcome in cluster.everywhere(require_scratch, job).items():
                 if isinstance(outcome, StreamvecError):
                     raise StreamvecError(f"On the Dask worker {worker}, {outcome}")

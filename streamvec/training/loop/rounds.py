@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from streamvec import kernels
-from streamvec.corpus.shards import END_OF_LINE, Shards
+from streamvec.corpus.corpus import END_OF_LINE, Shards
 from streamvec.errors import StreamvecError
 from streamvec.files.arrays import Array, spans
-from streamvec.models.rule import Allocate, Sampling
+from streamvec.models.layout import Allocate
+from streamvec.models.rule import Sampling
 from streamvec.run.checkpoints import Position
 from streamvec.training.planning.budget import LONGEST_SLICE, MemoryPlan
 from streamvec.training.planning.job import Job

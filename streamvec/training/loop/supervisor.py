@@ -1,7 +1,7 @@
-"""When to take a snapshot, when to write a checkpoint and when to stop, whether one machine trains or a cluster."""
+"""What goes on around the rounds, on one machine or a cluster: metrics, snapshots, checkpoints and stopping."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,25 +9,113 @@ from itertools import starmap
 from pathlib import Path
 from typing import Protocol
 
+import msgspec
+
 from streamvec.corpus.corpus import CorpusFolder
 from streamvec.errors import TimeLimitReached, WorkersLostError
-from streamvec.events import Listener, Notice
+from streamvec.events import Listener, Notice, Progress
 from streamvec.files import locks
 from streamvec.files.arrays import Array
-from streamvec.files.atomic import clear, hidden_sibling, publish
-from streamvec.models.rule import State
+from streamvec.files.atomic import clear, hidden_sibling, publish, sync
+from streamvec.models.layout import State
 from streamvec.run.checkpoints import Checkpoint, Position, write_checkpoint
 from streamvec.run.run import RunFolder
 from streamvec.run.tables import Table
 from streamvec.system.stopping import Deadline, deferred_signals
-from streamvec.training.loop.metrics import MetricsLog, RoundStats
 from streamvec.training.paging.table import ParameterTable
 from streamvec.workers.pool import ParallelMap, Pool
 
+_LINE_SECONDS = 2.0
+_LINES = 2000  # a long run writes about this many
 _CHECKPOINT_SECONDS = 600
 _CHECKPOINT_SPACING = 25  # times the last one's duration, so that by default they take under 4% of the run
 
 Saved = tuple[Table, dict[str, Array]]  # a checkpoint's rows, and the arrays of its state
+
+
+class RoundStats(msgspec.Struct, frozen=True):
+    """What one round has done, or several together."""
+
+    end: Position
+    loss: float  # summed
+    predictions: int
+    cold_rows: int  # fetched
+    sparsity: float | None  # if it was measured
+
+    @classmethod
+    def total(cls, parts: Sequence["RoundStats"]) -> "RoundStats":
+        loss, predictions = sum(each.loss for each in parts), sum(each.predictions for each in parts)
+        return cls(parts[-1].end, loss, predictions, sum(each.cold_rows for each in parts), parts[-1].sparsity)
+
+
+Recorder = Callable[[RoundStats], None]
+
+
+class MetricsLog:
+    """Loss, sparsity, speed and memory: to the listener after each round, and to metrics.jsonl now and then."""
+
+    def __init__(
+        self, run: RunFolder, pool: Pool, threads: Executor, listener: Listener, position: Position, seconds: float
+    ) -> None:
+        self._run, self._pool, self._listener = run, pool, listener
+        self._began = time.monotonic() - seconds
+        self._total = run.manifest.corpus.tokens * run.manifest.schedule.epochs
+        self._done = self._words_done(position)
+        self._threads = threads
+        self._memory = self._measure_memory()
+        self._metrics: dict[str, float] = {"memory": self._memory.result()}
+        self._start_line()
+        listener(Progress("training", self._done, self._total, "words"))
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._began
+
+    def _measure_memory(self) -> Future[int]:
+        """Measure in a thread, since it takes milliseconds for each process."""
+        return self._threads.submit(self._pool.memory_used)
+
+    def _words_done(self, position: Position) -> int:
+        return round(self._run.manifest.fraction_done(position) * self._total)
+
+    def _start_line(self) -> None:
+        self._line_began, self._line_done, self._line_busy = self.seconds, self._done, self._pool.busy_seconds
+        self._loss, self._predictions, self._cold_rows = 0.0, 0, 0
+
+    def record(self, stats: RoundStats) -> None:
+        self._done = self._words_done(stats.end)
+        self._loss += stats.loss
+        self._predictions += stats.predictions
+        self._cold_rows += stats.cold_rows
+        self._metrics["loss"] = self._loss / max(self._predictions, 1)
+        if stats.sparsity is not None:
+            self._metrics["sparsity"] = stats.sparsity
+        due = self.seconds - self._line_began >= _LINE_SECONDS and self._done - self._line_done >= self._total / _LINES
+        if due or stats.end.block == 0:
+            self.write_line()
+        self._listener(Progress("training", self._done, self._total, "words", dict(self._metrics)))
+
+    def write_line(self, **extra: float) -> None:
+        if self._memory.done():
+            self._metrics["memory"], self._memory = self._memory.result(), self._measure_memory()
+        line = {
+            "progress": self._done / self._total,
+            "seconds": round(self.seconds, 3),
+            "words_per_second": round((self._done - self._line_done) / (self.seconds - self._line_began)),
+            "working_seconds": round((self._pool.busy_seconds - self._line_busy) / self._pool.size, 3),
+            "predictions": self._predictions,
+            "cold_rows": self._cold_rows,
+        }
+        with self._run.metrics_path.open("ab") as file:
+            file.write(msgspec.json.encode(line | self._metrics | extra) + b"\n")
+        self._start_line()
+
+    def sync(self) -> int:
+        """Make all that has been recorded durable, and return the file's size."""
+        if self._done != self._line_done:
+            self.write_line()
+        sync(self._run.metrics_path)
+        return self._run.metrics_path.stat().st_size
 
 
 @dataclass
@@ -61,9 +149,7 @@ class Trainer(Protocol):
     def load(self, saved: Saved | None) -> None:
         """Take these rows and this state, or else the initial ones."""
 
-    def train(
-        self, start: Position, interrupts: Interrupts, record: Callable[[RoundStats], None]
-    ) -> Iterator[Position]:
+    def train(self, start: Position, interrupts: Interrupts, record: Recorder) -> Iterator[Position]:
         """Yield where the rows and the state can be saved: after each epoch at least, and soon after an interrupt."""
 
     def draft_snapshot(self, epoch: int, folder: Path) -> Callable[[], None]:
@@ -168,6 +254,8 @@ class Supervisor:
         checkpoints.keep_last(1)  # first, so that the disk never holds three
         folder, layout = checkpoints.path(max(checkpoints.numbers(), default=0) + 1), table.rule.layout
         shape, state = (table.words, layout.width), self.trainer.state.arrays()
-        write_checkpoint(folder, shape, layout.dtype.str, fill, state, position, began, metrics.sync())
+        write_checkpoint(
+            folder, shape, layout.dtype.str, fill, state, position=position, seconds=began, metrics_bytes=metrics.sync()
+        )
         metrics.write_line(checkpoint_seconds=(took := metrics.seconds - began))
         return took

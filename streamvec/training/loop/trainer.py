@@ -1,10 +1,14 @@
-"""The round loop of one machine: take a round from the prefetcher, train on it, and end it."""
+"""The round loop of one machine.
+
+While one round trains, threads write back the cold rows of the last, plan the next and read its rows.
+"""
 
 import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from itertools import starmap
 from pathlib import Path
@@ -13,28 +17,72 @@ from typing import NamedTuple
 from streamvec.corpus.vocabulary import Vocabulary
 from streamvec.events import Listener
 from streamvec.files.arrays import placeholder
-from streamvec.models.rule import State
+from streamvec.models.layout import State
+from streamvec.models.rule import RoundContext
 from streamvec.options.units import MIB
 from streamvec.run.checkpoints import WARM_START_FOLDER, Position, WarmStart
 from streamvec.run.snapshots import draft_snapshot
 from streamvec.sparsifying.matrix import DenseMatrix
-from streamvec.training.loop.metrics import RoundStats
-from streamvec.training.loop.prefetching import Prefetcher, ReadyRound
-from streamvec.training.loop.rounds import Assignment, CorpusSampler
-from streamvec.training.loop.supervisor import Interrupts, Saved
+from streamvec.training.loop.rounds import Assignment, CorpusSampler, Round, plan_round
+from streamvec.training.loop.supervisor import Interrupts, Recorder, RoundStats, Saved
 from streamvec.training.loop.working_set import WorkingSet
-from streamvec.training.paging.cold import ColdInMemory, ColdOnDisk, ColdRows
+from streamvec.training.paging.cold import ColdInMemory, ColdOnDisk, ColdRows, Staging
 from streamvec.training.paging.table import DivergedError, ParameterTable
 from streamvec.training.planning.job import Job
-from streamvec.training.warm_start.copying import with_inherited
+from streamvec.training.warm_start import with_inherited
 from streamvec.workers.local import LocalPool, open_pool
 from streamvec.workers.pool import ParallelMap, Pending, Pool
 
 
-class _StartedRound(NamedTuple):
-    ready: ReadyRound
-    losses: list[Pending[tuple[float, int]]]  # each slice's sum, and its number of predictions
-    sparsity: Pending[float] | None  # where the rule adjusts itself alongside the last slices
+class ReadyRound(NamedTuple):
+    round: Round
+    working: WorkingSet  # with the round's rows in place
+    fetched: int  # cold rows
+
+
+@dataclass
+class Prefetcher:
+    job: Job
+    text: CorpusSampler
+    assignment: Assignment
+    working: WorkingSet
+    cold: ColdRows | None
+    pool: Pool
+    threads: Executor  # at least two, because one waits for another
+
+    def __post_init__(self) -> None:
+        hot, area = self.working.hot, self.working.staged
+        self._staging = self.cold and Staging(self.cold, hot, self.working.rows[hot:], area, self.job.rule.layout)
+
+    def rounds(self, start: Position) -> Iterator[ReadyRound]:
+        """If there are cold rows, each round must have ended before the next is taken."""
+        self._next = self.threads.submit(self._prefetch, start)
+        while (found := self._next.result()) is not None:
+            (round, fetched), working = found, self.working
+            if self._staging:
+                self._staging.trade(round.cold, self.pool)
+                working = working.holding(round, self.job)
+            self._next = self.threads.submit(self._prefetch, round.end)
+            yield ReadyRound(round, working, fetched)
+
+    def flush(self) -> None:
+        """Bring the table of cold rows up to date."""
+        if self._staging:
+            self._next.result()
+            self.threads.submit(self._staging.write_held).result()
+
+    def _prefetch(self, start: Position) -> tuple[Round, int] | None:
+        planning = partial(plan_round, start, self.assignment, self.text, self.job.plan, self.job.sampled_words)
+        planned = None if start == self.assignment.end else self.threads.submit(planning)
+        if self._staging:
+            self._staging.unload()
+        if planned is None:
+            return None
+        return (round := planned.result()), self._staging.load(round.cold) if self._staging else 0
+
+
+# A round, each of its slices' loss and predictions, and its share of zeros if it adjusts alongside the last slices.
+_StartedRound = tuple[ReadyRound, list[Pending[tuple[float, int]]], Pending[float] | None]
 
 
 class LocalTrainer:
@@ -72,13 +120,11 @@ class LocalTrainer:
     def draft_snapshot(self, epoch: int, folder: Path) -> Callable[[], None]:
         return draft_vectors(self.job, self.table, self.state, self.pool, epoch, folder)
 
-    def train(
-        self, start: Position, interrupts: Interrupts, record: Callable[[RoundStats], None]
-    ) -> Iterator[Position]:
+    def train(self, start: Position, interrupts: Interrupts, record: Recorder) -> Iterator[Position]:
         return self.train_assignment(start, Assignment(self.job.settings.end), interrupts.pause, record)
 
     def train_assignment(
-        self, start: Position, assignment: Assignment, pause: Callable[[], bool], record: Callable[[RoundStats], None]
+        self, start: Position, assignment: Assignment, pause: Callable[[], bool], record: Recorder
     ) -> Iterator[Position]:
         """Yield after each epoch and whenever `pause` is true, with all training ended and every row in the table."""
         prefetcher = Prefetcher(self.job, self.text, assignment, self.working, self.cold, self.pool, self.threads)
@@ -98,16 +144,19 @@ class LocalTrainer:
     def _start(self, ready: ReadyRound, barrier: bool) -> _StartedRound:
         round, working, _ = ready
         fraction_done, losses = self.job.settings.fraction_done, []
-        self.rule.begin_round(working.space, self.job.frequencies, fraction_done(round.start), self.pool.map)
+        self.rule.begin_round(working.space, self._context(round.start, self.pool.map))
         for first, last in round.slices(self.pool.size, taper=barrier):
             blocks, middle = round.blocks[first:last], fraction_done(round.position((first + last) // 2))
             losses.append(self.pool.queue(working.train, self.rule, self.text, round.start.epoch, blocks, middle))
         alongside = round.adjusts and not self.rule.needs.barrier
-        return _StartedRound(ready, losses, self.pool.queue(self._adjustment(ready), starmap) if alongside else None)
+        return ready, losses, self.pool.queue(self._adjustment(ready, starmap)) if alongside else None
 
-    def _adjustment(self, ready: ReadyRound) -> Callable[[ParallelMap], float]:
-        sample, fraction_done = ready.working.slots_of(self.job.sampled_words), self.job.settings.fraction_done
-        return partial(self.rule.adjust, self.state, ready.working.rows, sample, fraction_done(ready.round.end))
+    def _context(self, position: Position, parallel_map: ParallelMap) -> RoundContext:
+        return RoundContext(self.job.frequencies, self.job.settings.fraction_done(position), parallel_map)
+
+    def _adjustment(self, ready: ReadyRound, parallel_map: ParallelMap) -> Callable[[], float]:
+        sample, now = ready.working.slots_of(self.job.sampled_words), self._context(ready.round.end, parallel_map)
+        return partial(self.rule.adjust, self.state, ready.working.rows, sample, now)
 
     def _end(self, started: _StartedRound) -> RoundStats:
         (round, working, fetched), losses, adjusted = started
@@ -115,23 +164,24 @@ class LocalTrainer:
         by_chance = (1 + self.rule.sampling.negatives) * math.log(2) * max(predictions, 100)  # a few may all be hard
         if not loss <= 2 * by_chance:
             raise DivergedError
-        self.rule.end_round(working.space, self.pool.map)
+        self.rule.end_round(working.space, self._context(round.end, self.pool.map))
         sparsity = None
         if round.adjusts:
-            sparsity = adjusted.result() if adjusted else self._adjustment(started.ready)(self.pool.map)
+            sparsity = adjusted.result() if adjusted else self._adjustment(started[0], self.pool.map)()
         return RoundStats(round.end, loss, predictions, fetched, sparsity)
 
 
 @contextmanager
-def open_local_trainer(job: Job, folder: Path, progress: Listener, threaded: bool = False) -> Iterator[LocalTrainer]:
+def open_local_trainer(job: Job, progress: Listener, folder: Path | None = None) -> Iterator[LocalTrainer]:
+    """A cluster's replica names a `folder` for its cold rows. Its workers are threads, since Dask's cannot fork."""
     plan = job.plan
     cold = (plan.words - plan.hot) * job.rule.layout.row_bytes * plan.cold_in_memory
     shared_bytes = WorkingSet.allocate(job, placeholder).nbytes + cold + 4 * job.frequencies.subsampled_words + MIB
     with (
-        open_pool(plan.workers, job.rule.needs.kernels, progress, shared_bytes, threaded) as pool,
+        open_pool(plan.workers, job.rule.needs.kernels, progress, shared_bytes, threaded=bool(folder)) as pool,
         ThreadPoolExecutor(2) as threads,
     ):
-        yield LocalTrainer(job, pool, threads, folder)
+        yield LocalTrainer(job, pool, threads, folder or job.working_folder)
 
 
 def draft_vectors(

@@ -12,7 +12,8 @@ import numpy as np
 from streamvec import kernels
 from streamvec.corpus.vocabulary import BATCH
 from streamvec.files.arrays import Array, spans, total_bytes
-from streamvec.models.rule import Allocate, Noise, Rule, Slice, State, Workspace
+from streamvec.models.layout import Allocate, State
+from streamvec.models.rule import Noise, Rule, Slice, Workspace
 from streamvec.training.loop.rounds import CorpusSampler, Round
 from streamvec.training.paging.cold import padded_width
 from streamvec.training.planning.job import Job
@@ -122,5 +123,5 @@ class WorkingSet:
         stream = work.stream._replace(words=redirected(work.stream.words))
         work = work._replace(stream=stream, draw_negatives=lambda count: redirected(draw(count)))
         loss = rule.train(replace(self.space, rows=self.rows, constants=self.constants), work)
-        kernels.copies.reconcile(self.rows[: len(base)], self.rows[copy], base, rule.layout.merge_bounds)
+        kernels.merging.reconcile(self.rows[: len(base)], self.rows[copy], base, rule.layout.merge_bounds)
         return loss

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from streamvec.corpus.shards import BLOCK
+from streamvec.corpus.corpus import BLOCK
 from streamvec.files.arrays import placeholder, total_bytes
 from streamvec.models.frequencies import Frequencies
 from streamvec.models.rule import Rule

@@ -16,14 +16,14 @@ from streamvec.files import manifest
 from streamvec.files.arrays import Array
 from streamvec.files.atomic import require_replaceable, resolved
 from streamvec.models.frequencies import Frequencies
+from streamvec.models.layout import Allocate, State
 from streamvec.models.recipes import new_rule, recipe_of, rule_of
-from streamvec.models.rule import Allocate, Rule, State
+from streamvec.models.rule import Rule
 from streamvec.models.sgd import RunSize
 from streamvec.options.models import Model, model_named
 from streamvec.options.training import Resources, Schedule, TrainingOptions
 from streamvec.run.checkpoints import WARM_START_FOLDER, WarmStart
-from streamvec.run.run import RUN_FILES, RunFolder
-from streamvec.run.settings import CorpusFacts, RunManifest
+from streamvec.run.run import RUN_FILES, CorpusFacts, RunFolder, RunManifest
 from streamvec.training.planning.budget import MemoryPlan, plan_memory
 from streamvec.training.randomness import key
 
@@ -31,8 +31,9 @@ _MAY_CHANGE = "window", "negatives", "context_lr", "clusters"  # at a warm start
 
 # From the resources that were given, those that a resumed run recorded, and a function that plans memory for so many
 # workers and bytes, to the resources in effect and their plan. One machine and a cluster each have their own.
+Fitted = tuple[Resources, MemoryPlan]
 Planner = Callable[[int | None, int], MemoryPlan]
-FitResources = Callable[[dict[str, Any], Resources | None, Planner], tuple[Resources, MemoryPlan]]
+FitResources = Callable[[dict[str, Any], Resources | None, Planner], Fitted]
 
 
 @dataclass(frozen=True)

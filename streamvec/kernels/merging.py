@@ -1,17 +1,39 @@
-"""How far a replica has moved each row, and the merge of many replicas' moves.
+"""Merging the moves that several workers or replicas have made to the same rows.
 
-For each part of a row, such as G or c, with the deltas d of all replicas:
+For each part of a row, such as G or c, with the deltas d of all of them since they were last equal:
 
     row += Σ d / max(1, ‖Σ d‖² / Σ ‖d‖²)
 
-So deltas at right angles add, and equal ones are averaged. A delta travels as bfloat16, a float32's upper half.
+So deltas at right angles add, and equal ones are averaged: a plain sum would take the same step once for each.
+Between machines a delta travels as bfloat16, a float32's upper half.
 """
 
 import numpy as np
 
 from streamvec.kernels import ALIGNMENT
-from streamvec.kernels.compiler import Bfloat16Table, Floats, Ids, Longs, Matrix, inline, kernel
-from streamvec.kernels.simd import load_line, total, zero_line
+from streamvec.kernels.compiler import Bfloat16Table, Floats, Ids, Longs, Matrix, bare_kernel, inline, kernel
+from streamvec.kernels.simd import load_line, prefetch_write, store, total, zero_line
+
+
+@bare_kernel
+def reconcile(shared: Matrix, own: Matrix, base: Matrix, bounds: Longs) -> None:
+    """Merge a worker's `own` rows with the `shared` ones, both once equal to `base`. Parts lie between `bounds`."""
+    for i in range(len(own)):
+        theirs, ours, before, soon = shared[i], own[i], base[i], shared[min(i + 2, len(own) - 1)]
+        for n in range(len(bounds) - 1):
+            products, squares = zero_line(), zero_line()
+            for j in range(bounds[n], bounds[n + 1], ALIGNMENT):
+                prefetch_write(soon, j)
+                d, o = load_line(ours, j) - load_line(before, j), load_line(theirs, j) - load_line(before, j)
+                products += d * o
+                squares += d * d + o * o
+            share = np.float32(1 / max(1, 1 + 2 * total(products) / (total(squares) + 1e-30)))
+            for j in range(bounds[n], bounds[n + 1], ALIGNMENT):
+                b = load_line(before, j)
+                merged = b + ((load_line(ours, j) - b) + (load_line(theirs, j) - b)) * share
+                store(theirs, j, merged)
+                store(ours, j, merged)
+                store(before, j, merged)
 
 
 @kernel
