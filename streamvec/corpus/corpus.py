@@ -91,10 +91,9 @@ class CorpusFolder:
         return self.manifest.tokens
 
     def vocab(self, top: int | None = None, min_count: int = 1) -> Iterator[tuple[str, int]]:
+        files = self.manifest.files.items()
         with explained(f"read the corpus {self.path}"), self.in_use():
-            verify_files(
-                self._folder, {name: each for name, each in self.manifest.files.items() if "vocabulary" in name}
-            )
+            verify_files(self._folder, {name: value for name, value in files if "vocabulary" in name})
             for batch in self.vocabulary.batches(top):
                 self.require_unchanged()
                 for word, count in zip(batch.spellings(), batch.counts.tolist(), strict=True):

@@ -4,6 +4,7 @@ One process at a time may write an output. A folder that is being read may not b
 being replaced may not be read. Readers lock a file inside the folder, so they need no permission to write.
 """
 
+import errno
 import fcntl
 import os
 from collections.abc import Iterator
@@ -45,9 +46,7 @@ def reading(folder: Path) -> Iterator[None]:
 @contextmanager
 def replacing(folder: Path) -> Iterator[None]:
     """Keep readers out of a folder that is being replaced or deleted. Raise InUseError if it has one already."""
-    with _holding(
-        folder, fcntl.LOCK_EX, f"Another process is reading {folder}. Wait for it, or choose another output."
-    ):
+    with _holding(folder, fcntl.LOCK_EX, f"Another process is reading {folder}. Wait for it, or give another output."):
         yield
 
 
@@ -56,16 +55,15 @@ def _holding(folder: Path, kind: int, refusal: str) -> Iterator[None]:
     path = next(filter(os.path.isfile, (folder / name for name in _LOCKED_FILES)), None)
     descriptor = None
     if path:
-        with suppress(OSError):  # whoever then reads or writes the folder reports the cause
+        with suppress(FileNotFoundError, PermissionError):  # whoever then reads or writes the folder reports the cause
             writable = kind == fcntl.LOCK_EX and os.access(path, os.W_OK)  # NFS needs that of an exclusive lock
             descriptor = os.open(path, os.O_RDWR if writable else os.O_RDONLY)
     if path is None or descriptor is None:
         yield
         return
     try:
-        with suppress(OSError):  # a file system with no locks, where `writing` is refused too
-            if not _acquired(descriptor, path, kind):
-                raise InUseError(refusal)
+        if not _acquired(descriptor, path, kind, optional=True):
+            raise InUseError(refusal)
         yield
     finally:
         with suppress(OSError):
@@ -73,9 +71,13 @@ def _holding(folder: Path, kind: int, refusal: str) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _acquired(descriptor: int, path: Path, kind: int) -> bool:
+def _acquired(descriptor: int, path: Path, kind: int, optional: bool = False) -> bool:
     try:
         fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
         return os.path.samestat(os.fstat(descriptor), path.stat())  # its last holder may have just removed it
     except (BlockingIOError, FileNotFoundError):
         return False
+    except OSError as error:  # a file system with no locks can be read, since `writing` is refused there
+        if optional and error.errno in (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP):
+            return True
+        raise

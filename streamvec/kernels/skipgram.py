@@ -1,4 +1,4 @@
-"""Skip-gram: predict each word of a window from the context vector of the word at its centre.
+"""Skip-gram: predict each word of a window from the vector c of the word at its centre.
 
     h = c          c += α · r · e          with e from `prediction`
 

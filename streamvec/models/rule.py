@@ -112,7 +112,7 @@ class Rounds(Component, frozen=True):
 
 
 class Rule(msgspec.Struct, Generic[S], frozen=True, kw_only=True):
-    """One way to train a model. The methods are in the order in which a run calls them."""
+    """One way to train a model. Each has a class method `of(model, run_size)`, and a first step `lr` in its recipe."""
 
     TAG: ClassVar[str]  # its name in a run's recipe
 
@@ -158,7 +158,8 @@ class Rule(msgspec.Struct, Generic[S], frozen=True, kw_only=True):
     def adjust(self, state: S, rows: Array, sample: Array, now: RoundContext) -> float:
         """Set thresholds by `rows[sample]`, which are from all over the vocabulary. Return their share of zeros.
 
-        It follows `end_round`, as often as the longest rounds would end: a budget's shorter ones do not pay for more.
+        It runs as often as the longest rounds would end, so a budget's shorter ones do not pay for more. If the rule
+        needs a barrier it follows `end_round`, and otherwise it runs alongside the round's last slices.
         """
         return 0.0
 

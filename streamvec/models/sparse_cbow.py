@@ -44,9 +44,7 @@ class SparseCBOWRule(Rule[SparseCBOWState], frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, model: SparseCBOW, run: RunSize) -> Self:
-        boost = 1 + 0.3 * max(1 - run.length, 0) * (
-            run.epochs == 1
-        )  # or one short pass would end before it has learned
+        boost = 1 + 0.3 * max(1 - run.length, 0) * (run.epochs == 1)  # one short pass would end before it has learned
         lr = run.falling_step(0.6 * boost)
         return cls(
             dim=model.dim,

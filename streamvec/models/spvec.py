@@ -38,9 +38,7 @@ _SIDES = "context", "word"
 
 @dataclass(frozen=True)
 class SPVECState(State):
-    atoms: Array = merged_by(
-        mean_of
-    )  # a row for each, laid out like a word's: C on the context's side, B on the word's
+    atoms: Array = merged_by(mean_of)  # laid out like words' rows: C on the context's side, and B on the word's
     pull: Array = merged_by(mean_of)  # Σ α·x over the hot words: minus the penalty's gradient for the atoms
     thresholds: Array = merged_by(mean_of)  # τ for each code and atom; the word's code is the last
     noise: NoiseState | None = None
@@ -183,11 +181,9 @@ class SPVECRule(Rule[SPVECState], frozen=True, kw_only=True):
         target *= np.linalg.norm(atoms) / (np.linalg.norm(target) + 1e-30)
         atoms[:] = _whitened(atoms + self.atom_step * (1 - fraction_done) * target)
 
-    def _set_thresholds(
-        self, state: SPVECState, rows: Array, sample: Array, number: int, fraction_done: float
-    ) -> float:
-        sums = _projections(state.atoms, self._codes[number], rows[sample])
-        return self.threshold.set(state.thresholds[number], sums, self.sgd, fraction_done)
+    def _set_thresholds(self, state: SPVECState, rows: Array, sample: Array, code: int, fraction_done: float) -> float:
+        sums = _projections(state.atoms, self._codes[code], rows[sample])
+        return self.threshold.set(state.thresholds[code], sums, self.sgd, fraction_done)
 
     def after_merge(self, state: SPVECState, frequencies: Frequencies) -> None:
         if state.noise:

@@ -53,9 +53,7 @@ def find_sources(inputs: Iterable[StrPath], summary: InputSummary) -> list[str]:
             with explained(f"read {name:.200}"):
                 os.stat(name)
                 if os.path.isdir(name):
-                    require(
-                        kind_of(Path(name)) not in ("corpus", "run"), f"{name} is streamvec's own output, not text."
-                    )
+                    require(kind_of(Path(name)) not in ("corpus", "run"), f"{name} is streamvec's output, not text.")
                     sources.extend(_walk(name, (), summary))
                     continue
         sources.append(name)

@@ -96,9 +96,7 @@ def _require_free(output: Path, force: bool) -> None:
     if not output.exists():
         return
     if not output.is_file() or _MARK not in np.fromfile(output, np.uint8, 200).tobytes():
-        raise StreamvecError(
-            f"{output} exists, and is not a report of streamvec's. Remove it, or choose another output."
-        )
+        raise StreamvecError(f"{output} exists, and is not a streamvec report. Remove it, or choose another output.")
     if not force:
         raise StreamvecError(f"{output} exists. Add --force to replace it.")
 

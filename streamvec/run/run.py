@@ -216,9 +216,7 @@ class RunFolder:
         if not epochs:
             raise StreamvecError(f"{self.path} has no snapshot yet. Finish an epoch with `streamvec train --resume`.")
         if epoch is not None and epoch not in epochs:
-            raise StreamvecError(
-                f"{self.path} has no snapshot of epoch {epoch}, only of {', '.join(map(str, epochs))}."
-            )
+            raise StreamvecError(f"{self.path} has no snapshot of epoch {epoch}, only {', '.join(map(str, epochs))}.")
         return epoch or epochs[-1]
 
     def warm_start(self) -> WarmStart | None:

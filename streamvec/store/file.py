@@ -79,9 +79,7 @@ class StoreFile:
         self._tables = {name: environment.open_db(name, create=False) for name in TABLES}
         self._transactions = _Transactions(environment, self._tables)
         self.value_type = VALUES[self.manifest.precision]
-        self.index_cache: dict[
-            int, dict[bytes, bytes]
-        ] = {}  # index entries by band, built in memory if the file has none
+        self.index_cache: dict[int, dict[bytes, bytes]] = {}  # by band, if the file has no index
 
     @property
     def records(self) -> Any:
@@ -144,9 +142,7 @@ def _shared_file(path: Path, identity: _Identity) -> StoreFile:
         elif file.trailer == _found_trailer(path):
             return file
         else:
-            raise StreamvecError(
-                f"{path} was overwritten while it was open. Close it first, or replace it by renaming."
-            )
+            raise StreamvecError(f"{path} was overwritten while it was open. Close it first, or rename over it.")
     try:
         with ExitStack() as failing:
             options: dict[str, Any] = {"subdir": False, "readonly": True, "lock": False, "readahead": False}

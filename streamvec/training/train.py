@@ -24,7 +24,7 @@ from streamvec.training.loop.rounds import require_positions
 from streamvec.training.loop.supervisor import Supervisor
 from streamvec.training.loop.trainer import open_local_trainer
 from streamvec.training.paging.table import DivergedError
-from streamvec.training.planning.job import Job, resolve
+from streamvec.training.planning.job import Job, require_apart, resolve
 from streamvec.training.planning.resources import OneMachine
 from streamvec.training.warm_start import warm_start
 
@@ -79,7 +79,7 @@ def train_with(
 ) -> RunFolder:
     """What `train` does, once its arguments are sorted."""
     how = "to continue" if options.resume else "with --resume in place of --force" if options.force else "with --resume"
-    with claiming(output, options.force):
+    with claiming(output, options):
         return train_claimed(options, corpus, output, deadline, progress, f"Repeat the command {how}.")
 
 
@@ -88,14 +88,12 @@ def place_of(options: TrainingOptions, deadline: Deadline) -> OneMachine | DaskC
 
 
 @contextmanager
-def claiming(output: Path, force: bool) -> Iterator[None]:
+def claiming(output: Path, options: TrainingOptions) -> Iterator[None]:
     """Keep other writers out of a run, and with `force` its readers too."""
-    with (
-        explained(f"write the run {output}"),
-        locks.writing(output),
-        locks.replacing(output) if force else nullcontext(),
-    ):
-        if force and not manifest.is_vacant(output):
+    readers_out = locks.replacing(output) if options.force else nullcontext()
+    with explained(f"write the run {output}"), locks.writing(output), readers_out:
+        require_apart(options.init_from, output)
+        if options.force and not manifest.is_vacant(output):
             manifest.require_only_our_files(output, RunManifest.KIND, RUN_FILES)
         yield
 
@@ -133,7 +131,7 @@ def train_claimed(
                 run = run or RunFolder.create(output, job.settings, corpus.vocabulary)
                 run.update_manifest(resources=job.settings.resources, recipe=job.settings.recipe)
                 with suppress(DivergedError), ThreadPoolExecutor(2) as threads:  # to publish and to measure
-                    Supervisor(run, corpus, trainer, threads, progress, advice).finish(checkpoint, deadline)
+                    Supervisor(run, corpus, trainer, threads, progress, advice).train(checkpoint, deadline)
                     break
             job = _with_smaller_steps(job, attempt, progress)
     assert run
@@ -159,7 +157,8 @@ def _recover(run: RunFolder, progress: Listener) -> Checkpoint | None:
         except DamagedError as error:
             fallback = "Using the checkpoint before." if number != numbers[0] else "Training from the beginning."
             progress(Notice(f"{error} {fallback}", warning=True))
-            discard(run.checkpoints.path(number))
+            with locks.replacing(run.checkpoints.path(number)):
+                discard(run.checkpoints.path(number))
         else:
             if run.fraction_done < 1:
                 progress(Notice(f"Resuming {run.path} at {run.fraction_done:.1%}."))
@@ -188,10 +187,8 @@ def _clear_working_rows(job: Job) -> None:
 
 def _with_smaller_steps(job: Job, attempt: int, progress: Listener) -> Job:
     """No one step suits every text: a few words, or long repeats of one, need less. So default steps back off."""
-    recipe, steps = (
-        job.settings.recipe,
-        {"lr": job.settings.schedule.lr, "context_lr": job.settings.options.get("context_lr")},
-    )
+    recipe, options = job.settings.recipe, job.settings.options
+    steps = {"lr": job.settings.schedule.lr, "context_lr": options.get("context_lr")}
     if (given := [flag(name) for name, value in steps.items() if value]) or attempt == _RETRIES:
         smaller = " and ".join(given or ["--lr"])
         raise StreamvecError(
@@ -206,11 +203,7 @@ def _warn_of_result(run: RunFolder, progress: Listener) -> None:
         return
     made, options = run.snapshot().manifest, run.manifest.options
     if made.empty:
-        progress(
-            Notice(
-                f"Words with an empty vector, such as those that never have a context: {made.empty:,}.", warning=True
-            )
-        )
+        progress(Notice(f"Words with an empty vector, such as those without a context: {made.empty:,}.", warning=True))
     wanted = None if options.get("prune") else options.get("sparsity")
     if wanted is not None and abs(made.sparsity - wanted) > 0.01:
         advice = (

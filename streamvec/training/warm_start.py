@@ -168,9 +168,8 @@ def warm_start(job: Job, parent: RunFolder, progress: Listener) -> Job:
         job.corpus.require_unchanged()
         initialize_run(draft, job.settings)
     progress(Notice(f"{trained - new:,} old words train on, {inherited:,} are kept untrained, and {new:,} are new."))
-    taken = (
-        asdict(job.settings.schedule).items() & asdict(parent.manifest.schedule).items() - asdict(Schedule()).items()
-    )
+    ours, theirs, usual = (asdict(s).items() for s in (job.settings.schedule, parent.manifest.schedule, Schedule()))
+    taken = ours & theirs - usual
     if taken:
         progress(Notice(f"As in {parent.path}: {' '.join(sorted(f'{flag(name)} {value}' for name, value in taken))}."))
     return replace(job, resumed=RunFolder(job.output), parent=None)

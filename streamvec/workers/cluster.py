@@ -145,9 +145,7 @@ class Cluster(Pool):
         self._admitted.update(workers)
 
     def _send(self, task: Callable[..., T], arguments: tuple[Any, ...], alone: bool, **place: Any) -> Pending[T]:
-        request = pickle.dumps(
-            (self._requirements, task, arguments, alone), pickle.HIGHEST_PROTOCOL
-        )  # which Dask leaves alone
+        request = pickle.dumps((self._requirements, task, arguments, alone), -1)  # bytes, which Dask leaves alone
         key = f"{getattr(task, '__name__', 'task').strip('_')}-{secrets.token_hex(16)}"
         with _reporting_lost_workers():
             return _Remote(self, self._client.submit(_serve, self._version, request, key=key, **place))
@@ -191,9 +189,7 @@ def open_cluster(
         if address == "local":
             address = stack.enter_context(_loopback(workers))
         client = stack.enter_context(_connected(address))
-        (token := hidden_sibling(output, "token")).write_text(
-            secrets.token_hex()
-        )  # an earlier attempt's tasks will not know it
+        (token := hidden_sibling(output, "token")).write_text(secrets.token_hex())  # unknown to earlier attempts
         stack.callback(token.unlink, missing_ok=True)
         cluster = Cluster(client, needed.with_file(token), deadline, progress)
         cluster.check_scheduler()

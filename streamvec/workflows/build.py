@@ -52,14 +52,14 @@ def build(
     chosen = TrainingOptions.of(model, not force, force, **resources, **options)
     require_precision(precision)
     run, store, progress = output / "run", output / BUILT_STORE, progress or ignore
-    with _removed_if_empty(output), claiming(run, force):
-        # Whatever would be refused is refused before any text is read, or any output replaced.
+    with _removed_if_empty(output), claiming(run, chosen):
+        # Bad options and a foreign store are refused before any text is read, or any output replaced.
         if force or not run.exists():
             resolve_new(run, chosen)
         has_store = bool(found_content(store))
         corpus = encode(inputs, output / "corpus", **encoding)._folder
         if has_store and not force and _should_keep_store(store, corpus, run, chosen, precision, index):
-            progress(Notice(f"{store} is up to date, and is kept. Its run is damaged or gone.", warning=True))
+            progress(Notice(f"{store} is up to date, and is kept. Its run holds no intact training.", warning=True))
             return store
         again = "Repeat the command without --force to continue." if force else "Repeat the command to continue."
         train_claimed(chosen, corpus, run, deadline, progress, again)
@@ -87,6 +87,8 @@ def _should_keep_store(
     about = open_file(store).manifest
     made = about.provenance
     recorded, wanted = flat_choices(made), chosen.choices
+    wanted |= {"parent": True} if chosen.init_from else {}
+    recorded["parent"] = bool(made.get("parent"))
     same_text = made.get("corpus") == corpus.fingerprint and made["epoch"] == recorded["epochs"]
     with suppress(StreamvecError):  # the run is gone, or too damaged to open
         (folder := RunFolder(run)).verify_vocabulary()
@@ -95,4 +97,4 @@ def _should_keep_store(
             return False
     if same_text and wanted.items() <= recorded.items() and (about.precision, about.indexed) == (precision, index):
         return True
-    raise StreamvecError(f"{store} holds other vectors, and its run is damaged or gone. Add --force to replace it.")
+    raise StreamvecError(f"{store} holds other vectors, and its run holds no training. Add --force to replace it.")

@@ -91,7 +91,7 @@ def test_an_existing_output_is_kept_unless_forced(topics_run, tmp_path):
 
 def test_a_missing_or_damaged_snapshot_is_named(topics_run, tmp_path):
     run = shutil.copytree(topics_run.path, tmp_path / "run")
-    with pytest.raises(StreamvecError, match="only of 1, 2, 3"):
+    with pytest.raises(StreamvecError, match="only 1, 2, 3"):
         streamvec.export(run, tmp_path / "store", epoch=4)
     flip_byte(run / "snapshots" / "3" / "data" / "c" / "0")
     with pytest.raises(streamvec.DamagedError, match="data/c/0"):

@@ -22,7 +22,7 @@ from streamvec.run.checkpoints import Checkpoint, Position, write_checkpoint
 from streamvec.run.run import RunFolder
 from streamvec.run.tables import Table
 from streamvec.system.stopping import Deadline, deferred_signals
-from streamvec.training.paging.table import ParameterTable
+from streamvec.training.paging.table import DivergedError, ParameterTable
 from streamvec.workers.pool import ParallelMap, Pool
 
 _LINE_SECONDS = 2.0
@@ -166,7 +166,7 @@ class Supervisor:
     advice: str  # on how to continue after a stop
     _publishing: Future[None] | None = None
 
-    def finish(self, checkpoint: Checkpoint | None, deadline: Deadline) -> None:
+    def train(self, checkpoint: Checkpoint | None, deadline: Deadline) -> None:
         """Train from the checkpoint, or the beginning, to the end or a stop."""
         position, seconds = (
             (checkpoint.manifest.position, checkpoint.manifest.seconds) if checkpoint else (Position(), 0.0)
@@ -178,9 +178,9 @@ class Supervisor:
             self._draft_snapshot(position.epoch)()
         else:
             metrics = MetricsLog(self.run, self.trainer.pool, self.threads, self.progress, position, seconds)
-            self._train(position, metrics, deadline)
+            self._train_from(position, metrics, deadline)
 
-    def _train(self, start: Position, metrics: MetricsLog, deadline: Deadline) -> None:
+    def _train_from(self, start: Position, metrics: MetricsLog, deadline: Deadline) -> None:
         def record(stats: RoundStats) -> None:
             metrics.record(stats)
             if self._publishing and self._publishing.done():  # it may have failed
@@ -204,6 +204,10 @@ class Supervisor:
                 if position != saved:
                     alone = signals and self.trainer.table_is_stable  # the signal may have reached the workers too
                     self._checkpoint(position, metrics, starmap if alone else by_workers)
+            except DivergedError:
+                if not signals:  # otherwise the signal ends the command, and no smaller step is tried
+                    raise
+                return
             except (WorkersLostError, TimeLimitReached):
                 if not self.trainer.table_is_stable:
                     raise
@@ -214,7 +218,9 @@ class Supervisor:
             if position == end:  # after its checkpoint, so that a run with this snapshot can always be continued
                 publish_last()
                 return
-            message = f"Saved a checkpoint at {self.run.fraction_done:.1%}."
+            message = (
+                f"Saved a checkpoint at {done:.1%}." if (done := self.run.fraction_done) else "Nothing is saved yet."
+            )
             if not signals:
                 raise TimeLimitReached(f"Stopped at the time limit. {message}")
             self.progress(Notice(f"{message} {self.advice}"))

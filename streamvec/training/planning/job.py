@@ -89,7 +89,6 @@ class Job:
 
 def resolve(corpus: CorpusFolder, output: Path, options: TrainingOptions, fit_resources: FitResources) -> Job:
     """What was left out comes from the run that is resumed, or else from the parent run, or else from the defaults."""
-    _require_apart(options.init_from, output)
     facts = CorpusFacts(corpus.fingerprint, corpus.manifest.tokenizer, corpus.tokens, corpus.shards.blocks)
     if resumed := _run_to_resume(output, options):
         _require_match(resumed, facts, options)
@@ -118,7 +117,6 @@ def resolve_new(output: Path, options: TrainingOptions) -> tuple[RunFolder | Non
         not path.exists() or (path / manifest.NAME).exists(),
         f"--init-from takes the folder that train wrote, such as the run in build's output. {path} is none.",
     )
-    _require_apart(path, output)
     if (parent := RunFolder(path)).fraction_done < 1:
         raise StreamvecError(f"{path} is unfinished. Finish it first, with `streamvec train --resume`.")
     old = parent.manifest
@@ -146,7 +144,7 @@ def _run_to_resume(output: Path, options: TrainingOptions) -> RunFolder | None:
     return None
 
 
-def _require_apart(parent: Path | None, output: Path) -> None:
+def require_apart(parent: Path | None, output: Path) -> None:
     within = parent and manifest.kind_of(parent) and resolved(output).is_relative_to(resolved(parent))
     require(not within, "--init-from leaves its run as it is. Give another output.")
 
@@ -168,14 +166,13 @@ def _require_match(run: RunFolder, corpus: CorpusFacts, options: TrainingOptions
     ):
         raise StreamvecError(f"{run.path} was not begun from {old}. Leave --init-from out, or start over with --force.")
     recorded = flat_choices(run.manifest.in_effect())
+    longer = f" To train on, give another output and --init-from {run.path}."
     for name, value in options.choices.items():
         require(name in recorded, f"{flag(name)} does not apply to --model {run.manifest.model}.")
         if value != recorded[name]:
             raise StreamvecError(
-                f"{run.path} was begun with {_option(name, recorded[name])}, not {value}. "
-                "Leave the option out, or start over with --force."
-                + f" To train on, give another output and --init-from {run.path}."
-                * (name == "epochs")
+                f"{run.path} was begun with {_option(name, recorded[name])}, not {value}. Leave the option out, or "
+                f"start over with --force.{longer if name == 'epochs' else ''}"
             )
 
 
