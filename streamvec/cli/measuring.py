@@ -31,7 +31,7 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Score vectors side by side: analogies, similarity, interpretability and sparsity."""
-    from streamvec.evaluation.evaluate import score_rows
+    from streamvec.evaluation.evaluate import score_meanings, score_rows
 
     results = streamvec.evaluate(vectors, **_given(options), progress=out.listen)
     if out.as_json:
@@ -39,6 +39,8 @@ def evaluate(
     else:
         rows = ([cells[0][0], *(cell for _, cell in cells)] for cells in zip(*map(score_rows, results), strict=True))
         out.table(["score (coverage)", *(result["vectors"] for result in results)], rows, always_headers=True)
+        for meaning in score_meanings(results[0]):
+            out.listen(Notice(meaning))
     if not options["analogy"] and not options["similarity"]:
         out.listen(Notice(_WHERE))
 
@@ -92,6 +94,8 @@ def info(out: Output, path: AnyPath) -> None:
         out.json(facts)
     else:
         out.table(["", ""], _rows(facts))
+        if facts.get("before_rotation") or facts.get("provenance", {}).get("before_rotation"):
+            out.listen(Notice("What predates the rotation has other dimensions than the run's later snapshots."))
 
 
 def _rows(facts: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

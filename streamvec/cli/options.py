@@ -71,6 +71,11 @@ MODEL = _group(
     signed=(bool | None, "", "Default: non-negative, but signed with --rule paper.", "--signed/--non-negative"),
     rule=(Literal["default", "paper"] | None, "NAME", "default, or paper: as published, slower and weaker."),
     context_lr=(float | None, "STEP", "sparse-cbow: first step size of the context vectors."),
+    dense_start=(
+        float | None,
+        "SHARE",
+        "sparse-cbow: share of the run with no threshold. Default: 0.5, or 0 in a short run.",
+    ),
     atom_dim=(int | None, "N", f"spvec: dimensions of an atom. {_default('atom_dim')}"),
     loss=(Literal["ns", "nce"] | None, "NAME", "spvec: ns, negative sampling (default), or nce, with adaptive noise."),
     shared_codes=(
@@ -88,7 +93,7 @@ MODEL = _group(
 )
 SCHEDULE = _group(
     "Schedule",
-    epochs=(int | None, "N", f"Passes over the corpus. Default: {Schedule.epochs}."),
+    epochs=(int | None, "N", f"Passes over the corpus. Default: {Schedule.epochs}, or more for a small one."),
     window=(int | None, "N", f"Most context words on each side. {_default('window')}"),
     negatives=(int | None, "N", f"Noise words for each real one. {_default('negatives')}"),
     sample=(float | None, "T", f"Subsample words more frequent than this; 0 is off. Default: {Schedule.sample}."),
@@ -132,6 +137,6 @@ SCORES = _group(
     "Scores",
     analogy=(list[Path] | None, "FILE", "Four words a line; repeatable."),
     similarity=(list[Path] | None, "FILE", "Two words and a rating a line; repeatable."),
-    coherence=(Path | None, "CORPUS", "An encoded corpus to measure dimensions' coherence on."),
+    coherence=(Path | None, "CORPUS", "An encoded corpus to measure coherence on. Default: a sample of a run's own."),
     among=(str | None, "N|all", "Ask and answer analogies among the N most frequent words. Default: 30000."),
 )

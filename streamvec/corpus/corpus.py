@@ -1,6 +1,6 @@
 """A corpus, which is what `encode` writes: a vocabulary, and the text as ids, in shards that are read by block."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -91,9 +91,8 @@ class CorpusFolder:
         return self.manifest.tokens
 
     def vocab(self, top: int | None = None, min_count: int = 1) -> Iterator[tuple[str, int]]:
-        files = self.manifest.files.items()
         with explained(f"read the corpus {self.path}"), self.in_use():
-            verify_files(self._folder, {name: value for name, value in files if "vocabulary" in name})
+            self.verify(shards=())
             for batch in self.vocabulary.batches(top):
                 self.require_unchanged()
                 for word, count in zip(batch.spellings(), batch.counts.tolist(), strict=True):
@@ -114,8 +113,12 @@ class CorpusFolder:
     def shards(self) -> Shards:
         return Shards(self._folder / "shards", self.tokens + self.manifest.lines, self.manifest.shard_length)
 
-    def verify(self) -> None:
-        verify_files(self._folder, self.manifest.files)
+    def verify(self, shards: Collection[str] | None = None) -> None:
+        """Check the vocabulary, and the shards of these names or else all."""
+        files = self.manifest.files.items()
+        verify_files(
+            self._folder, {n: v for n, v in files if shards is None or "vocabulary" in n or Path(n).name in shards}
+        )
 
 
 class Corpus:

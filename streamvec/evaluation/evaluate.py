@@ -9,13 +9,15 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from streamvec.corpus.corpus import CorpusFolder
-from streamvec.errors import require, require_whole
-from streamvec.evaluation.interpretability import score_coherence, score_intrusion
+from streamvec.errors import StreamvecError, require, require_whole
+from streamvec.evaluation.interpretability import Reference, score_dimensions
 from streamvec.evaluation.scores import score_analogies, score_pairs
 from streamvec.evaluation.sets import read_analogies, read_pairs, words_in
 from streamvec.evaluation.vectors import TOP, DenseBatch, Vectors, is_stream, open_vectors, sample_vectors
 from streamvec.events import Listener, Notice, Progress, ignore
 from streamvec.files.atomic import StrPath
+from streamvec.files.manifest import kind_of
+from streamvec.run.run import RunFolder, RunManifest
 
 T = TypeVar("T")
 Paths = StrPath | Iterable[StrPath]
@@ -32,14 +34,13 @@ def evaluate(
 ) -> Any:
     """Score a run, a store or a file of vectors, and return a dict. For a list of them, return a list of dicts.
 
-    `analogy` and `similarity` name test sets, and `coherence` an encoded corpus. Analogies are asked and answered
-    `among` that many most frequent words. The vectors are streamed, so they need not fit in memory.
+    `analogy` and `similarity` name test sets, and `coherence` a corpus: by default a sample of the first run's.
+    Analogies are asked and answered `among` that many most frequent words. The vectors need not fit in memory.
     """
     progress, limit = progress or ignore, None if among == "all" else among
     if limit is not None:
         require_whole("--among", limit)
     analogies, similarities = _read_sets(analogy, read_analogies), _read_sets(similarity, read_pairs)
-    reference = None if coherence is None else CorpusFolder(coherence)
 
     def scores(each: Vectors) -> dict[str, Any]:
         wanted = words_in(analogies.values(), similarities.values())
@@ -52,8 +53,7 @@ def evaluate(
             "sparsity": 1 - found.nonzeros / (found.words * top.shape[1]),
             "sparsity_top": 1 - int(np.count_nonzero(top)) / top.size,
             "empty_vectors": found.empty,
-            **score_intrusion(top),
-            "coherence": score_coherence(found.top, reference) if reference else None,
+            **score_dimensions(found.top, reference),
             "among": within,
             "analogy": {
                 name: score_analogies(
@@ -65,18 +65,32 @@ def evaluate(
         }
 
     with ExitStack() as stack:
-        if reference:
-            stack.enter_context(reference.in_use())
-            reference.verify()
-        opened = []
-        for path in _paths(vectors):  # all of them, before any is scored
+        reference, opened, paths = None, [], _paths(vectors)
+        if coherence is not None:
+            stack.enter_context((corpus := CorpusFolder(coherence)).in_use())
+            reference = Reference.whole(corpus)
+        for path in paths:  # all of them, before any is scored
             twice = bool(analogies) and is_stream(path)
             require(not twice, f"Analogies need to read the vectors twice, so {path} must be a file.")
             opened.append(each := stack.enter_context(open_vectors(path)))
             if each.warning:
                 progress(Notice(each.warning, warning=True))
+        reference = reference or _own_reference(paths, stack, progress)
         results = list(map(scores, opened))
     return results[0] if isinstance(vectors, str | os.PathLike) else results
+
+
+def _own_reference(paths: list[Path], stack: ExitStack, progress: Listener) -> Reference | None:
+    """A sample of the first run's corpus. It serves for all the vectors, so that their scores compare."""
+    for run in (run for path in paths for run in (path, path / "run") if kind_of(run) == RunManifest.KIND):
+        try:
+            if corpus := RunFolder(run).find_corpus():
+                stack.enter_context(corpus.in_use())
+                return Reference.sampled(corpus)
+            progress(Notice(f"The corpus of {run} has moved or gone. To measure coherence, name one with --coherence."))
+        except StreamvecError as error:
+            progress(Notice(f"{error} Coherence is not measured on it.", warning=True))
+    return None
 
 
 def _paths(given: Paths) -> list[Path]:
@@ -98,12 +112,13 @@ def _reported(batches: Iterable[DenseBatch], stage: str, total: int | None, prog
 
 
 def score_rows(result: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if result["coherence"]:
+        yield "coherence", _covered(result["coherence"], "score")
+    yield "twin dimensions", f"{result['twins']:,}"
     yield "words × dimensions", f"{result['words']:,} × {result['dim']:,}"
     yield "zeros: all / top 30,000", f"{result['sparsity']:.1%} / {result['sparsity_top']:.1%}"
     yield "empty vectors / dead dims", f"{result['empty_vectors']:,} / {result['dead_dims']:,}"
     yield "DistRatio / shuffled", f"{_number(result['dist_ratio'], 2)} / {_number(result['dist_ratio_shuffled'], 2)}"
-    if result["coherence"]:
-        yield "coherence", _covered(result["coherence"], "score")
     for name, scores in result["similarity"].items():
         yield f"{name}: Spearman", _covered(scores, "spearman")
         yield "  recall-precision area", _number(scores["retrieval"] and scores["retrieval"]["area"])
@@ -112,6 +127,22 @@ def score_rows(result: dict[str, Any]) -> Iterator[tuple[str, str]]:
         halves = {half: scores[half] for half in ("semantic", "syntactic") if half in scores}
         for part, each in (*halves.items(), *scores["sections"].items()):
             yield f"  {part}", _covered(each, "mul", "add")
+
+
+def score_meanings(result: dict[str, Any]) -> Iterator[str]:
+    """A line on each kind of score in the result."""
+    if result["coherence"]:
+        corpus = result["coherence"]["corpus"]
+        yield f"Coherence: how often a dimension's top ten words share a line of {corpus}. Higher is more readable."
+    yield "Twins: dimensions that share half of their top ten words with another. Many mean too little training."
+    yield "Zeros: the share of values that are 0. Common words have fewer. A dead dimension has under five words."
+    yield "DistRatio: how far an intruder is from a dimension's top words. Only its lead over shuffled vectors counts."
+    if result["similarity"]:
+        yield "Spearman: how well cosines agree with people's ratings. The area: how early related words are found."
+    if result["analogy"]:
+        yield "3CosMul / Add: the percentage of analogies answered right, by two methods."
+    if result["coherence"] or result["similarity"] or result["analogy"]:
+        yield "In brackets: the share of the items that the vocabulary covers."
 
 
 def _number(value: float | None, decimals: int = 1) -> str:

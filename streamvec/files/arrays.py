@@ -48,8 +48,11 @@ def aligned(*shape: int, boundary: int = 64, dtype: DTypeLike = np.float32) -> A
 
 def unit(vectors: Array) -> Array:
     """Scale each row to length 1. An all-zero row stays zero, and so has cosine 0 with everything."""
-    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))
-    return (vectors / np.where(lengths > 0, lengths, 1)[:, None]).astype(np.float32)
+    with np.errstate(all="ignore"):
+        lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    if vectors[~((lengths > 1e-15) & (lengths < 1e15))].any():  # their squares are beyond float32, which is quicker
+        lengths = np.linalg.norm(vectors.astype(np.float64), axis=1)
+    return (vectors / np.where(lengths > 0, lengths, 1)[:, None]).astype(np.float32, copy=False)
 
 
 def read_into(descriptor: int, out: Array, offset: int, path: Path) -> None:

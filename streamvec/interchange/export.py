@@ -75,11 +75,17 @@ def _of_run(run: RunFolder, snapshot: Snapshot, epoch: int | None) -> NativeVect
         "snapshot": snapshot.fingerprint,
         "parent": msgspec.to_builtins(settings.parent),
     }
-    unfinished = epoch is None and snapshot.manifest.epoch < settings.schedule.epochs
-    warning = f"{run.path} is unfinished: this is epoch {snapshot.manifest.epoch} of {settings.schedule.epochs}."
+    made, epochs, warnings = snapshot.manifest.epoch, settings.schedule.epochs, []
+    if epoch is None and made < epochs:
+        warnings.append(f"{run.path} is unfinished: this is epoch {made} of {epochs}.")
+    if settings.predates_rotation(made):
+        provenance["before_rotation"] = True
+        warnings.append(
+            f"Epoch {made} predates the rotation: its dimensions are hard to read, and later epochs have others."
+        )
     batches = partial(_snapshot_batches, run, snapshot)
     return NativeVectors(
-        settings.words, snapshot.manifest.dim, settings.corpus.tokenizer, provenance, batches, warning * unfinished
+        settings.words, snapshot.manifest.dim, settings.corpus.tokenizer, provenance, batches, " ".join(warnings)
     )
 
 

@@ -76,6 +76,7 @@ class Needs(NamedTuple):
     constants: int  # for each word
     bytes_per_token: int  # that `train` allocates for its slice, at most
     copies: bool = False  # whether each worker is to train on its own copy of the most frequent rows
+    fitting_bytes: int = 0  # that a worker allocates to fit a rotation or an estimate, at most
     barrier: bool = False  # whether all training must stop for `begin_round`, `end_round` and `adjust`
 
 
@@ -111,6 +112,13 @@ class Rounds(Component, frozen=True):
     hot_words: int | None = None  # for a rule whose rounds cost more with each slot; otherwise the budget decides
 
 
+class Blending(Component, frozen=True):
+    """What the last snapshot does to the exported vectors. `sparsifying/blending.py` has the arithmetic."""
+
+    context_weight: float = 0.0  # of the estimate from a row's part "context"
+    shortening: float = 0.0
+
+
 class Rule(msgspec.Struct, Generic[S], frozen=True, kw_only=True):
     """One way to train a model. Each has a class method `of(model, run_size)`, and a first step `lr` in its recipe."""
 
@@ -119,6 +127,7 @@ class Rule(msgspec.Struct, Generic[S], frozen=True, kw_only=True):
     dim: int  # of the exported vectors
     sampling: Sampling
     rounds: Rounds = Rounds()
+    blending: Blending = Blending()
 
     @property
     def layout(self) -> RowLayout:
@@ -162,6 +171,18 @@ class Rule(msgspec.Struct, Generic[S], frozen=True, kw_only=True):
         needs a barrier it follows `end_round`, and otherwise it runs alongside the round's last slices.
         """
         return 0.0
+
+    @property
+    def rotation_at(self) -> float:
+        """The fraction of the run at which a dense start ends, or 0 if there is none."""
+        return 0.0
+
+    def rotation(self, matrix: DenseMatrix, provisional: bool = False) -> Callable[[Array], Array]:
+        """The function that the trainer then applies once to every batch of rows. `adjust` follows.
+
+        A `provisional` one is rough and quick, and serves only to export a snapshot during the dense start.
+        """
+        raise NotImplementedError
 
     def after_merge(self, state: S, frequencies: Frequencies) -> None:
         """On a cluster, rebuild the fields of the state that are not merged. `adjust` follows."""

@@ -12,12 +12,14 @@ from streamvec.files.arrays import Array, aligned
 from streamvec.models.frequencies import Frequencies
 from streamvec.models.layout import RowLayout
 from streamvec.models.rule import Component, ParentRun
+from streamvec.options.training import Schedule
 
 if TYPE_CHECKING:
     from streamvec.kernels.prediction import Parameters
 
 Bound = Array | float  # for each dimension, or for all
 
+_ENOUGH_POSITIONS, _MOST_EPOCHS = 24e6, 30
 HOLD = 64  # positions that share a radius in CBOW, whose kernel is fastest while the window only slides
 
 
@@ -28,15 +30,20 @@ class RunSize:
     epochs: int
     frequencies: Frequencies
     given_lr: float | None = None
-    parent_lr: float = math.inf  # a warm start's default step is no larger
+    parent_lr: float | None = None  # at a warm start, whose default step is no larger
+
+    @property
+    def positions(self) -> float:
+        """The tokens that the whole run trains on, after subsampling."""
+        return self.epochs * self.frequencies.kept_tokens
 
     @property
     def length(self) -> float:
-        """The positions that the run trains on, in units of five epochs over 17 million words."""
-        return self.epochs * self.frequencies.kept_tokens / 50e6
+        """The same, in units of five epochs over 17 million words."""
+        return self.positions / 50e6
 
     def step(self, default: float) -> float:
-        return self.given_lr or min(default, self.parent_lr)
+        return self.given_lr or min(default, self.parent_lr or default)
 
     def falling_step(self, largest: float) -> float:
         """Stability bounds the step of a short run. That of a long one falls with the square root of its length."""
@@ -45,6 +52,11 @@ class RunSize:
     def decay(self, typical: float) -> float:
         """A longer run can afford to forget more of its noisy beginning."""
         return round(typical * min(max(self.length**0.3, 0.4), 2), 4)
+
+
+def default_epochs(frequencies: Frequencies) -> int:
+    """A small corpus gets more passes, up to a limit beyond which it would only be learned by heart."""
+    return int(np.clip(math.ceil(_ENOUGH_POSITIONS / frequencies.kept_tokens), Schedule.epochs, _MOST_EPOCHS))
 
 
 class SGD(Component, frozen=True):

@@ -10,9 +10,13 @@ to the word's summed gradients G. This is the default rule. For a position's wor
     w = max(G - τ, 0)               g = label - σ(w·h + b)          b is the word's fixed bias
     G += η · r · g · h              c += α · r · g · w / contexts   r is the word's rate
 
+The first half of a run has no threshold. Then G and c are rotated to readable axes, which leaves every w·h as it is,
+and τ fades in. At the end, each w is blended with what its own c predicts.
+
 docs/models.md gives the reason for each departure from the paper, whose own rule is in `sparse_cbow_paper.py`.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -22,13 +26,15 @@ import numpy as np
 
 from streamvec import kernels
 from streamvec.files.arrays import Array
-from streamvec.models.frequencies import Frequencies
+from streamvec.models.dense_start import POSITIONS_PER_DIMENSION, DenseStart
+from streamvec.models.frequencies import COMMON_WORDS, Frequencies
 from streamvec.models.layout import Allocate, RowLayout, RowPart, State, mean_of, merged_by
-from streamvec.models.rule import Needs, ParentRun, RoundContext, Rounds, Rule, Sampling, Slice, Workspace
+from streamvec.models.rule import Blending, Needs, ParentRun, RoundContext, Rounds, Rule, Sampling, Slice, Workspace
 from streamvec.models.sgd import HOLD, SGD, RunSize, word2vec_rows
 from streamvec.models.threshold import Threshold, tau_growth
 from streamvec.options.models import SparseCBOW
 from streamvec.sparsifying.matrix import DenseMatrix, Exporter
+from streamvec.sparsifying.rotation import readable_axes
 
 
 @dataclass(frozen=True)
@@ -41,14 +47,22 @@ class SparseCBOWRule(Rule[SparseCBOWState], frozen=True, kw_only=True):
 
     sgd: SGD
     threshold: Threshold
+    start: DenseStart
 
     @classmethod
     def of(cls, model: SparseCBOW, run: RunSize) -> Self:
         boost = 1 + 0.3 * max(1 - run.length, 0) * (run.epochs == 1)  # one short pass would end before it has learned
         lr = run.falling_step(0.6 * boost)
+        share = (
+            0.5 * (run.positions >= POSITIONS_PER_DIMENSION * model.dim)
+            if model.dense_start is None
+            else model.dense_start
+        )
         return cls(
             dim=model.dim,
             sampling=Sampling(model.window, model.negatives, HOLD),
+            start=DenseStart(0.0 if run.parent_lr else share),  # a warm start keeps its dimensions
+            blending=Blending(context_weight=0.5, shortening=0.3),
             rounds=Rounds(sampled_rows=2000),
             sgd=SGD(lr, model.context_lr or lr, run.decay(1.4), context_rate_power=-0.35),
             threshold=Threshold(
@@ -62,7 +76,11 @@ class SparseCBOWRule(Rule[SparseCBOWState], frozen=True, kw_only=True):
 
     @property
     def needs(self) -> Needs:
-        return Needs(("cbow", "merging"), SGD.CONSTANTS, 32 + self.sampling.negatives, copies=True)
+        names, fitting = (
+            ("cbow", "merging", "axes"),
+            48 * self.dim**2 * bool(self.rotation_at or self.blending.context_weight),
+        )
+        return Needs(names, SGD.CONSTANTS, 32 + self.sampling.negatives, copies=True, fitting_bytes=fitting)
 
     def new_state(self, new: Allocate, words: int) -> SparseCBOWState:
         return SparseCBOWState(new((self.dim,), "f4"))
@@ -75,15 +93,35 @@ class SparseCBOWRule(Rule[SparseCBOWState], frozen=True, kw_only=True):
 
     def train(self, space: Workspace[SparseCBOWState], work: Slice) -> tuple[float, int]:
         """The kernel makes the updates above, with w = G - clip(G, low, high)."""
-        high = space.state.thresholds
-        low = -high if self.threshold.signed else -np.inf
-        p = self.sgd.parameters(
-            space.rows, self.layout.columns("context"), space.constants, work.fraction_done, low, high
-        )
+        done, contexts = work.fraction_done, self.layout.columns("context")
+        low, high = self.start.bounds(space.state.thresholds, self.threshold.signed, done)
+        p, factor = self.sgd.parameters(space.rows, contexts, space.constants, done, low, high), self.start.step(done)
+        p = p._replace(step=factor * p.step, context_step=factor * p.context_step)
         return kernels.cbow.train(p, work.stream, work.draw_negatives)
 
     def adjust(self, state: SparseCBOWState, rows: Array, sample: Array, now: RoundContext) -> float:
-        return self.threshold.set(state.thresholds, self.layout.view("word", rows[sample]), self.sgd, now.fraction_done)
+        """τ is set during a dense start too, since its snapshots are sparse."""
+        sums = self.layout.view("word", rows[sample])
+        zeros = self.threshold.set(state.thresholds, sums, self.sgd, now.fraction_done)
+        if self.start.faded_in(now.fraction_done) == 1:
+            return zeros
+        low, high = self.start.bounds(state.thresholds, self.threshold.signed, now.fraction_done)
+        return float(np.mean((low <= sums) & (sums <= high)))
+
+    @property
+    def rotation_at(self) -> float:
+        return self.start.dense_start
+
+    def rotation(self, matrix: DenseMatrix, provisional: bool = False) -> Callable[[Array], Array]:
+        turns, parts = (3, ["word"]) if provisional else (self.start.rotation_turns, ["word", "context"])
+        axes = readable_axes(matrix.first(COMMON_WORDS), partial(self.layout.view, "word"), turns)
+        return partial(self._rotated, axes, parts)
+
+    def _rotated(self, axes: Array, parts: list[str], rows: Array) -> Array:
+        rotated = self.layout.zeros(len(rows))
+        for part in parts:
+            self.layout.view(part, rotated)[:] = self.layout.view(part, rows) @ axes.T
+        return rotated
 
     def exporter(self, state: SparseCBOWState, matrix: DenseMatrix) -> Exporter:
         return self.threshold.sparsifier(partial(self.layout.view, "word"), state.thresholds, matrix)

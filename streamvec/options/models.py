@@ -107,17 +107,22 @@ class SparseCBOW(SparseModel):
     """Give `sparsity`, the share of zeros in the exported vectors (0.9 by default), or `l1`, the penalty λ.
 
     Vectors are non-negative unless `signed`, which is the default of `rule="paper"`. `context_lr` is the step α.
+    `dense_start` is the share of the run that trains with no threshold: a half, or none if the run is too short for it.
     """
 
     _NAME = "sparse-cbow"
     _SPARSITY = 0.9
 
     context_lr: float | None = None
+    dense_start: float | None = None
 
     def _resolve(self) -> None:
         super()._resolve()
         if self.context_lr is not None:
             require_number("--context-lr", self.context_lr)
+        if self.dense_start is not None:
+            require_number("--dense-start", self.dense_start, zero=True, below=1)
+            require(self.rule == "default" or not self.dense_start, "--dense-start does not apply to --rule paper.")
 
 
 @model_options

@@ -63,7 +63,7 @@ def report(
         with Store(path) as store:
             chosen = list(dict.fromkeys(map(store.match, chosen))) or example_words(store)
             scores = evaluate(
-                path, analogy=analogy, similarity=similarity, coherence=coherence, among=among, progress=progress
+                source, analogy=analogy, similarity=similarity, coherence=coherence, among=among, progress=progress
             )
             nonzeros, codes, browser = (
                 charts.count_nonzeros(path),

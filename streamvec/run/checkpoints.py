@@ -16,7 +16,7 @@ WARM_START_FOLDER, INHERITED = "start", "inherited"
 Fill = Callable[[Table], Mapping[Path, str]]
 
 
-class Position(msgspec.Struct, frozen=True):
+class Position(msgspec.Struct, frozen=True, order=True):
     epoch: Count = 0  # epochs finished
     block: Count = 0  # blocks finished in the next
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from streamvec.corpus.corpus import CorpusFolder
 from streamvec.corpus.vocabulary import Vocabulary
 from streamvec.errors import DamagedError, StreamvecError
 from streamvec.files import locks, manifest
@@ -59,6 +60,7 @@ class RunManifest(Manifest, frozen=True, kw_only=True):
     recipe: dict[str, Any]  # every constant that training uses, so that no later default changes the run
     resources: Resources
     parent: ParentFacts | None = None
+    corpus_path: str | None = None  # where the corpus lay when the run last trained
     files: dict[str, str] = msgspec.field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -66,11 +68,13 @@ class RunManifest(Manifest, frozen=True, kw_only=True):
             raise ValueError("the settings are incomplete")
 
     def encode(self) -> bytes:
-        """The manifest as JSON. A scratch path that is not UTF-8 is left out, because JSON cannot hold it."""
-        if BROKEN.search(self.resources.scratch or ""):
-            resources = replace(self.resources, scratch=None)
-            return msgspec.structs.replace(self, resources=resources).encode()
-        return Manifest.encode(self)
+        """JSON cannot hold a path that is not UTF-8, so such a path is not recorded."""
+        scratch, corpus = (
+            None if BROKEN.search(path or "") else path for path in (self.resources.scratch, self.corpus_path)
+        )
+        return Manifest.encode(
+            msgspec.structs.replace(self, resources=replace(self.resources, scratch=scratch), corpus_path=corpus)
+        )
 
     @property
     def end(self) -> Position:
@@ -81,6 +85,10 @@ class RunManifest(Manifest, frozen=True, kw_only=True):
         options = {name: self.recipe.get(name) if value is None else value for name, value in self.options.items()}
         schedule = asdict(self.schedule) | {"lr": self.recipe["lr"]}
         return {"model": self.model, "options": options, "schedule": schedule}
+
+    def predates_rotation(self, epoch: int) -> bool:
+        """Whether this epoch's snapshot is from the dense start, after which the dimensions get other meanings."""
+        return bool(epoch / self.schedule.epochs < self.recipe.get("dense_start", 0))
 
     def fraction_done(self, position: Position) -> float:
         return (position.epoch + position.block / self.corpus.blocks) / self.schedule.epochs
@@ -218,6 +226,15 @@ class RunFolder:
         if epoch is not None and epoch not in epochs:
             raise StreamvecError(f"{self.path} has no snapshot of epoch {epoch}, only {', '.join(map(str, epochs))}.")
         return epoch or epochs[-1]
+
+    def find_corpus(self) -> CorpusFolder | None:
+        """The corpus that the run was trained on, if it lies where it did, or beside the run."""
+        recorded = Path(self.manifest.corpus_path or "corpus")
+        for path in (self._folder.parent / name for name in (recorded, recorded.name, "corpus")):
+            with suppress(StreamvecError):
+                if (corpus := CorpusFolder(path)).fingerprint == self.manifest.corpus.fingerprint:
+                    return corpus
+        return None
 
     def warm_start(self) -> WarmStart | None:
         return WarmStart(self._folder / WARM_START_FOLDER) if self.manifest.parent else None

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import starmap
 from typing import NamedTuple, TypeVar
+
+import numpy as np
 
 from streamvec.corpus.vocabulary import Vocabulary, Words
 from streamvec.files.arrays import Array, spans
@@ -38,10 +41,30 @@ class DenseMatrix:
     vocabulary: Vocabulary
     batches: list[tuple[int, int]]
     parallel_map: ParallelMap = starmap
+    workers: int = 1
+
+    @property
+    def words(self) -> int:
+        return sum(stop - start for start, stop in self.batches)
 
     def scan(self, function: Callable[[DenseRows], T]) -> Iterator[T]:
         """The function's result for each batch, in order."""
         return self.parallel_map(_visit, ((function, self.read, self.vocabulary, *span) for span in self.batches))
+
+    def total(self, function: Callable[[DenseRows], Array]) -> Array:
+        """The sum of the function's results. Each worker adds up its own share, so that few large arrays travel."""
+        shares = (
+            replace(self, batches=self.batches[n :: self.workers], parallel_map=starmap) for n in range(self.workers)
+        )
+        return np.asarray(sum(self.parallel_map(_total, ((share, function) for share in shares))))
+
+    def first(self, words: int) -> "DenseMatrix":
+        """The most frequent words alone."""
+        return replace(self, batches=[(start, min(stop, words)) for start, stop in self.batches if start < words])
+
+    def mapped(self, function: Callable[[Array], Array]) -> "DenseMatrix":
+        """The function of these rows, which is computed whenever they are read."""
+        return replace(self, read=partial(_read_through, function, self.read))
 
     def sample(self) -> "DenseMatrix":
         """About 16,000 words from all over the ranks, or all words if there are few."""
@@ -54,3 +77,13 @@ def _visit(
     function: Callable[[DenseRows], T], read: Callable[[int, int], Array], vocabulary: Vocabulary, start: int, stop: int
 ) -> T:
     return function(DenseRows(read(start, stop), start, vocabulary))
+
+
+def _total(matrix: DenseMatrix, function: Callable[[DenseRows], Array]) -> Array | int:
+    return sum(matrix.scan(function))
+
+
+def _read_through(
+    function: Callable[[Array], Array], read: Callable[[int, int], Array], start: int, stop: int
+) -> Array:
+    return function(read(start, stop))

@@ -11,13 +11,17 @@ from streamvec.corpus.corpus import CorpusFolder
 from streamvec.errors import DamagedError, StreamvecError, advising, explained, flag
 from streamvec.events import Listener, Notice, ignore
 from streamvec.files import locks, manifest
+from streamvec.files.arrays import spans
 from streamvec.files.atomic import StrPath, clear, discard, hidden_sibling
+from streamvec.models.frequencies import COMMON_WORDS
 from streamvec.models.recipes import rule_of
 from streamvec.options.models import Model
 from streamvec.options.training import TrainingOptions
 from streamvec.run.checkpoints import Checkpoint
 from streamvec.run.run import RUN_FILES, NumberedFolders, Run, RunFolder, RunManifest
 from streamvec.run.tables import load_zarr
+from streamvec.sparsifying.twins import TOP_WORDS, count_twins, top_ranks
+from streamvec.store.vectors import batch_words
 from streamvec.system.stopping import Deadline
 from streamvec.training.cluster.trainer import DaskCluster
 from streamvec.training.loop.rounds import require_positions
@@ -129,7 +133,9 @@ def train_claimed(
                 if not checkpoint:
                     require_positions(job, trainer.pool)
                 run = run or RunFolder.create(output, job.settings, corpus.vocabulary)
-                run.update_manifest(resources=job.settings.resources, recipe=job.settings.recipe)
+                run.update_manifest(
+                    resources=job.settings.resources, recipe=job.settings.recipe, corpus_path=job.settings.corpus_path
+                )
                 with suppress(DivergedError), ThreadPoolExecutor(2) as threads:  # to publish and to measure
                     Supervisor(run, corpus, trainer, threads, progress, advice).train(checkpoint, deadline)
                     break
@@ -201,7 +207,7 @@ def _with_smaller_steps(job: Job, attempt: int, progress: Listener) -> Job:
 def _warn_of_result(run: RunFolder, progress: Listener) -> None:
     if run.fraction_done < 1:
         return
-    made, options = run.snapshot().manifest, run.manifest.options
+    made, options = (snapshot := run.snapshot()).manifest, run.manifest.options
     if made.empty:
         progress(Notice(f"Words with an empty vector, such as those without a context: {made.empty:,}.", warning=True))
     wanted = None if options.get("prune") else options.get("sparsity")
@@ -212,3 +218,14 @@ def _warn_of_result(run: RunFolder, progress: Listener) -> None:
             else "Each word keeps at least one value."
         )
         progress(Notice(f"The vectors have {made.sparsity:.1%} zeros, not {wanted:.1%}. {advice}", warning=True))
+    if "sparsity" in options and made.words >= TOP_WORDS * made.dim:  # with fewer words, dimensions must share some
+        batches = spans(min(made.words, COMMON_WORDS), batch_words(made.dim))
+        twins = count_twins(top_ranks(snapshot.read(*batch).to_dense(made.dim) for batch in batches))
+        if twins > made.dim / 10:
+            progress(
+                Notice(
+                    f"{twins} of the {made.dim} dimensions are twins: they share half their top words with another. "
+                    f"Train with --epochs {2 * made.epoch} or more, with a lower --dim, or on more text.",
+                    warning=True,
+                )
+            )

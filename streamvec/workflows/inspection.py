@@ -65,6 +65,7 @@ def _run_facts(run: RunFolder) -> dict[str, Any]:
         "sparsity": sparsity,
         "progress": run.fraction_done,
         "snapshots": epochs,
+        "before_rotation": list(filter(settings.predates_rotation, epochs)),
         **settings.in_effect(),
         "resources": settings.resources,
         "corpus": settings.corpus,

@@ -10,11 +10,11 @@ def test_kernels_load_where_no_cache_can_be_written(tmp_path):
 
 @pytest.mark.parametrize(
     "change",
-    ["sys.version += '+'", "importlib.metadata.version = lambda name: '0'", "system.cpu_features = lambda: 'sse2'"],
+    ["sys.version += '+'", "importlib.metadata.version = lambda name: '0'", "machine.cpu_features = lambda: 'sse2'"],
 )
 def test_kernels_compiled_for_another_python_numba_or_cpu_count_as_missing(tmp_path, change):
     def after(code):
-        imports = "import importlib.metadata, sys; from streamvec import kernels, machine"
+        imports = "import importlib.metadata, sys; from streamvec import kernels; from streamvec.system import machine"
         return python(f"{imports}; {code}; print(kernels.uncompiled(['text']))", env={"NUMBA_CACHE_DIR": str(tmp_path)})
 
     assert after("kernels.mark_compiled(['text'])") == after("pass") == "[]\n"

@@ -15,7 +15,7 @@ def test_replicas_take_each_block_once_after_a_start_on_one(wide, tmp_path, repl
     text = CorpusSampler.of(job)
     start, taken, counts = Position(), [[], []], []
     while start != job.settings.end:
-        counts.append(len(shares := plan_interval(start, job.settings, replicas)))
+        counts.append(len(shares := plan_interval(start, job, replicas)))
         for share in shares:
             position = start
             while position != share.end:

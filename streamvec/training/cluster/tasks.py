@@ -5,6 +5,7 @@ once, and whoever comes second adopts the first's result.
 """
 
 import tempfile
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import starmap
@@ -21,9 +22,10 @@ from streamvec.files.atomic import publishing_once, sync
 from streamvec.models.rule import RoundContext, Rule
 from streamvec.run.checkpoints import Position
 from streamvec.run.tables import Table
+from streamvec.training.loop.exporting import dense_matrix, draft_vectors
 from streamvec.training.loop.rounds import Assignment
 from streamvec.training.loop.supervisor import RoundStats
-from streamvec.training.loop.trainer import draft_vectors, open_local_trainer
+from streamvec.training.loop.trainer import open_local_trainer
 from streamvec.training.paging.table import ParameterTable, batch_rows
 from streamvec.training.planning.budget import plan_memory
 from streamvec.training.planning.job import Job
@@ -138,6 +140,17 @@ def merge_rows(start: int, stop: int, base: Base, replicas: int, merged: Base) -
         kernels.merging.apply(rows, sums, squares, bounds)
         merged.rows.write(first, rows)
     sync(merged.rows.file(start))
+
+
+def fit_rotation(limits: WorkerLimits, job: Job, merged: Base) -> Callable[[Array], Array]:
+    """The one rotation that all replicas go on from."""
+    with open_pool(_fitted(job, limits).plan.workers, (), ignore, threaded=True) as pool:
+        return job.rule.rotation(dense_matrix(job, merged.table, pool))
+
+
+def rotate_rows(start: int, stop: int, merged: Base, function: Callable[[Array], Array], rotated: Base) -> None:
+    merged.table.transform(start, stop, function, rotated.table)
+    sync(rotated.rows.file(start))
 
 
 def merge_states(job: Job, base: Base, replicas: int, merged: Base, end: Position) -> float:

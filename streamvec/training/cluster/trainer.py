@@ -22,7 +22,6 @@ from streamvec.files.atomic import clear, resolved
 from streamvec.models.layout import State
 from streamvec.options.training import Resources
 from streamvec.run.checkpoints import Position
-from streamvec.run.run import RunManifest
 from streamvec.run.tables import Table
 from streamvec.system.stopping import Deadline
 from streamvec.training.cluster import tasks
@@ -48,8 +47,9 @@ def default_merges(replicas: int, epochs: int) -> int:
     return math.ceil(min(20 * replicas - 30, 25 * math.log2(replicas)) / epochs) if replicas > 1 else 1
 
 
-def plan_interval(start: Position, settings: RunManifest, replicas: int) -> list[Assignment]:
+def plan_interval(start: Position, job: Job, replicas: int) -> list[Assignment]:
     """Each replica's blocks up to the next merge. One replica trains alone at the beginning of a run."""
+    settings, stop = job.settings, job.next_stop(start)
     blocks, epochs = settings.corpus.blocks, settings.schedule.epochs
     length = min(math.ceil(_ALONE_SHARE * epochs * blocks), _ALONE_BLOCKS) - (start.epoch * blocks + start.block)
     if length > 0:
@@ -57,7 +57,7 @@ def plan_interval(start: Position, settings: RunManifest, replicas: int) -> list
     else:
         every = max(math.ceil(blocks / (settings.resources.merges or default_merges(replicas, epochs))), replicas)
         length = every - start.block % every
-    length = min(length, blocks - start.block)
+    length = min(length, (stop.block if stop.epoch == start.epoch else blocks) - start.block)
     end, replicas = start.advanced(length, blocks), min(replicas, length)
     return [Assignment(end, replica, replicas) for replica in range(replicas)]
 
@@ -101,7 +101,7 @@ class ClusterTrainer:
         position, settings, self.pool.signals = start, self.job.settings, interrupts.signals
         while position != settings.end:
             assignments = plan_interval(
-                position, settings, settings.resources.replicas or len(self.pool.await_workers())
+                position, self.job, settings.resources.replicas or len(self.pool.await_workers())
             )
             calls = [(self.job, self.base, position, assignment) for assignment in assignments]
             gives_up = partial(bool, interrupts.signals) if position == start else interrupts.stop
@@ -115,10 +115,20 @@ class ClusterTrainer:
     def _merge(self, replicas: int, end: Position) -> float:
         base, merged = self.base, self._new_base(f"{end.epoch}-{end.block}")
         self.pool.map_all(tasks.merge_rows, ((*chunk, base, replicas, merged) for chunk in merged.rows.chunks()))
+        if end == self.job.rotation:
+            merged = self._rotated(merged)
         [sparsity] = self.pool.map_all(tasks.merge_states, [(self.job, base, replicas, merged, end)])
         self.base = merged
         self.sweeper.submit(clear, base.folder)
         return sparsity
+
+    def _rotated(self, merged: Base) -> Base:
+        """End the dense start, in a new base: a task that ran twice would rotate rows in place twice."""
+        [function] = self.pool.map_exclusive(tasks.fit_rotation, [(self.job, merged)]) or []
+        rotated = self._new_base("rotated")
+        self.pool.map_all(tasks.rotate_rows, ((*chunk, merged, function, rotated) for chunk in rotated.rows.chunks()))
+        self.sweeper.submit(clear, merged.folder)
+        return rotated
 
     def draft_snapshot(self, epoch: int, folder: Path) -> Callable[[], None]:
         written = self.folder / f"snapshot-{epoch}"
@@ -144,10 +154,13 @@ class DaskCluster:
         return Resources(**{"memory": None} | wanted), plan_for(1, memory_budget(wanted.get("memory")))
 
     def disk_bytes(self, job: Job, replicas: int = 1) -> dict[str, int]:
-        """Beside what one machine needs: two bases, and from each replica deltas of half the precision."""
+        """Beside what one machine needs: two bases, a third to rotate into, and from each replica 16-bit deltas."""
         parts, replicas = OneMachine().disk_bytes(job), job.settings.resources.replicas or replicas
         working = 0 if job.settings.resources.scratch else replicas * parts["working"]
-        return parts | {"working": working, "merging": (4 + replicas) * job.parameter_bytes // 2}
+        return parts | {
+            "working": working,
+            "merging": (4 + 2 * bool(job.rotation) + replicas) * job.parameter_bytes // 2,
+        }
 
     def require_disk(self, job: Job, replicas: int = 1) -> None:
         require_room(job.output, sum(self.disk_bytes(job, replicas).values()))

@@ -14,22 +14,20 @@ from itertools import starmap
 from pathlib import Path
 from typing import NamedTuple
 
-from streamvec.corpus.vocabulary import Vocabulary
+import numpy as np
+
 from streamvec.events import Listener
-from streamvec.files.arrays import placeholder
-from streamvec.models.layout import State
+from streamvec.files.arrays import placeholder, spans
 from streamvec.models.rule import RoundContext
 from streamvec.options.units import MIB
-from streamvec.run.checkpoints import WARM_START_FOLDER, Position, WarmStart
-from streamvec.run.snapshots import draft_snapshot
-from streamvec.sparsifying.matrix import DenseMatrix
+from streamvec.run.checkpoints import Position
+from streamvec.training.loop.exporting import dense_matrix, draft_vectors
 from streamvec.training.loop.rounds import Assignment, CorpusSampler, Round, plan_round
 from streamvec.training.loop.supervisor import Interrupts, Recorder, RoundStats, Saved
 from streamvec.training.loop.working_set import WorkingSet
 from streamvec.training.paging.cold import ColdInMemory, ColdOnDisk, ColdRows, Staging
-from streamvec.training.paging.table import DivergedError, ParameterTable
+from streamvec.training.paging.table import DivergedError, ParameterTable, batch_rows
 from streamvec.training.planning.job import Job
-from streamvec.training.warm_start import with_inherited
 from streamvec.workers.local import LocalPool, open_pool
 from streamvec.workers.pool import ParallelMap, Pending, Pool
 
@@ -121,7 +119,24 @@ class LocalTrainer:
         return draft_vectors(self.job, self.table, self.state, self.pool, epoch, folder)
 
     def train(self, start: Position, interrupts: Interrupts, record: Recorder) -> Iterator[Position]:
-        return self.train_assignment(start, Assignment(self.job.settings.end), interrupts.pause, record)
+        position, rotation = start, self.job.rotation
+        while position != self.job.settings.end:
+            assignment = Assignment(self.job.next_stop(position))
+            for position in self.train_assignment(position, assignment, interrupts.pause, record):  # noqa: B020
+                if position == rotation:
+                    self._rotate(position)
+                yield position
+
+    def _rotate(self, position: Position) -> None:
+        """End the dense start. The rows are working copies, so a kill halfway only goes back to a checkpoint."""
+        table = self.table
+        rotated = self.rule.rotation(dense_matrix(self.job, table, self.pool))
+        self.pool.map_all(
+            table.transform, ((*span, rotated, table) for span in spans(table.words, 16 * batch_rows(self.rule)))
+        )
+        self.working.reset_copies()
+        sample = table.take(self.job.sampled_words)
+        self.rule.adjust(self.state, sample, np.arange(len(sample)), self._context(position, starmap))
 
     def train_assignment(
         self, start: Position, assignment: Assignment, pause: Callable[[], bool], record: Recorder
@@ -182,18 +197,3 @@ def open_local_trainer(job: Job, progress: Listener, folder: Path | None = None)
         ThreadPoolExecutor(2) as threads,
     ):
         yield LocalTrainer(job, pool, threads, folder or job.working_folder)
-
-
-def draft_vectors(
-    job: Job, table: ParameterTable, state: State, pool: Pool, epoch: int, folder: Path
-) -> Callable[[], None]:
-    """Export the rows to a snapshot, and return the function that completes it. Only the last is fitted to all rows."""
-    start, epochs = (
-        WarmStart(job.output / WARM_START_FOLDER) if job.settings.parent else None,
-        job.settings.schedule.epochs,
-    )
-    table, vocabulary = with_inherited(table, start, state, epoch / epochs), Vocabulary(job.output / "vocabulary")
-    matrix = DenseMatrix(table.read_finite, vocabulary, list(table.batches()), partial(pool.map, queued=True))
-    exporter = job.rule.exporter(state, matrix if epoch == epochs else matrix.sample())
-    arrays = {name: values.copy() for name, values in job.rule.snapshot_arrays(state).items()}
-    return draft_snapshot(folder, epoch, (table.words, job.rule.dim), matrix.scan(exporter), arrays)

@@ -1,6 +1,6 @@
 """All the rows of a run, hot and cold, and the tasks that stream over them between rounds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -68,6 +68,11 @@ class ParameterTable:
 
     def initialize(self, start: int, stop: int, seed: int) -> None:
         self.write(start, self.rule.initial_rows(stop - start, np.random.default_rng(key(seed, "rows", start))))
+
+    def transform(self, start: int, stop: int, function: Callable[[Array], Array], into: "ParameterTable") -> None:
+        """Write the function of these rows to the same places of a table, which may be this one."""
+        for first, last in self.batches(start, stop):
+            into.write(first, function(self.read_finite(first, last)))
 
     def restore(self, start: int, stop: int, saved: Table) -> None:
         self.write(start, saved.read(start, stop))

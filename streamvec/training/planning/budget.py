@@ -63,6 +63,7 @@ def plan_memory(
         """All that does not depend on the number of slots."""
         sample = 2 * min(rounds.sampled_rows, words) * max(layout.row_bytes, 8 * rule.dim)
         each = (2 * rule.sampling.window + 100) * layout.row_bytes + LONGEST_SLICE * BLOCK * rule.needs.bytes_per_token
+        each += max(rule.needs.fitting_bytes - _TASK_BYTES // 2, 0)
         each += copied(workers) * (slot_bytes + layout.row_bytes)
         state = total_bytes(rule.new_state(placeholder, words).arrays().values())
         return task_memory(workers) + workers * each + sample + 4 * frequencies.subsampled_words + 3 * state

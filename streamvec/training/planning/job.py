@@ -1,8 +1,8 @@
 """From the options that a user gave to a `Job`, in which everything is resolved and checked. It writes nothing."""
 
-import math
+from bisect import bisect_left
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,15 +19,16 @@ from streamvec.models.frequencies import Frequencies
 from streamvec.models.layout import Allocate, State
 from streamvec.models.recipes import new_rule, recipe_of, rule_of
 from streamvec.models.rule import Rule
-from streamvec.models.sgd import RunSize
-from streamvec.options.models import Model, model_named
+from streamvec.models.sgd import RunSize, default_epochs
+from streamvec.options.models import MODELS, Model, model_named
 from streamvec.options.training import Resources, Schedule, TrainingOptions
-from streamvec.run.checkpoints import WARM_START_FOLDER, WarmStart
+from streamvec.run.checkpoints import WARM_START_FOLDER, Position, WarmStart
 from streamvec.run.run import RUN_FILES, CorpusFacts, RunFolder, RunManifest
 from streamvec.training.planning.budget import MemoryPlan, plan_memory
 from streamvec.training.randomness import key
 
-_MAY_CHANGE = "window", "negatives", "context_lr", "clusters"  # at a warm start; the others give a row its meaning
+# The options that a warm start may change. The others give a row its meaning.
+_MAY_CHANGE = "window", "negatives", "context_lr", "clusters", "dense_start"
 
 # From the resources that were given, those that a resumed run recorded, and a function that plans memory for so many
 # workers and bytes, to the resources in effect and their plan. One machine and a cluster each have their own.
@@ -74,6 +75,20 @@ class Job:
         name = f"streamvec-{manifest.digest(ascii(resolved(self.output)))}"
         return Path(scratch, name) if scratch else self.output.absolute() / "working"
 
+    @property
+    def rotation(self) -> Position | None:
+        """Where a dense start ends. Whatever is saved there or later has been rotated."""
+        blocks, fraction_done = self.settings.corpus.blocks, self.settings.fraction_done
+        places = range(self.settings.schedule.epochs * blocks)
+        first = bisect_left(
+            places, self.rule.rotation_at, key=lambda place: fraction_done(Position().advanced(place, blocks))
+        )
+        return Position().advanced(first, blocks) if self.rule.rotation_at else None
+
+    def next_stop(self, position: Position) -> Position:
+        """The rotation if it is still to come, and otherwise the end."""
+        return rotation if (rotation := self.rotation) and position < rotation else self.settings.end
+
     def word_constants(self, words: Array) -> Array:
         novelty = None
         if self.settings.parent:
@@ -96,16 +111,19 @@ def resolve(corpus: CorpusFolder, output: Path, options: TrainingOptions, fit_re
         frequencies, rule = _frequencies(corpus, recorded.schedule), rule_of(recorded.recipe)
     else:
         parent, model, schedule = resolve_new(output, options)
-        frequencies, parent_lr = _frequencies(corpus, schedule), parent.manifest.recipe["lr"] if parent else math.inf
+        frequencies, parent_lr = _frequencies(corpus, schedule), parent.manifest.recipe["lr"] if parent else None
+        if "epochs" not in options.schedule and getattr(model, "rule", None) != "paper":
+            schedule = replace(schedule, epochs=_epochs(frequencies, parent))
         rule = new_rule(model, RunSize(schedule.epochs, frequencies, schedule.lr, parent_lr))
 
     planner = partial(plan_memory, rule, frequencies, facts.blocks)
     resources, plan = fit_resources(options.resources, recorded.resources if resumed else None, planner)
+    now: dict[str, Any] = {"resources": resources, "corpus_path": str(resolved(corpus.path))}
     if resumed:
-        settings = msgspec.structs.replace(recorded, resources=resources)
+        settings = msgspec.structs.replace(recorded, **now)
     else:
         chosen: dict[str, Any] = {"model": model._NAME, "options": asdict(model), "schedule": schedule}
-        settings = RunManifest(corpus=facts, words=plan.words, recipe=recipe_of(rule), resources=resources, **chosen)
+        settings = RunManifest(corpus=facts, words=plan.words, recipe=recipe_of(rule), **now, **chosen)
     return Job(corpus, output, settings, rule, frequencies, plan, resumed, parent)
 
 
@@ -120,6 +138,11 @@ def resolve_new(output: Path, options: TrainingOptions) -> tuple[RunFolder | Non
     if (parent := RunFolder(path)).fraction_done < 1:
         raise StreamvecError(f"{path} is unfinished. Finish it first, with `streamvec train --resume`.")
     old = parent.manifest
+    dense_start = options.choices.get("dense_start")
+    require(
+        dense_start in (None, 0, old.recipe.get("dense_start")),
+        "--init-from keeps its run's dimensions, so it takes no --dense-start.",
+    )
     for name, recorded in ({"model": old.model} | old.options).items():
         require(
             name in _MAY_CHANGE or options.choices.get(name, recorded) == recorded,
@@ -165,7 +188,8 @@ def _require_match(run: RunFolder, corpus: CorpusFacts, options: TrainingOptions
         and (not old.exists() or RunFolder(old).snapshot().fingerprint == parent.snapshot)
     ):
         raise StreamvecError(f"{run.path} was not begun from {old}. Leave --init-from out, or start over with --force.")
-    recorded = flat_choices(run.manifest.in_effect())
+    # An option that is newer than the run was off.
+    recorded = {each.name: 0 for each in fields(MODELS[run.manifest.model])} | flat_choices(run.manifest.in_effect())
     longer = f" To train on, give another output and --init-from {run.path}."
     for name, value in options.choices.items():
         require(name in recorded, f"{flag(name)} does not apply to --model {run.manifest.model}.")
@@ -179,6 +203,15 @@ def _require_match(run: RunFolder, corpus: CorpusFacts, options: TrainingOptions
 def flat_choices(in_effect: dict[str, Any]) -> dict[str, Any]:
     """A run's or a store's model, options and schedule side by side, as in `TrainingOptions.choices`."""
     return {"model": in_effect.get("model")} | in_effect.get("options", {}) | in_effect.get("schedule", {})
+
+
+def _epochs(frequencies: Frequencies, parent: RunFolder | None) -> int:
+    """The default. A warm start takes its parent's, but not the extra passes that a small corpus got by default."""
+    if parent is None:
+        return default_epochs(frequencies)
+    old = parent.manifest.schedule
+    was_default = old.epochs == default_epochs(Frequencies(parent.vocabulary.spectrum(), old.sample))
+    return min(old.epochs, default_epochs(frequencies)) if was_default else old.epochs
 
 
 def _frequencies(corpus: CorpusFolder, schedule: Schedule) -> Frequencies:
