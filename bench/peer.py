@@ -1,6 +1,7 @@
 """Train gensim or fastText on a plain text file, as one process that can be timed and measured from outside."""
 
 import argparse
+import json
 import time
 from pathlib import Path
 
@@ -29,18 +30,32 @@ def gensim_scan(options: argparse.Namespace) -> None:
 
 
 def fasttext(options: argparse.Namespace) -> None:
-    """Without character n-grams, which would make it slower."""
+    """Without character n-grams, which make it slower, unless --ngrams."""
     from fasttext import train_unsupervised
     from gensim.models import KeyedVectors
 
     like = SETTINGS[options.model]
     shape = {"dim": like["vector_size"], "ws": like["window"], "neg": like["negative"], "lr": like["alpha"]}
     common = {"epoch": options.epochs, "minCount": options.min_count, "thread": options.workers, "t": 1e-4}
-    model = train_unsupervised(str(options.text), model=options.model, maxn=0, verbose=0, **shape, **common)
+    common, began = common | ({} if options.ngrams else {"maxn": 0}), time.perf_counter()
+    model = train_unsupervised(str(options.text), model=options.model, verbose=0, **shape, **common)
+    seconds = time.perf_counter() - began
     if options.output:
-        vectors = KeyedVectors(like["vector_size"])
-        vectors.add_vectors(model.words, model.get_input_matrix()[: len(model.words)])
-        vectors.save_word2vec_format(str(options.output), binary=True)
+        asked = {
+            word
+            for file in options.ngrams or ()
+            for line in file.read_text().splitlines()
+            for word in line.lower().split()[:2]
+        }
+        for suffix, words in {".bin": model.words, ".all.bin": [*model.words, *asked - set(model.words)]}.items():
+            if suffix == ".bin" or asked:
+                vectors = KeyedVectors(like["vector_size"])
+                vectors.add_vectors(words, [model[word] for word in words])
+                vectors.save_word2vec_format(str(options.output.with_suffix(suffix)), binary=True)
+    if options.ngrams:
+        model.save_model(str(saved := options.output.with_suffix(".model")))
+        options.output.with_suffix(".cost").write_text(json.dumps({"seconds": seconds, "bytes": saved.stat().st_size}))
+        saved.unlink()
 
 
 def main() -> None:
@@ -53,6 +68,9 @@ def main() -> None:
     parser.add_argument("--min-count", type=int, default=5)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument(
+        "--ngrams", nargs="+", type=Path, help="fastText's default n-grams; these sets' words get vectors"
+    )
     parser.add_argument("--job", choices=jobs, default="gensim")
     options = parser.parse_args()
     jobs[options.job](options)

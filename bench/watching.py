@@ -71,3 +71,11 @@ def watch(
     if (code := os.waitstatus_to_exitcode(ending)) != status:
         raise subprocess.CalledProcessError(code, command)
     return Usage(seconds, max(sizes), 512 * usage.ru_inblock, 512 * usage.ru_oublock)
+
+
+def largest_resident(command: list[str]) -> int:
+    """The peak memory of a command that is one process, at no cost to its speed."""
+    _, ending, usage = os.wait4(psutil.Popen(command).pid, 0)
+    if code := os.waitstatus_to_exitcode(ending):
+        raise subprocess.CalledProcessError(code, command)
+    return 1024 * usage.ru_maxrss

@@ -4,7 +4,9 @@ import errno
 import resource
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from numbers import Integral, Real
+from typing import Any
 
 
 class StreamvecError(Exception):
@@ -22,8 +24,13 @@ class DamagedError(StreamvecError):
 class UnknownWordError(StreamvecError, KeyError):
     """A query word is not in the store. As for any KeyError, `args[0]` is the word."""
 
+    _hint: Callable[[], str] = str  # called only for the message, since a search for near spellings is slow
+
     def __str__(self) -> str:
-        return f"{self.args[0]!r} is not in the vocabulary."
+        return f"{self.args[0]!r} is not in the vocabulary. {self._hint()}".strip()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.args, {"_hint": partial(str, self._hint())}
 
 
 class MissingExtraError(StreamvecError, ImportError):

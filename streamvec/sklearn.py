@@ -25,8 +25,12 @@ class SparseVectorizer(TransformerMixin, BaseEstimator):
     over another export, whose dimensions would mean other things.
     """
 
-    def __init__(self, store: StrPath, *, pooling: Pooling = "mean", tokenizer: TokenizerName | None = None) -> None:
-        self.store, self.pooling, self.tokenizer = store, pooling, tokenizer
+    guess = False  # for a vectorizer that was pickled without this option
+
+    def __init__(
+        self, store: StrPath, *, pooling: Pooling = "mean", tokenizer: TokenizerName | None = None, guess: bool = False
+    ) -> None:
+        self.store, self.pooling, self.tokenizer, self.guess = store, pooling, tokenizer, guess
 
     def fit(self, X: Texts | None = None, y: object = None) -> Self:
         self.store_ = Store(self.store)
@@ -37,7 +41,7 @@ class SparseVectorizer(TransformerMixin, BaseEstimator):
         return self.store_ if hasattr(self, "store_") else Store(self.store)
 
     def transform(self, X: Texts) -> "csr_array":
-        return self._vectors().transform(X, pooling=self.pooling, tokenizer=self.tokenizer)
+        return self._vectors().transform(X, pooling=self.pooling, tokenizer=self.tokenizer, guess=self.guess)
 
     def get_feature_names_out(self, input_features: object = None) -> Array:
         """Such as "17_violin_cello_viola": the dimension, and its top words."""

@@ -29,7 +29,7 @@ ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
 TOPICS, TOPIC_WORDS = 8, 20
 THINGS, FORMS = 12, 4
-_OPPOSITES = {"signed": "--non-negative", "shared_codes": "--separate-codes"}
+_OPPOSITES = {"signed": "--non-negative", "shared_codes": "--separate-codes", "spelling": "--no-spelling"}
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="measures or limits processes as only Linux can")
 
@@ -45,6 +45,7 @@ EVERY_MODEL = [
     *spvec_variants(dim=96, atom_dim=24, window=4, sparsity=0.8),
     streamvec.CBOW(dim=40, window=4),
     streamvec.SkipGram(dim=40, window=4),
+    streamvec.SparseCBOW(dim=40, window=4, sparsity=0.8, dense_start=0.5),
 ]
 
 

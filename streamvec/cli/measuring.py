@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import streamvec
-from streamvec.cli.options import given
+from streamvec.cli.options import given, switch
 from streamvec.cli.output import Output, escape_controls
 from streamvec.cli.querying import StorePath
 from streamvec.errors import require
@@ -28,12 +28,13 @@ def evaluate(
     vectors: Annotated[
         list[Path], typer.Argument(metavar="VECTORS...", help="Runs, stores, and word2vec, GloVe or .vec files.")
     ],
+    guess: Annotated[bool, switch("Guess unknown words, and score every item of the test sets.", "--guess")] = False,
     **options: Any,
 ) -> None:
     """Score vectors side by side: analogies, similarity, interpretability and sparsity."""
     from streamvec.evaluation.evaluate import score_meanings, score_rows
 
-    results = streamvec.evaluate(vectors, **_given(options), progress=out.listen)
+    results = streamvec.evaluate(vectors, guess=guess, **_given(options), progress=out.listen)
     if out.as_json:
         out.result({"results": results}, "")
     else:

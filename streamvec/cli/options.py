@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from streamvec.options.models import MODELS, SPVEC
+from streamvec.options.models import MODELS, SPELLING_WEIGHT, SPVEC
 from streamvec.options.training import Schedule
 
 
@@ -75,6 +75,17 @@ MODEL = _group(
         float | None,
         "SHARE",
         "sparse-cbow: share of the run with no threshold. Default: 0.5, or 0 in a short run.",
+    ),
+    spelling=(
+        bool | None,
+        "",
+        "Blend in what spelling suggests, and keep it for --guess. Default: for sparse models.",
+        "--spelling/--no-spelling",
+    ),
+    spelling_weight=(
+        float | None,
+        "X",
+        f"More gains syntactic analogies, and loses semantic ones. Default: {SPELLING_WEIGHT}.",
     ),
     atom_dim=(int | None, "N", f"spvec: dimensions of an atom. {_default('atom_dim')}"),
     loss=(Literal["ns", "nce"] | None, "NAME", "spvec: ns, negative sampling (default), or nce, with adaptive noise."),

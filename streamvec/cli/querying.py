@@ -1,13 +1,14 @@
 """The commands that query a store: lookup, similar, analogy, dims and explain."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 import streamvec
+from streamvec.cli.options import switch
 from streamvec.cli.output import Output, escape_controls
 from streamvec.errors import StreamvecError, require
 from streamvec.events import Notice
@@ -24,21 +25,23 @@ def _word(name: str) -> Any:
 
 Results = Annotated[int, typer.Option("-k", metavar="N", help="How many words to list.")]
 Dimensions = Annotated[int, typer.Option("-k", metavar="N", help="How many dimensions.")]
+Guess = Annotated[bool, switch("Guess an unknown word's vector from its spelling.", "--guess")]
 Words = Annotated[list[str], _word("WORD...")]
 Negative = Annotated[list[str] | None, typer.Option(metavar="WORD", help="Subtract a word; repeatable.")]
 Numbers = Annotated[list[int] | None, typer.Argument(metavar="[DIM...]", help="From 0. Default: all.")]
 Piped = Annotated[list[str], typer.Argument(metavar="WORD...", help=f"{_SPELLING} - reads lines of standard input.")]
 
 
-def lookup(out: Output, store: StorePath, words: Piped) -> None:
+def lookup(out: Output, store: StorePath, words: Piped, guess: Guess = False) -> None:
     """Print words' vectors, as the dimensions that are not zero and their values."""
-    named: list[str] = []
+    named: list[tuple[str, list[str]]] = []
     unknown, entries, streaming = 0, [], words == ["-"]
     with streamvec.open(store) as vectors:
+        has_table = guess and streamvec.info(vectors)["spelling"]
         for word in _lines() if streaming else words:
-            entry = _entry(vectors, word)
-            if entry["matched"] is None:
-                unknown, named = unknown + 1, [*named, repr(word)][:_NAMED]
+            entry = _entry(vectors, word, guess)
+            if entry["indices"] is None and (unknown := unknown + 1) <= _NAMED:
+                named.append((word, vectors.suggest(word)))
             if not streaming:
                 entries.append(entry)
             elif out.as_json:
@@ -48,11 +51,21 @@ def lookup(out: Output, store: StorePath, words: Piped) -> None:
             sys.stdout.flush()  # whoever feeds us may be waiting for this answer
     if out.as_json and not streaming:
         out.json({"results": entries})
-    elif known := [entry for entry in entries if entry["matched"] is not None]:
-        out.table(["word", "dimension:value"], ((entry["matched"], _cells(entry)) for entry in known))
+    elif known := [entry for entry in entries if entry["indices"] is not None]:
+        out.table(["word", "dimension:value"], ((entry["matched"] or entry["word"], _cells(entry)) for entry in known))
     if unknown:
+        from streamvec.store.guessing import did_you_mean
+
+        listed = ", ".join(f"{word!r} ({did_you_mean(near)})" if near else repr(word) for word, near in named)
         more = f" and {unknown - _NAMED:,} more" if unknown > _NAMED else ""
-        raise StreamvecError(f"Not in the vocabulary: {', '.join(named)}{more}.")
+        why = (
+            ""
+            if not guess
+            else " Spelling gives no guess."
+            if has_table
+            else f" {store} has no spelling table to guess from."
+        )
+        raise StreamvecError(f"Not in the vocabulary: {listed}{more}.{why}")
 
 
 def _lines() -> Iterator[str]:
@@ -60,11 +73,31 @@ def _lines() -> Iterator[str]:
         yield line.rstrip(b"\r\n").decode("utf-8-sig", "replace")
 
 
-def _entry(vectors: "streamvec.Store", word: str) -> dict[str, Any]:
-    if (vector := vectors.get(word)) is None:
-        return {"word": word, "matched": None, "indices": None, "values": None}
+def _entry(vectors: "streamvec.Store", word: str, guess: bool) -> dict[str, Any]:
+    try:
+        vector, guessed = vectors.guess(word) if guess else vectors[word], word not in vectors
+    except KeyError:
+        return {"word": word, "matched": None, "indices": None, "values": None, "guessed": False}
+    matched = _guesses(vectors, [word])[word]["typo_of"] if guessed else vectors.match(word)
     indices, values = vector.indices.tolist(), vector.values.tolist()
-    return {"word": word, "matched": vectors.match(word), "indices": indices, "values": values}
+    return {"word": word, "matched": matched, "indices": indices, "values": values, "guessed": guessed}
+
+
+def _guesses(vectors: "streamvec.Store", words: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """For each of the words that is unknown, what its guess comes from."""
+    from streamvec.store.store import describe_guess
+
+    return {word: origin for word in words if (origin := describe_guess(vectors, word))}
+
+
+def _origins(guesses: dict[str, dict[str, Any]]) -> Iterator[str]:
+    for word, origin in guesses.items():
+        source = (
+            f"taken for a typo of {origin['typo_of']}"
+            if origin["typo_of"]
+            else f"guessed from {', '.join(origin['ngrams'][:6])}"
+        )
+        yield f"{word} is unknown, and is {source}."
 
 
 def _cells(entry: dict[str, Any]) -> str:
@@ -80,14 +113,22 @@ def _ranking(out: Output, ranking: list[tuple[str, float]], measure: str) -> Non
 
 
 def similar(
-    out: Output, store: StorePath, words: Words, k: Results = 10, negative: Negative = None, among: Among = None
+    out: Output,
+    store: StorePath,
+    words: Words,
+    k: Results = 10,
+    negative: Negative = None,
+    among: Among = None,
+    guess: Guess = False,
 ) -> None:
     """List the nearest neighbours by cosine of a word, or of several together."""
     with streamvec.open(store) as vectors:
+        for origin in _origins(_guesses(vectors, (*words, *(negative or ())) if guess else ())):
+            out.listen(Notice(origin))
         for word in (*words, *(negative or ())):
-            if not len(vectors[word].values):
+            if word in vectors and not len(vectors[word].values):
                 out.listen(Notice(f"The vector of {word!r} is all zeros, so it is near no word.", warning=True))
-        _ranking(out, vectors.similar(words, k, negative=negative or (), among=among), "cosine")
+        _ranking(out, vectors.similar(words, k, negative=negative or (), among=among, guess=guess), "cosine")
 
 
 def analogy(
@@ -99,11 +140,16 @@ def analogy(
     k: Results = 10,
     method: Annotated[Literal["mul", "add"], typer.Option(help="3CosMul, or the cosine to B - A + C.")] = "mul",
     among: Among = None,
+    guess: Guess = False,
 ) -> None:
     """A is to B as C is to what?"""
     with streamvec.open(store) as vectors:
+        for origin in _origins(_guesses(vectors, (a, b, c) if guess else ())):
+            out.listen(Notice(origin))
         _ranking(
-            out, vectors.analogy(a, b, c, k, method=method, among=among), "3CosMul" if method == "mul" else "cosine"
+            out,
+            vectors.analogy(a, b, c, k, method=method, among=among, guess=guess),
+            "3CosMul" if method == "mul" else "cosine",
         )
 
 
@@ -119,16 +165,26 @@ def dims(out: Output, store: StorePath, numbers: Numbers = None, k: Results = 10
 
 
 def explain(
-    out: Output, store: StorePath, words: Annotated[list[str], _word("WORD [WORD]")], k: Dimensions = 10
+    out: Output,
+    store: StorePath,
+    words: Annotated[list[str], _word("WORD [WORD]")],
+    k: Dimensions = 10,
+    guess: Guess = False,
 ) -> None:
     """Show the dimensions that make up a word, or two words' similarity, each named by its top words."""
     require(len(words) <= 2, f"explain takes one word or two, not {len(words)}.")
     with streamvec.open(store) as vectors:
-        parts, matched = vectors.explain(*words, k=k), [vectors.match(word) for word in words]
-        cosine = vectors.similarity(*words) if len(words) == 2 else None
-        dims = set.intersection(*(set(vectors[word].indices.tolist()) for word in words))
+        parts, guesses = vectors.explain(*words, k=k, guess=guess), _guesses(vectors, words)
+        matched, found = (
+            [word if word in guesses else vectors.match(word) for word in words],
+            list(map(vectors.guess, words)),
+        )
+        cosine = vectors.similarity(*found) if len(words) == 2 else None
+        dims = set.intersection(*(set(vector.indices.tolist()) for vector in found))
     if out.as_json:
-        out.json({"words": matched, "cosine": cosine, "results": [part._asdict() for part in parts]})
+        out.json(
+            {"words": matched, "cosine": cosine, "guessed": guesses, "results": [part._asdict() for part in parts]}
+        )
         return
     shown = sum(part.share for part in parts)
     if cosine is None:
@@ -145,4 +201,10 @@ def explain(
         for part, share in zip(parts, shares, strict=True)
     )
     numeric = range(len(headers) + 1)
-    out.table(["dim", *headers, "top words"], rows, title, numeric=numeric, bars=[part.share for part in parts])
+    out.table(
+        ["dim", *headers, "top words"],
+        rows,
+        " ".join([*_origins(guesses), title]),
+        numeric=numeric,
+        bars=[part.share for part in parts],
+    )

@@ -67,6 +67,9 @@ class Words(NamedTuple):
         text, _, counts = map(np.concatenate, zip(*parts, strict=True))
         return Words(text, offsets_of(lengths), counts)
 
+    def decoded(self) -> list[str]:
+        return list(map(bytes.decode, self.spellings()))
+
     def spellings(self) -> list[bytes]:
         text = self.text.tobytes()
         return [text[start:stop] for start, stop in pairwise(self.offsets.tolist())]

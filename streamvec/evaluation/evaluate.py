@@ -13,11 +13,12 @@ from streamvec.errors import StreamvecError, require, require_whole
 from streamvec.evaluation.interpretability import Reference, score_dimensions
 from streamvec.evaluation.scores import score_analogies, score_pairs
 from streamvec.evaluation.sets import read_analogies, read_pairs, words_in
-from streamvec.evaluation.vectors import TOP, DenseBatch, Vectors, is_stream, open_vectors, sample_vectors
+from streamvec.evaluation.vectors import TOP, DenseBatch, Vectors, add_guesses, is_stream, open_vectors, sample_vectors
 from streamvec.events import Listener, Notice, Progress, ignore
 from streamvec.files.atomic import StrPath
 from streamvec.files.manifest import kind_of
 from streamvec.run.run import RunFolder, RunManifest
+from streamvec.store.spelling import SpellingTable
 
 T = TypeVar("T")
 Paths = StrPath | Iterable[StrPath]
@@ -30,12 +31,14 @@ def evaluate(
     similarity: Paths = (),
     coherence: StrPath | None = None,
     among: int | Literal["all"] = TOP,
+    guess: bool = False,
     progress: Listener | None = None,
 ) -> Any:
     """Score a run, a store or a file of vectors, and return a dict. For a list of them, return a list of dicts.
 
     `analogy` and `similarity` name test sets, and `coherence` a corpus: by default a sample of the first run's.
     Analogies are asked and answered `among` that many most frequent words. The vectors need not fit in memory.
+    With `guess`, unknown words are guessed, and every item of the test sets is scored.
     """
     progress, limit = progress or ignore, None if among == "all" else among
     if limit is not None:
@@ -45,6 +48,10 @@ def evaluate(
     def scores(each: Vectors) -> dict[str, Any]:
         wanted = words_in(analogies.values(), similarities.values())
         found = sample_vectors(_reported(each.batches(), "reading", None, progress), wanted, TOP)
+        if guess and each.spelling:
+            add_guesses(found, wanted, SpellingTable.from_bytes(each.spelling))
+        elif guess:
+            progress(Notice(f"{each.path} has no spelling table, so its unknown words get no vectors.", warning=True))
         top, within = found.top.vectors, min(limit or found.words, found.words)
         return {
             "vectors": str(each.path),
@@ -57,11 +64,11 @@ def evaluate(
             "among": within,
             "analogy": {
                 name: score_analogies(
-                    questions, found, within, _reported(each.batches(within), "analogies", within, progress)
+                    questions, found, within, _reported(each.batches(within), "analogies", within, progress), guess
                 )
                 for name, questions in analogies.items()
             },
-            "similarity": {name: score_pairs(pairs, found) for name, pairs in similarities.items()},
+            "similarity": {name: score_pairs(pairs, found, guess) for name, pairs in similarities.items()},
         }
 
     with ExitStack() as stack:

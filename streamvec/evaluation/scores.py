@@ -24,16 +24,19 @@ _RELATED = 0.6  # a pair is related above this share of the scale, from 0 to the
 
 
 def score_analogies(
-    questions: list[Question], found: VectorSample, among: int, candidates: Iterable[DenseBatch]
+    questions: list[Question], found: VectorSample, among: int, candidates: Iterable[DenseBatch], every: bool = False
 ) -> dict[str, Any]:
     """Score the questions that lie within the `among` most frequent words, whose vectors are the `candidates`."""
     covered = np.array([all(found.ranks.get(word, among) < among for word in each.words) for each in questions])
+    if every:  # a question that cannot be asked, or whose answer is no candidate, counts as wrong
+        known = (all(word in found.vectors for word in each.words) for each in questions)
+        covered = np.array(list(known)) & [found.ranks.get(each.words[3], among) < among for each in questions]
     right = np.zeros((len(_METHODS), len(questions)), bool)
     if covered.any():
         right[:, covered] = _answer([each.words for each in compress(questions, covered)], found, candidates)
 
     def summary(chosen: Array) -> dict[str, Any]:
-        asked = int((chosen & covered).sum())
+        asked = int((chosen & (covered | every)).sum())
         scores = (100 * int(row[chosen].sum()) / asked if asked else None for row in right)
         return dict(zip(_METHODS, scores, strict=True), items=int(chosen.sum()), coverage=asked / int(chosen.sum()))
 
@@ -72,9 +75,13 @@ def _answer(questions: list[tuple[str, ...]], found: VectorSample, candidates: I
     return answers == ids[:, 3]
 
 
-def score_pairs(pairs: list[Pair], found: VectorSample) -> dict[str, Any]:
+def score_pairs(pairs: list[Pair], found: VectorSample, every: bool = False) -> dict[str, Any]:
+    """With `every`, a pair that lacks a vector is scored too, with a cosine of 0."""
     covered = [pair for pair in pairs if pair.first in found.vectors and pair.second in found.vectors]
     result = {"spearman": None, "items": len(pairs), "coverage": len(covered) / len(pairs), "retrieval": None}
+    others = [pair.rating for pair in pairs if not found.vectors.keys() >= set(pair[:2])] if every else []
+    if every:
+        result |= {"coverage": 1.0, "without_vector": len(others)}
     if not covered:
         return result
     words = sorted({word for pair in pairs for word in pair[:2]} & found.vectors.keys())
@@ -82,6 +89,7 @@ def score_pairs(pairs: list[Pair], found: VectorSample) -> dict[str, Any]:
     ids, ratings = np.searchsorted(words, [pair[:2] for pair in covered]), np.array([pair.rating for pair in covered])
     cosines = (units[ids[:, 0]] * units[ids[:, 1]]).sum(axis=1)
     related = (ratings > _RELATED * math.ceil(max(pair.rating for pair in pairs))) & (ids[:, 0] != ids[:, 1])
+    cosines, ratings = np.append(cosines, np.zeros(len(others))), np.append(ratings, others)
     return result | {
         "spearman": 100 * float(spearmanr(cosines, ratings)[0]) if np.ptp(cosines) and np.ptp(ratings) else None,
         "retrieval": _retrieval(units, ids[related]) if related.any() else None,

@@ -14,6 +14,9 @@ from streamvec.files.arrays import Array
 from streamvec.interchange.export import NativeVectors, open_native
 from streamvec.interchange.importing import ForeignFile
 from streamvec.store.file import is_lmdb
+from streamvec.store.guessing import guess_from
+from streamvec.store.spelling import SpellingTable
+from streamvec.store.typos import Spellings
 from streamvec.text.streams import STANDARD_INPUT, Decoding
 
 _LENIENT = Decoding(errors="replace")  # a broken word is in no test set
@@ -30,7 +33,9 @@ class Vectors:
 
     def __init__(self, path: Path, source: NativeVectors | ForeignFile) -> None:
         self.path, self._source, self._stamp = path, source, _stamp(path)
-        self.warning = source.warning if isinstance(source, NativeVectors) else ""
+        self.warning, self.spelling = (
+            (source.warning, source.spelling) if isinstance(source, NativeVectors) else ("", None)
+        )
 
     def batches(self, limit: int | None = None) -> Iterator[DenseBatch]:
         """Yield the first `limit` words, or all of them, with their dense vectors."""
@@ -88,3 +93,13 @@ def sample_vectors(batches: Iterable[DenseBatch], wanted: set[str], top: int) ->
         sizes = np.count_nonzero(batch.vectors, axis=1)
         words, nonzeros, empty = words + len(sizes), nonzeros + int(sizes.sum()), empty + int((sizes == 0).sum())
     return VectorSample(words, nonzeros, empty, DenseBatch(top_words, np.concatenate(top_vectors)), ranks, vectors)
+
+
+def add_guesses(found: VectorSample, wanted: set[str], table: SpellingTable) -> None:
+    """Give `found.vectors` a guess at each wanted word that it lacks, where there is one. They get no rank."""
+    common, places = Spellings(found.top.words), {word: place for place, word in enumerate(found.top.words)}
+    for word in wanted - found.vectors.keys():
+        if guess := guess_from(word, common, table, found.top.vectors.shape[1]):
+            found.vectors[word] = (
+                found.top.vectors[places[guess.typo_of or ""]] if guess.vector is None else guess.vector
+            )

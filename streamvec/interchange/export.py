@@ -24,7 +24,7 @@ from streamvec.options.units import MIB
 from streamvec.run.run import RunFolder
 from streamvec.run.snapshots import Snapshot
 from streamvec.store.bands import read_batches
-from streamvec.store.file import is_store, open_file, store_in, verify_file
+from streamvec.store.file import SPELLING_KEY, is_store, open_file, store_in, verify_file
 from streamvec.store.records import Precision, Scaled, require_precision
 from streamvec.store.vectors import Batch, batch_words
 from streamvec.store.writer import Description, write_store
@@ -45,6 +45,7 @@ class NativeVectors:
     tokenizer: Tokenizer | None
     provenance: dict[str, Any]  # equal only for equal vectors
     batches: Callable[[], Iterator[Batch]]
+    spelling: bytes | None  # the table
     warning: str = ""
 
 
@@ -61,7 +62,8 @@ def open_native(path: Path, epoch: int | None = None) -> Iterator[NativeVectors]
     verify_file(path)
     about = (file := open_file(path)).manifest
     provenance = about.provenance | {"copied_from": about.id}
-    yield NativeVectors(about.words, about.dim, about.tokenizer, provenance, partial(read_batches, file))
+    spelling = bytes(file.view(b"meta", SPELLING_KEY)) or None
+    yield NativeVectors(about.words, about.dim, about.tokenizer, provenance, partial(read_batches, file), spelling)
 
 
 def _of_run(run: RunFolder, snapshot: Snapshot, epoch: int | None) -> NativeVectors:
@@ -81,11 +83,17 @@ def _of_run(run: RunFolder, snapshot: Snapshot, epoch: int | None) -> NativeVect
     if settings.predates_rotation(made):
         provenance["before_rotation"] = True
         warnings.append(
-            f"Epoch {made} predates the rotation: its dimensions are hard to read, and later epochs have others."
+            f"Epoch {made} predates the rotation: its vectors are rough, and later epochs have other dimensions."
         )
     batches = partial(_snapshot_batches, run, snapshot)
     return NativeVectors(
-        settings.words, snapshot.manifest.dim, settings.corpus.tokenizer, provenance, batches, " ".join(warnings)
+        settings.words,
+        snapshot.manifest.dim,
+        settings.corpus.tokenizer,
+        provenance,
+        batches,
+        snapshot.spelling(),
+        " ".join(warnings),
     )
 
 
@@ -131,7 +139,7 @@ def export(
             progress(Notice(f"{output} is up to date."))
         elif format == "lmdb":
             with publishing(output) as draft:
-                about = Description(vectors.dim, vectors.tokenizer, vectors.provenance)
+                about = Description(vectors.dim, vectors.tokenizer, vectors.provenance, vectors.spelling)
                 write_store(draft, batches(), about, precision, index)
         else:
             with publishing_with_receipt(output, name) as draft, draft.open("wb") as file:

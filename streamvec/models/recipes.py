@@ -15,7 +15,7 @@ from streamvec.models.sparse_cbow import SparseCBOWRule
 from streamvec.models.sparse_cbow_paper import SparseCBOWPaperRule
 from streamvec.models.spvec import SPVECRule
 from streamvec.models.spvec_paper import SPVECPaperRule
-from streamvec.options.models import CBOW, MODELS, SPVEC, Model, SkipGram, SparseCBOW
+from streamvec.options.models import CBOW, MODELS, SPELLING_WEIGHT, SPVEC, Model, SkipGram, SparseCBOW
 
 # For each model: its default rule, and its published one if it has another.
 RULES: dict[type[Model], tuple[Any, ...]] = {
@@ -28,7 +28,13 @@ RULES: dict[type[Model], tuple[Any, ...]] = {
 
 def new_rule(model: Model, run: RunSize) -> Rule[Any]:
     """The rule with today's constants, for these options and a run of this size."""
-    return RULES[MODELS[model._NAME]][getattr(model, "rule", None) == "paper"].of(model, run)
+    rule = RULES[MODELS[model._NAME]][getattr(model, "rule", None) == "paper"].of(model, run)
+    by_default = getattr(model, "rule", None) == "default" or model.spelling_weight is not None
+    if by_default if model.spelling is None else model.spelling:
+        weight = SPELLING_WEIGHT if model.spelling_weight is None else model.spelling_weight
+        blending = msgspec.structs.replace(rule.blending, spelling=True, spelling_weight=weight)
+        rule = msgspec.structs.replace(rule, blending=blending)
+    return rule
 
 
 def recipe_of(rule: Rule[Any]) -> dict[str, Any]:

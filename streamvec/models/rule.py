@@ -117,6 +117,8 @@ class Blending(Component, frozen=True):
 
     context_weight: float = 0.0  # of the estimate from a row's part "context"
     shortening: float = 0.0
+    spelling: bool = False
+    spelling_weight: float | None = None
 
 
 class Rule(msgspec.Struct, Generic[S], frozen=True, kw_only=True):

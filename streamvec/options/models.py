@@ -9,6 +9,7 @@ from streamvec.errors import flag, require, require_number, require_whole
 
 M = TypeVar("M")
 
+SPELLING_WEIGHT = 0.15
 MAX_DIM = 2**16 - 1  # a store keeps a dimension's number in 16 bits
 
 
@@ -34,7 +35,11 @@ def model_options(cls: type[M]) -> type[M]:
 
 @model_options
 class Model:
-    """The options that every model has. `_NAME` is what `--model` and a run's manifest call it."""
+    """The options that every model has. `_NAME` is what `--model` and a run's manifest call it.
+
+    `spelling` blends each word with what its spelling suggests, and keeps the table for guessing unknown words. It is
+    on for the sparse models' default rules, or if a `spelling_weight` is given: the blend's weight for common words.
+    """
 
     _NAME: ClassVar[str]
 
@@ -42,6 +47,8 @@ class Model:
     dim: int = 300
     window: int = 10
     negatives: int = 10
+    spelling: bool | None = None
+    spelling_weight: float | None = None
 
     def __post_init__(self, _implied: tuple[str, ...]) -> None:
         vars(self).update({name: plain(value) for name, value in vars(self).items()})
@@ -52,6 +59,13 @@ class Model:
         require_whole("--dim", self.dim, most=MAX_DIM)
         require_whole("--window", self.window, most=1000)
         require_whole("--negatives", self.negatives, most=1000)
+        require(
+            self.spelling is None or isinstance(self.spelling, bool),
+            f"--spelling must be True or False, not {self.spelling!r}.",
+        )
+        if self.spelling_weight is not None:
+            require_number("--spelling-weight", self.spelling_weight, zero=True, below=100)
+            require(self.spelling is not False, "--spelling-weight does not apply with --no-spelling.")
 
     def _imply(self, name: str, default: object) -> None:
         """Fill in an option that was left out, and whose default depends on other options."""

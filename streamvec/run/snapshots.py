@@ -8,8 +8,10 @@ import numpy as np
 
 from streamvec.files.arrays import Array
 from streamvec.files.manifest import Count, Manifest, Size, checksums, digest, verify_files
-from streamvec.run.tables import Table, create_group, write_arrays
+from streamvec.run.tables import Table, create_group, read_array, write_arrays
 from streamvec.store.vectors import SparseRows
+
+SPELLING_ARRAY = "spelling"
 
 
 class SnapshotManifest(Manifest, frozen=True, kw_only=True):
@@ -41,6 +43,10 @@ class Snapshot:
     @cached_property
     def _tables(self) -> list[Table]:
         return [Table.open(self.folder / name) for name in ("indptr", "indices", "data")]
+
+    def spelling(self) -> bytes | None:
+        """The spelling table, which only a run's last snapshot can have."""
+        return read_array(path).tobytes() if (path := self.folder / SPELLING_ARRAY).exists() else None
 
     def sizes(self, start: int, stop: int) -> Array:
         """The number of non-zeros of each word."""

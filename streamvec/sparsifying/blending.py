@@ -14,7 +14,7 @@ import numpy as np
 from streamvec.files.arrays import Array, unit
 from streamvec.sparsifying.matrix import DenseMatrix, DenseRows, Exporter
 from streamvec.sparsifying.rotation import VectorsOf
-from streamvec.sparsifying.thresholds import strengths
+from streamvec.sparsifying.thresholds import pruned, strengths
 from streamvec.store.vectors import SparseRows
 
 Estimate = Callable[[DenseRows], Array]  # from a batch of rows to a dense vector for each, with its weight applied
@@ -32,6 +32,7 @@ class Blend:
     signed: bool
     estimates: Sequence[Estimate]
     shortening: float = 0.0  # a word's length is multiplied by (count / (count + 300)) to this power
+    prune: float = 0.0  # as in `pruned`, since blending may make a value small
 
     def __call__(self, rows: DenseRows) -> SparseRows:
         own = (vectors := self.exporter(rows)).to_dense(self.dim)
@@ -39,7 +40,7 @@ class Blend:
         mixed *= strongest(strengths(mixed, self.signed), np.diff(vectors.indptr))
         counts = rows.words().counts
         lengths = np.linalg.norm(own, axis=1) * (counts / (counts + _RELIABLE_COUNT)) ** self.shortening
-        return SparseRows.from_dense(unit(mixed) * lengths.astype(np.float32)[:, None])
+        return pruned(SparseRows.from_dense(unit(mixed) * lengths.astype(np.float32)[:, None]), self.prune)
 
 
 def strongest(strength: Array, counts: Array) -> Array:

@@ -23,12 +23,13 @@ from streamvec.files.atomic import opened
 from streamvec.files.manifest import Count, Manifest, kind_of
 from streamvec.options.models import MAX_DIM
 from streamvec.store.records import VALUES, Precision
+from streamvec.store.typos import Spellings
 from streamvec.system import forking
 from streamvec.text.tokenizer import Tokenizer
 
 BUILT_STORE = "vectors.lmdb"  # in the folder that `build` writes
 TABLES = (b"meta", b"records", b"bands", b"index")
-MANIFEST_KEY = b"manifest"
+MANIFEST_KEY, SPELLING_KEY = b"manifest", b"spelling"
 BAND_WORDS = 1 << 16  # so that a rank within a band takes 16 bits
 DAMAGE = (lmdb.Error, ValueError, IndexError, struct.error)
 _TRAILER = struct.Struct("16s16s")
@@ -48,6 +49,7 @@ class StoreManifest(Manifest, frozen=True, kw_only=True):
     bands: list[Count]  # the first rank of each band, and then the number of words
     tokenizer: Tokenizer | None
     provenance: dict[str, Any]
+    spelling: bool = False  # whether it has the table
 
     def __post_init__(self) -> None:
         ends, sizes = self.bands[:1] + self.bands[-1:], (stop - start for start, stop in pairwise(self.bands))
@@ -79,6 +81,7 @@ class StoreFile:
         self._tables = {name: environment.open_db(name, create=False) for name in TABLES}
         self._transactions = _Transactions(environment, self._tables)
         self.value_type = VALUES[self.manifest.precision]
+        self.common_words: Spellings | None = None  # once a typo has been searched for
         self.index_cache: dict[int, dict[bytes, bytes]] = {}  # by band, if the file has no index
 
     @property

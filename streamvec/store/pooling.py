@@ -1,7 +1,8 @@
 """From texts to one vector each."""
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import chain, islice
+from dataclasses import dataclass, field
+from itertools import chain, compress, islice
 from typing import Literal, get_args
 
 import numpy as np
@@ -13,23 +14,38 @@ from streamvec.store.vectors import SparseRows
 Pooling = Literal["mean", "sum", "max"]
 Texts = Iterable[str | Sequence[str]]
 LookUp = Callable[[list[str]], tuple[SparseRows, Array]]
+_EXAMPLES = 200
 _BATCH = 512  # texts
 
 
-def pool(texts: Texts, pooling: Pooling, split: Callable[[str], list[str]], look_up: LookUp, dim: int) -> SparseRows:
+@dataclass
+class Coverage:
+    tokens: int = 0
+    unknown: int = 0
+    examples: list[str] = field(default_factory=list)  # some unknown words
+
+
+def pool(
+    texts: Texts, pooling: Pooling, split: Callable[[str], list[str]], look_up: LookUp, dim: int
+) -> tuple[SparseRows, Coverage]:
     """Pool each text's word vectors into one. `look_up` gives words' vectors, and which of the words are known."""
     require(pooling in get_args(Pooling), f"pooling must be mean, sum or max, not {pooling!r}.")
     require(not isinstance(texts, str), "Give a list of texts, not one string: transform([text]).")
     require(not hasattr(texts, "columns"), "Give one column of texts, not a whole table.")
-    lines, parts = (_words(text, split) for text in texts), []
+    lines, parts, coverage = (_words(text, split) for text in texts), [], Coverage()
     while batch := list(islice(lines, _BATCH)):
         places: dict[str, int] = {}
         tokens = np.array([places.setdefault(word, len(places)) for word in chain.from_iterable(batch)], np.int64)
         rows, known = look_up(list(places))
+        coverage.tokens, coverage.unknown = (
+            coverage.tokens + len(tokens),
+            coverage.unknown + int(np.sum(~known[tokens])),
+        )
+        coverage.examples += islice(compress(places, ~known), _EXAMPLES - len(coverage.examples))
         bounds = offsets_of(np.array([len(words) for words in batch]))
         uses = SparseRows(bounds, tokens, np.ones(len(tokens), np.float32)).filtered(known[tokens])
         parts.append(_pooled(uses, rows, pooling, dim))
-    return SparseRows.stack(parts)
+    return SparseRows.stack(parts), coverage
 
 
 def _words(text: str | Sequence[str], split: Callable[[str], list[str]]) -> list[str]:

@@ -1,7 +1,9 @@
 """Querying a store."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import islice
 from numbers import Real
 from pathlib import Path
@@ -9,13 +11,15 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from streamvec.errors import StreamvecError, UnknownWordError, needing, require, require_whole
+from streamvec.errors import StreamvecError, needing, require, require_whole
 from streamvec.files.arrays import Array
 from streamvec.files.atomic import StrPath
 from streamvec.store import records
 from streamvec.store.bands import COMMON, Columns, bands, best, read_batches
 from streamvec.store.file import DAMAGE, StoreFile, open_file, store_in
-from streamvec.store.pooling import Pooling, Texts, pool
+from streamvec.store.guessing import guess_in, no_table, suggest_in, unknown_word
+from streamvec.store.pooling import Coverage, Pooling, Texts, pool
+from streamvec.store.records import Scaled
 from streamvec.store.vectors import SparseRows, SparseVector, batch_words
 from streamvec.text.tokenizer import Tokenizer, TokenizerName
 
@@ -41,6 +45,7 @@ class Store(Mapping[str, SparseVector]):
     """A read-only mapping from words to their vectors, most frequent word first.
 
     A word is tried as it is given, and then as the store's tokenizer would write it: "King" finds "king".
+    With `guess=True`, a call gives an unknown word the vector that `guess` would. Otherwise it is an error.
     Threads and forked children may share a store. It pickles as its path and its id.
     """
 
@@ -48,7 +53,7 @@ class Store(Mapping[str, SparseVector]):
         self.path = store_in(Path(path))
         self._absolute = os.path.abspath(self.path)
         self._open: StoreFile | None = open_file(self.path)
-        self._manifest = self._open.manifest
+        self._manifest, self._has_warned = self._open.manifest, False
 
     def close(self) -> None:
         self._open = None
@@ -107,13 +112,17 @@ class Store(Mapping[str, SparseVector]):
         return bool(self._search(word)[1])
 
     def __getitem__(self, word: str) -> SparseVector:
-        file, record = self._file, self._find(word)[1]
+        return self._vector(word)
+
+    def _vector(self, word: str, guess: bool = False) -> SparseVector:
+        file, record = self._file, self._find(word, guess)[1]
         try:
             return records.unpack(record, file.manifest.dim, file.value_type)
         except DAMAGE as error:
             raise file.damaged() from error
 
-    def _search(self, word: Any) -> tuple[str, bytes | None]:
+    def _search(self, word: Any, guess: bool = False) -> tuple[str, bytes | None]:
+        """The word as the store spells it, and its record or None. With `guess`, a record may be made for it."""
         if not isinstance(word, str):
             return word, None
         try:
@@ -124,13 +133,29 @@ class Store(Mapping[str, SparseVector]):
                 record = get(records.key_of(word.encode("utf-8", "surrogatepass")))
         except DAMAGE as error:
             raise self._file.damaged() from error
+        if record is None and guess and (found := guess_in(self._file, word)):
+            if found.vector is None:
+                return self._search(found.typo_of)
+            [record] = records.pack(
+                0, np.zeros(1, int), Scaled.of(SparseRows.from_dense(found.vector[None]), self._manifest.precision)
+            )
         return word, record
 
-    def _find(self, word: str) -> tuple[str, Any]:
-        found = self._search(word)
+    def _find(self, word: str, guess: bool = False) -> tuple[str, Any]:
+        found = self._search(word, guess)
         if found[1] is None:
-            raise UnknownWordError(word)
+            raise unknown_word(self._file, word, guess)
         return found
+
+    def guess(self, word: str) -> SparseVector:
+        """A known word's vector, that of the common word of which this is a typo, or one from its character n-grams."""
+        return self._vector(word, guess=True)
+
+    def suggest(self, word: str, k: int = 3) -> list[str]:
+        """Known words that are spelled almost alike, whatever their case and accents, likeliest first."""
+        require(isinstance(word, str), f"Give a word, not {word!r:.60}.")
+        require_whole("-k", k, 0)
+        return suggest_in(self._file, word, k)
 
     def _header(self, word: str) -> tuple[int, ...]:
         with self._file.reading():
@@ -148,26 +173,29 @@ class Store(Mapping[str, SparseVector]):
         """How often the word occurs in the corpus. It is 0 where an imported file did not say."""
         return self._header(word)[1]
 
-    def matrix(self, words: Iterable[str] | None = None, *, missing: Literal["error", "zero"] = "error") -> "csr_array":
+    def matrix(
+        self, words: Iterable[str] | None = None, *, missing: Literal["error", "zero"] = "error", guess: bool = False
+    ) -> "csr_array":
         """A float32 row for each word, by default for all. An unknown word is an error, or a row of zeros."""
         require(missing in ("error", "zero"), f"missing must be error or zero, not {missing!r}.")
         require(not isinstance(words, str), "Give a list of words, not one string: matrix([word]).")
         if words is None:
             return SparseRows.stack([batch.rows for batch in read_batches(self._file)]).to_scipy(self.dim)
         wanted = list(words)
-        rows, known = self._look_up(wanted)
+        require(not guess or missing == "error" or self._manifest.spelling, no_table(self._file))
+        rows, known = self._look_up(wanted, guess)
         if missing == "error" and not known.all():
-            raise UnknownWordError(wanted[known.argmin()])
+            raise unknown_word(self._file, wanted[known.argmin()], guess)
         return rows.to_scipy(self.dim)
 
-    def _look_up(self, words: list[str]) -> tuple[SparseRows, Array]:
+    def _look_up(self, words: list[str], guess: bool = False) -> tuple[SparseRows, Array]:
         """The words' vectors, with zeros for unknown words, and a mask of the words that are known."""
         file, known, parts, waiting = self._file, np.ones(len(words), bool), [], iter(words)
         with file.reading():
             for start in range(0, len(words), size := batch_words(self.dim)):
                 found = file.get_many(batch := list(islice(waiting, size)))
                 for place in () if all(found) else [place for place, record in enumerate(found) if record is None]:
-                    record = self._search(batch[place])[1]
+                    record = self._search(batch[place], guess)[1]
                     found[place], known[start + place] = record or _EMPTY, record is not None
                 parts.append(records.unpack_many(found, self.dim, file.value_type)[1].unscaled())
         return SparseRows.stack(parts), known
@@ -178,23 +206,37 @@ class Store(Mapping[str, SparseVector]):
         """The cosine of two words or vectors. It is 0 if either is all zeros."""
         return float(np.clip(self._unit(first) @ self._unit(second), -1, 1))
 
-    def similar(self, query: Query, k: int = 10, *, negative: Query = (), among: int | None = None) -> Ranking:
+    def similar(
+        self, query: Query, k: int = 10, *, negative: Query = (), among: int | None = None, guess: bool = False
+    ) -> Ranking:
         """The k words with the highest cosine to a word, a vector, or the sum of several at unit length.
 
         The query's own words are left out. `among` limits the answers to that many most frequent words.
         A query that is all zeros has no neighbours.
         """
-        added, subtracted = _terms(query), _terms(negative)
+        added, subtracted = (
+            [self._guessed(term) if guess else term for term in _terms(each)] for each in (query, negative)
+        )
         require(bool(added or subtracted), "The query is empty. Give a word or a vector.")
         unit = self._unit(np.asarray(sum(map(self._unit, added)) - sum(map(self._unit, subtracted))))
         ranking = self._best(lambda columns: columns.cosines(unit), k, among, added + subtracted)
         return ranking if unit.any() else []
 
     def analogy(
-        self, a: Term, b: Term, c: Term, k: int = 10, *, method: Literal["mul", "add"] = "mul", among: int | None = None
+        self,
+        a: Term,
+        b: Term,
+        c: Term,
+        k: int = 10,
+        *,
+        method: Literal["mul", "add"] = "mul",
+        among: int | None = None,
+        guess: bool = False,
     ) -> Ranking:
         """a is to b as c is to what? The scores are 3CosMul, or with "add" the cosine to b - a + c."""
         require(method in ("mul", "add"), f"--method must be mul or add, not {method!r}.")
+        if guess:  # the word that a typo stands for is no answer
+            a, b, c = (self._guessed(term, as_word=True) for term in (a, b, c))
         if method == "add":
             return self.similar([b, c], k, negative=[a], among=among)
         units = [self._unit(term) for term in (a, b, c)]
@@ -204,6 +246,12 @@ class Store(Mapping[str, SparseVector]):
             return to_b * to_c / (to_a + 0.001)
 
         return self._best(multiplied, k, among, [a, b, c])
+
+    def _guessed(self, term: Term, as_word: bool = False) -> Term:
+        """A guess in place of an unknown word. With `as_word`, that for a typo is the word that was meant."""
+        if not isinstance(term, str) or term in self:
+            return term
+        return meant if as_word and (meant := self._find(term, guess=True)[0]) in self else self.guess(term)
 
     def _best(
         self, score: Callable[[Columns], Array], k: int, among: int | None, asked: Sequence[Term] = ()
@@ -233,11 +281,13 @@ class Store(Mapping[str, SparseVector]):
         ranking = self._best(lambda columns: sign * columns.column(dim), k, among)
         return [(word, sign * size) for word, size in ranking if size > 0]
 
-    def explain(self, word: str, other: str | None = None, *, k: int | None = None, top: int = 5) -> list[Part]:
+    def explain(
+        self, word: str, other: str | None = None, *, k: int | None = None, top: int = 5, guess: bool = False
+    ) -> list[Part]:
         """The dimensions that make up a word, or its cosine to another, largest first, each named by `top` words."""
         if k is not None:
             require_whole("-k", k, 0)
-        vectors = [self[each].toarray() for each in (word, other) if each is not None]
+        vectors = [self._vector(each, guess).toarray() for each in (word, other) if each is not None]
         shares, parts = self._unit(vectors[0]) * self._unit(vectors[-1]), []
         for dim in np.argsort(-abs(shares), kind="stable")[: np.count_nonzero(shares)][:k].tolist():
             values = tuple(vector.item(dim) for vector in vectors)
@@ -248,7 +298,7 @@ class Store(Mapping[str, SparseVector]):
     # Other libraries
 
     def transform(
-        self, texts: Texts, *, pooling: Pooling = "mean", tokenizer: TokenizerName | None = None
+        self, texts: Texts, *, pooling: Pooling = "mean", tokenizer: TokenizerName | None = None, guess: bool = False
     ) -> "csr_array":
         """A row for each text, or list of words: the mean, sum or maximum of the vectors of its known words.
 
@@ -256,7 +306,23 @@ class Store(Mapping[str, SparseVector]):
         """
         own = None if tokenizer else self._manifest.tokenizer
         split = (own or Tokenizer.named(tokenizer or "whitespace")).split
-        return pool(texts, pooling, split, self._look_up, self.dim).to_scipy(self.dim)
+        require(not guess or self._manifest.spelling, no_table(self._file))
+        pooled, coverage = pool(texts, pooling, split, partial(self._look_up, guess=guess), self.dim)
+        if coverage.unknown > coverage.tokens / 2 and not self._has_warned:
+            self._has_warned = True
+            warnings.warn(self._low_coverage(coverage, guess), stacklevel=2)
+        return pooled.to_scipy(self.dim)
+
+    def _low_coverage(self, coverage: Coverage, guessing: bool) -> str:
+        """The warning that most tokens were left out, with the likely cause."""
+        examples, split = coverage.examples, Tokenizer.named("unicode").split
+        if sum(any(word in self for word in split(token)) for token in examples) > len(examples) / 2:
+            cause = 'They have capitals or punctuation that its words lack: give strings, and tokenizer="unicode".'
+        else:
+            cause = "Is the text in another language, or of another kind, than its corpus?"
+            cause += " guess=True gives unknown words vectors." if self._manifest.spelling and not guessing else ""
+        left_out = f"{coverage.unknown / coverage.tokens:.0%} of the tokens are not in {self.path}, and were left out"
+        return f"{left_out}, such as {', '.join(map(repr, examples[:3]))}. {cause}"
 
     def feature_names(self, *, top: int = 3) -> list[str]:
         """A unique name for each dimension, such as "17_violin_cello_viola"."""
@@ -275,6 +341,15 @@ class Store(Mapping[str, SparseVector]):
         vectors.key_to_index = {word: rank for rank, word in enumerate(vectors.index_to_key)}
         vectors.next_index, vectors.expandos["count"] = len(self), counts
         return vectors
+
+
+def describe_guess(store: Store, word: str) -> dict[str, Any] | None:
+    """What the guess at an unknown word comes from, as `explain --json` gives it. None for a known word."""
+    if word in store:
+        return None
+    store.guess(word)  # which raises if there is none
+    found = guess_in(store._file, store._search(word)[0])
+    return found and {"typo_of": found.typo_of, "ngrams": found.ngrams()}
 
 
 def _terms(query: Any) -> list[Term]:

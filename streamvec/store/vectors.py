@@ -56,6 +56,12 @@ class SparseRows(NamedTuple):
     def filtered(self, kept: Array) -> "SparseRows":
         return SparseRows(offsets_of(kept)[self.indptr], self.indices[kept], self.values[kept])
 
+    def picked(self, numbers: Array) -> "SparseRows":
+        """These rows, in this order."""
+        indptr = offsets_of(sizes := np.diff(self.indptr)[numbers])
+        places = np.repeat(self.indptr[numbers] - indptr[:-1], sizes) + np.arange(indptr[-1])
+        return SparseRows(indptr, self.indices[places], self.values[places])
+
     def per_value(self, by_row: Array) -> Array:
         """Repeat each row's item of `by_row` once for each value in that row."""
         return np.repeat(by_row, np.diff(self.indptr))

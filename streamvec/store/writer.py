@@ -18,7 +18,7 @@ from streamvec.files.atomic import raise_write_error
 from streamvec.options.units import MIB
 from streamvec.store import records
 from streamvec.store.bands import BAND_KEY, OFFSETS, TEXT, index_blobs
-from streamvec.store.file import BAND_WORDS, MANIFEST_KEY, TABLES, StoreManifest, append_checksum
+from streamvec.store.file import BAND_WORDS, MANIFEST_KEY, SPELLING_KEY, TABLES, StoreManifest, append_checksum
 from streamvec.store.records import Precision, Scaled
 from streamvec.store.vectors import Batch, SparseRows
 from streamvec.text.tokenizer import Tokenizer
@@ -61,6 +61,7 @@ class Description(NamedTuple):
     dim: int
     tokenizer: Tokenizer | None
     provenance: dict[str, Any]
+    spelling: bytes | None = None  # the table
 
 
 class _Band:
@@ -160,8 +161,10 @@ def write_store(
                 bands=starts,
                 tokenizer=about.tokenizer,
                 provenance=about.provenance,
+                spelling=bool(about.spelling),
             )
             tables.append(b"meta", [(MANIFEST_KEY, manifest.encode())])
+            tables.append(b"meta", [(SPELLING_KEY, about.spelling)] if about.spelling else [])
     except lmdb.Error as error:
         if isinstance(error, lmdb.MemoryError):
             raise MemoryError from error

@@ -28,11 +28,8 @@ def build_demo(output: Path, progress: Listener) -> Path:
             output.mkdir(parents=True, exist_ok=True)
             with publishing(text) as draft, draft.open("w", encoding="utf-8", errors="replace") as file:
                 file.writelines(f"{paragraph}\n" for paragraph in _paragraphs(progress))
-    # On so little text, a step below the default gives clearer dimensions.
     model = SparseCBOW(dim=200, sparsity=0.92)
-    return build(
-        text, output, model, epochs=15, lr=0.15, sample=3e-4, min_count=10, keep_snapshots=1, progress=progress
-    )
+    return build(text, output, model, sample=3e-4, min_count=10, keep_snapshots=1, progress=progress)
 
 
 def strongest_dimensions(store: Store) -> dict[int, list[str]]:

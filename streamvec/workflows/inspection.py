@@ -76,7 +76,7 @@ def _run_facts(run: RunFolder) -> dict[str, Any]:
 def _store_facts(store: StoreManifest) -> dict[str, Any]:
     return {
         name: getattr(store, name)
-        for name in ("words", "dim", "sparsity", "precision", "indexed", "id", "tokenizer", "provenance")
+        for name in ("words", "dim", "sparsity", "precision", "indexed", "spelling", "id", "tokenizer", "provenance")
     }
 
 

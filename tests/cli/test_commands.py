@@ -58,8 +58,14 @@ def test_lookup_and_similar_as_json(topics_store):
     result = cli("lookup", topics_store, "T1W1", "nothing", "--json", status=1)
     vector = store["t1w1"]
     assert json.loads(result.stdout)["results"] == [
-        {"word": "T1W1", "matched": "t1w1", "indices": vector.indices.tolist(), "values": vector.values.tolist()},
-        {"word": "nothing", "matched": None, "indices": None, "values": None},
+        {
+            "word": "T1W1",
+            "matched": "t1w1",
+            "indices": vector.indices.tolist(),
+            "values": vector.values.tolist(),
+            "guessed": False,
+        },
+        {"word": "nothing", "matched": None, "indices": None, "values": None, "guessed": False},
     ]
     assert "'nothing'" in result.stderr
     results = json.loads(cli("similar", topics_store, "t1w1", "--negative", "t2w1", "-k", 3, "--json").stdout)[

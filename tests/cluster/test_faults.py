@@ -15,9 +15,25 @@ import streamvec
 from streamvec.encoding import pieces
 from streamvec.workers import cluster as module
 
-MODEL = streamvec.SparseCBOW(dim=32)
+MODEL = streamvec.SparseCBOW(dim=32, dense_start=0.3)
 JOB = {"min_count": 1, "epochs": 2, "sample": 1e-3, "workers": 3, "merges": 4}
-FLAGS = "--dim", 32, "--min-count", 1, "--epochs", 2, "--sample", 1e-3, "--workers", 3, "--merges", 4, "--resume"
+FLAGS = (
+    "--dim",
+    32,
+    "--dense-start",
+    0.3,
+    "--min-count",
+    1,
+    "--epochs",
+    2,
+    "--sample",
+    1e-3,
+    "--workers",
+    3,
+    "--merges",
+    4,
+    "--resume",
+)
 BLIND = """
 import sys
 

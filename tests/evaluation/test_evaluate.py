@@ -1,13 +1,15 @@
 import importlib.util
 import itertools
 import json
+import shutil
 import tracemalloc
 
 import numpy as np
 import pytest
-from support import SHARED, cli, encode_lines, load_with_gensim, warnings_of
+from support import SHARED, cli, encode_lines, flip_byte, load_with_gensim, topic_lines, warnings_of
 
 import streamvec
+from streamvec.encoding import steps
 from streamvec.evaluation import interpretability
 from streamvec.interchange import importing
 
@@ -166,3 +168,30 @@ def test_every_file_is_checked_before_any_is_scored(topics_store, name):
     with pytest.raises(streamvec.StreamvecError, match=name):
         streamvec.evaluate([topics_store, topics_store, topics_store.with_name(name)], progress=(events := []).append)
     assert events == []
+
+
+def test_a_run_is_measured_on_its_own_corpus_while_that_is_there(topics, topics_store, tmp_path):
+    corpus = shutil.copytree(topics, tmp_path / "first" / "text")
+    streamvec.train(corpus, tmp_path / "first" / "run", streamvec.SparseCBOW(dim=16), epochs=2, sample=0, workers=1)
+    run = (tmp_path / "first").rename(tmp_path / "moved") / "run"
+    found, named = (streamvec.evaluate([run, topics_store], **options) for options in ({}, {"coherence": topics}))
+    assert [each["coherence"]["score"] for each in found] == [each["coherence"]["score"] for each in named]
+    shown = cli("evaluate", run)
+    assert shown.stdout.splitlines()[1].startswith("coherence\t")
+    assert "Twins: dimensions that share" in shown.stderr
+    encode_lines(["other text"], tmp_path).path.rename(run.with_name("corpus"))
+    shutil.rmtree(run.with_name("text"))
+    assert streamvec.evaluate(run)["coherence"] is None
+
+
+def test_a_large_corpus_is_sampled(tmp_path, monkeypatch):
+    monkeypatch.setattr(steps, "SHARD", 8192)
+    monkeypatch.setattr(interpretability, "_SAMPLED_BLOCKS", 8)
+    corpus = encode_lines(topic_lines(12_000), tmp_path)
+    run = streamvec.train(corpus, tmp_path / "run", streamvec.SparseCBOW(dim=16), epochs=1, sample=0, workers=1)
+    whole = streamvec.evaluate(run, coherence=corpus)["coherence"]["score"]
+    flip_byte(corpus.path / "shards" / "000001.npy")  # which is not in the sample
+    assert 0 < abs(streamvec.evaluate(run)["coherence"]["score"] - whole) < 2
+    flip_byte(corpus.path / "shards" / "000000.npy")
+    assert streamvec.evaluate(run, progress=(events := []).append)["coherence"] is None
+    assert "damaged" in warnings_of(events)

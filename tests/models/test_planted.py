@@ -21,12 +21,15 @@ import streamvec
 SPARSE = [
     streamvec.SparseCBOW(dim=40, window=4, sparsity=0.8),
     streamvec.SparseCBOW(dim=40, window=4, sparsity=0.8, signed=True),
+    streamvec.SparseCBOW(dim=40, window=4, sparsity=0.8, dense_start=0.5),
+    streamvec.SparseCBOW(dim=40, window=4, sparsity=0.8, dense_start=0.3, signed=True),
     *spvec_variants(dim=96, atom_dim=24, window=4, sparsity=0.8),
 ]
 MODELS = [
     *SPARSE,
     streamvec.SparseCBOW(dim=40, window=4, l1=0.003),
     streamvec.SparseCBOW(dim=40, window=4, sparsity=0.3, rule="paper"),
+    streamvec.SparseCBOW(dim=40, window=4, l1=0.003, dense_start=0.5),
     streamvec.CBOW(dim=40, window=4),
     streamvec.SkipGram(dim=40, window=4),
 ]

@@ -47,7 +47,9 @@ def vast(tmp_path_factory):
 
 
 @linux_only
-@pytest.mark.parametrize("model", [SparseCBOW(), *spvec_variants(dim=64, atom_dim=64, window=1)], ids=repr)
+@pytest.mark.parametrize(
+    "model", [SparseCBOW(dense_start=0.5), *spvec_variants(dim=64, atom_dim=64, window=1)], ids=repr
+)
 def test_parameters_larger_than_the_budget(vast, tmp_path, model):
     budget, run = int(least_memory(streamvec.Corpus(vast), model, min_count=1, workers=2)[:-1]), tmp_path / "run"
     train = ("train", vast, "-o", run, *flags_of(model), "--min-count", 1, "--epochs", 1, "--workers", 2)

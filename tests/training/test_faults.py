@@ -29,7 +29,7 @@ import streamvec
 from streamvec import Notice, SparseCBOW, TimeLimitReached
 from streamvec.run.run import RunFolder
 
-MODEL = SparseCBOW(dim=32)
+MODEL = SparseCBOW(dim=32, dense_start=0.3)
 JOB = {"min_count": 1, "epochs": 2, "sample": 1e-3, "workers": 1}
 FLAGS = ("--workers", 1, "--min-count", 1, "--epochs", 2, "--sample", 1e-3, "--resume")
 

@@ -1,16 +1,20 @@
 """From the rows to a snapshot of the vectors that users get."""
 
+import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from streamvec.corpus.vocabulary import Vocabulary
 from streamvec.models.frequencies import COMMON_WORDS
 from streamvec.models.layout import State
 from streamvec.run.checkpoints import WARM_START_FOLDER, WarmStart
-from streamvec.run.snapshots import draft_snapshot
+from streamvec.run.snapshots import SPELLING_ARRAY, draft_snapshot
 from streamvec.sparsifying.blending import Blend, ContextEstimate, Estimate
 from streamvec.sparsifying.matrix import DenseMatrix, Exporter
+from streamvec.sparsifying.spelling import SpellingEstimate, fit_spelling
 from streamvec.training.paging.table import ParameterTable
 from streamvec.training.planning.job import Job
 from streamvec.training.warm_start import with_inherited
@@ -36,16 +40,24 @@ def draft_vectors(
     if job.settings.predates_rotation(epoch):
         matrix = matrix.mapped(rule.rotation(matrix, provisional=True))
     exporter = rule.exporter(state, matrix if epoch == epochs else matrix.sample())
-    if epoch == epochs:
-        exporter = _blended(job, exporter, matrix)
     arrays = {name: values.copy() for name, values in rule.snapshot_arrays(state).items()}
-    return draft_snapshot(folder, epoch, (matrix.words, rule.dim), matrix.scan(exporter), arrays)
+    folder.mkdir(parents=True)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        if epoch == epochs:
+            exporter = _blended(job, exporter, matrix, table_file := Path(scratch, "spelling"))
+            arrays |= {SPELLING_ARRAY: np.fromfile(table_file, np.uint8)} if rule.blending.spelling else {}
+        return draft_snapshot(folder, epoch, (matrix.words, rule.dim), matrix.scan(exporter), arrays)
 
 
-def _blended(job: Job, exporter: Exporter, matrix: DenseMatrix) -> Exporter:
+def _blended(job: Job, exporter: Exporter, matrix: DenseMatrix, table_file: Path) -> Exporter:
+    """The exporter with the rule's blends. A spelling table is written to `table_file`, whose folder is for scratch."""
     rule, blending, estimates = job.rule, job.rule.blending, list[Estimate]()
+    signed = job.settings.options.get("signed", True)
     if weight := blending.context_weight:
         contexts_of = partial(rule.layout.view, "context")
         estimates.append(ContextEstimate.fitted(matrix.first(COMMON_WORDS), contexts_of, exporter, rule.dim, weight))
-    signed = job.settings.options.get("signed", True)
-    return Blend(exporter, rule.dim, signed, estimates, blending.shortening) if estimates else exporter
+    if blending.spelling:
+        table_file.write_bytes(fit_spelling(matrix, exporter, rule.dim, signed, table_file.parent).to_bytes())
+        estimates.append(SpellingEstimate(table_file, rule.dim, blending.spelling_weight or 0))
+    prune = job.settings.options.get("prune") or 0
+    return Blend(exporter, rule.dim, signed, estimates, blending.shortening, prune) if estimates else exporter

@@ -20,6 +20,7 @@ _SLOT_BYTES = 64  # beside a slot's row and constants: its noise, and the lists 
 _COPIED_ROWS, _COPIED_BYTES = 1024, 3 * MIB  # more would cost more to reconcile than they save
 _FEWEST_SLICES = 100  # of a worker in an epoch; with fewer, its copy would lag too far behind
 _TASK_BYTES = 20 * MIB  # a batch of rows on its way to a snapshot
+_SPELLING_BYTES = 6 * MIB  # that fitting the table takes beyond that
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def plan_memory(
         """All that does not depend on the number of slots."""
         sample = 2 * min(rounds.sampled_rows, words) * max(layout.row_bytes, 8 * rule.dim)
         each = (2 * rule.sampling.window + 100) * layout.row_bytes + LONGEST_SLICE * BLOCK * rule.needs.bytes_per_token
-        each += max(rule.needs.fitting_bytes - _TASK_BYTES // 2, 0)
+        each += max(rule.needs.fitting_bytes - _TASK_BYTES // 2, _SPELLING_BYTES * rule.blending.spelling)
         each += copied(workers) * (slot_bytes + layout.row_bytes)
         state = total_bytes(rule.new_state(placeholder, words).arrays().values())
         return task_memory(workers) + workers * each + sample + 4 * frequencies.subsampled_words + 3 * state

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ from streamvec.training.planning.budget import MemoryPlan, plan_memory
 from streamvec.training.randomness import key
 
 # The options that a warm start may change. The others give a row its meaning.
-_MAY_CHANGE = "window", "negatives", "context_lr", "clusters", "dense_start"
+_MAY_CHANGE = "window", "negatives", "context_lr", "clusters", "dense_start", "spelling", "spelling_weight"
 
 # From the resources that were given, those that a resumed run recorded, and a function that plans memory for so many
 # workers and bytes, to the resources in effect and their plan. One machine and a cluster each have their own.
@@ -138,6 +138,12 @@ def resolve_new(output: Path, options: TrainingOptions) -> tuple[RunFolder | Non
     if (parent := RunFolder(path)).fraction_done < 1:
         raise StreamvecError(f"{path} is unfinished. Finish it first, with `streamvec train --resume`.")
     old = parent.manifest
+    inherited = dict(old.options)
+    if options.choices.keys() & {"spelling", "spelling_weight"}:  # or one of the parent's could contradict the other
+        inherited |= {
+            "spelling": None,
+            "spelling_weight": old.options.get("spelling_weight") if options.choices.get("spelling") else None,
+        }
     dense_start = options.choices.get("dense_start")
     require(
         dense_start in (None, 0, old.recipe.get("dense_start")),
@@ -150,7 +156,7 @@ def resolve_new(output: Path, options: TrainingOptions) -> tuple[RunFolder | Non
         )
     return (
         parent,
-        model_named(old.model, old.options | options.model_options),
+        model_named(old.model, inherited | options.model_options),
         replace(old.schedule, **options.schedule),
     )
 
@@ -189,10 +195,13 @@ def _require_match(run: RunFolder, corpus: CorpusFacts, options: TrainingOptions
     ):
         raise StreamvecError(f"{run.path} was not begun from {old}. Leave --init-from out, or start over with --force.")
     # An option that is newer than the run was off.
-    recorded = {each.name: 0 for each in fields(MODELS[run.manifest.model])} | flat_choices(run.manifest.in_effect())
+    recorded = {"spelling": False, "spelling_weight": None, "dense_start": 0} | flat_choices(run.manifest.in_effect())
     longer = f" To train on, give another output and --init-from {run.path}."
     for name, value in options.choices.items():
-        require(name in recorded, f"{flag(name)} does not apply to --model {run.manifest.model}.")
+        require(
+            name == "model" or hasattr(MODELS[run.manifest.model], name) or name in options.schedule,
+            f"{flag(name)} does not apply to --model {run.manifest.model}.",
+        )
         if value != recorded[name]:
             raise StreamvecError(
                 f"{run.path} was begun with {_option(name, recorded[name])}, not {value}. Leave the option out, or "

@@ -1,0 +1,139 @@
+"""Fitting the spelling table. No n-gram is trained: its vector is the mean of its words', less the mean of all words.
+
+It keeps its largest values, and is weighted by its size and by how far its words agree: the mean dot product of two of
+them. So an n-gram whose words have nothing in common, as those of ids and hashes do, adds next to nothing.
+"""
+
+from dataclasses import dataclass
+from itertools import starmap
+from pathlib import Path
+
+import numpy as np
+
+from streamvec.corpus.vocabulary import Vocabulary
+from streamvec.files.arrays import Array, ArrayFile, spans, unit
+from streamvec.sparsifying.matrix import DenseMatrix, DenseRows, Exporter
+from streamvec.store.spelling import NGrams, SpellingTable
+from streamvec.store.vectors import SparseRows, batch_words
+
+_FEWEST_WORDS = 8  # that have an n-gram
+_MOST_NGRAMS = 1 << 16
+_MOST_WORDS, _MOST_BYTES = 200_000, 2_000_000  # that the table is fitted to, so that memory is bounded
+_TASK_VALUES = 1 << 21  # of sums, which a task holds for its share of the n-grams
+_HALF_TRUSTED, _HALF_REPLACED = 20, 30  # counts
+
+
+@dataclass(frozen=True)
+class SpellingEstimate:
+    """What each word's spelling suggests. It weighs more for a rare word, whose own vector is noisier."""
+
+    file: Path  # the table, which workers map and so share
+    dim: int
+    weight: float
+
+    def __call__(self, rows: DenseRows) -> Array:
+        words, table = rows.words(), SpellingTable.from_bytes(np.memmap(self.file, mode="r"))
+        weights = (self.weight + _HALF_REPLACED / (_HALF_REPLACED + words.counts)).astype(np.float32)
+        return weights[:, None] * table.estimates(words.decoded(), self.dim)
+
+
+@dataclass(frozen=True)
+class _UnitVectors:
+    """The vectors at unit length in scratch files, since every task reads them all."""
+
+    folder: Path
+    vocabulary: Vocabulary
+    words: int
+    mean: Array
+
+    @staticmethod
+    def files(folder: Path) -> list[ArrayFile]:
+        return [
+            ArrayFile(folder / f"{name}.npy", kind)
+            for name, kind in (("ends", "<i8"), ("dims", "<u2"), ("values", "<f4"))
+        ]
+
+    def read(self, start: int, stop: int) -> SparseRows:
+        ends, dims, values = self.files(self.folder)
+        bounds = ends.read(start, stop + 1)
+        return SparseRows(bounds - bounds[0], dims.read(bounds[0], bounds[-1]), values.read(bounds[0], bounds[-1]))
+
+
+def fit_spelling(matrix: DenseMatrix, exporter: Exporter, dim: int, signed: bool, scratch: Path) -> SpellingTable:
+    """The table for the exporter's vectors. It leaves files in the folder `scratch`."""
+    offsets = matrix.vocabulary.offsets.read(0, min(matrix.words, _MOST_WORDS))
+    matrix = matrix.first(int(np.searchsorted(offsets, _MOST_BYTES)))
+    (ends, dims, values), total, lengths = _UnitVectors.files(scratch), np.zeros(dim), []
+    ends.append(np.zeros(1))
+    for vectors in matrix.scan(exporter):
+        squares = np.bincount(
+            vectors.row_numbers(), np.square(vectors.values, dtype=np.float64), len(vectors.indptr) - 1
+        )
+        lengths.append(np.sqrt(squares))
+        units = vectors.values / vectors.per_value(lengths[-1])
+        ends.append(vectors.indptr[1:] + (len(dims) if dims.path.exists() else 0))
+        dims.append(vectors.indices)
+        values.append(units)
+        total += np.bincount(vectors.indices, units, dim)
+
+    stored = _UnitVectors(scratch, matrix.vocabulary, matrix.words, (total / matrix.words).astype(np.float32))
+    typical = max(round(len(dims) / matrix.words), 1)
+    width = min(dim, 16 if typical < dim / 2 else 64)  # a dense vector is not well told by a few values
+    parts = max(_MOST_NGRAMS * dim // _TASK_VALUES, 8) if matrix.words > 10_000 else 1 + dim // 256
+    fitted = matrix.parallel_map(_fit_part, ((stored, part, parts, width, signed) for part in range(parts)))
+    hashes, *rest = map(np.concatenate, zip(*fitted, strict=True))
+    order = np.argsort(hashes)
+    hashes, scales, table_dims, table_values = (each[order] for each in (hashes, *rest))
+    return SpellingTable(hashes, scales, table_dims, table_values, typical, float(np.median(np.concatenate(lengths))))
+
+
+def _common_ngrams(stored: _UnitVectors, part: int, parts: int) -> tuple[Array, Array, Array, Array]:
+    """Of one share of all hashes, those of enough words, with their sizes. Then each use: its word, and its n-gram."""
+    found = []
+    for start, stop in spans(stored.words, 2048):
+        ngrams = NGrams.of(stored.vocabulary.read(start, stop).decoded())
+        own = np.flatnonzero(ngrams.hashes % np.uint64(parts) == part)
+        found.append(
+            ((start + ngrams.words[own]).astype(np.int32), ngrams.sizes[own].astype(np.uint8), ngrams.hashes[own])
+        )
+    words, sizes, hashes = map(np.concatenate, zip(*found, strict=True))
+    del found
+    distinct, firsts, uses = np.unique(hashes, return_index=True, return_counts=True)
+    kept = np.sort(
+        np.argsort(-uses, kind="stable")[: min(np.count_nonzero(uses >= _FEWEST_WORDS), _MOST_NGRAMS // parts)]
+    )
+    used = np.isin(hashes, distinct := distinct[kept])
+    pairs = np.unique(words[used].astype(np.int64) * _MOST_NGRAMS + np.searchsorted(distinct, hashes[used]))
+    return distinct, sizes[firsts[kept]], *np.divmod(pairs, _MOST_NGRAMS)
+
+
+def _fit_part(stored: _UnitVectors, part: int, parts: int, width: int, signed: bool) -> tuple[Array, ...]:
+    """The rows of the table for one share of the n-grams."""
+    hashes, sizes, words, ngrams = _common_ngrams(stored, part, parts)
+    mean, count = stored.mean, len(hashes)
+    sums, totals = np.zeros((count, len(mean)), np.float32), np.zeros((3, count))
+    for start, stop in spans(stored.words, batch_words(len(mean)) or 1):
+        uses = slice(*np.searchsorted(words, [start, stop]))
+        rows, own, theirs = stored.read(start, stop), words[uses] - start, ngrams[uses]
+        counts = stored.vocabulary.counts.read(start, stop)[own]
+        trust = (counts / (counts + _HALF_TRUSTED)).astype(np.float32)
+        picked = rows.picked(own)
+        np.add.at(
+            sums.ravel(), picked.per_value(theirs * len(mean)) + picked.indices, picked.per_value(trust) * picked.values
+        )
+        cosines = np.bincount(rows.row_numbers(), rows.values * mean[rows.indices], stop - start)
+        squares = ((np.diff(rows.indptr) > 0) - 2 * cosines + mean @ mean)[own]  # of each vector less the mean
+        totals += [np.bincount(theirs, each, count) for each in (trust, trust**2, trust**2 * squares)]
+
+    trust, squared_trust, own_products = totals
+    scales, dims, values = np.empty(count), np.empty((count, width), np.uint16), np.empty((count, width), np.int8)
+    for span in starmap(slice, spans(count, 256)):
+        centred = sums[span] - trust[span, None].astype(np.float32) * mean
+        products = np.einsum("ij,ij->i", centred, centred) - own_products[span]  # summed over all pairs of its words
+        agreement = products.clip(0) / (trust[span] ** 2 - squared_trust[span] + 2)
+        directions = unit(centred) if signed else unit(centred).clip(0)
+        dims[span] = np.argpartition(abs(directions), -width, axis=1)[:, -width:]
+        largest = np.take_along_axis(directions, dims[span].astype(np.intp), axis=1)
+        steps = np.maximum(abs(largest).max(axis=1), 1e-9) / 127
+        scales[span], values[span] = steps * agreement * sizes[span], np.rint(largest / steps[:, None])
+    return hashes[scales > 0], scales[scales > 0], dims[scales > 0], values[scales > 0]

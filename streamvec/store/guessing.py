@@ -1,0 +1,74 @@
+"""What a store can say about a word that it lacks: a guess at its vector, and near spellings."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from streamvec.errors import DamagedError, UnknownWordError
+from streamvec.files.arrays import Array
+from streamvec.store.bands import COMMON, bands, words_at
+from streamvec.store.file import SPELLING_KEY, StoreFile
+from streamvec.store.spelling import SpellingTable
+from streamvec.store.typos import Spellings, suggestions
+
+_SUGGESTED_FROM = 500_000  # words, most frequent first
+
+
+class Guess(NamedTuple):
+    """Either the known word of which this one is a typo, or a vector with the n-grams that gave it."""
+
+    typo_of: str | None = None
+    vector: Array | None = None
+    ngrams: Callable[[], list[str]] = list
+
+
+def guess_from(word: str, common: Spellings, table: SpellingTable, dim: int) -> Guess | None:
+    if meant := common.meant_by(word):
+        return Guess(typo_of=meant)
+    vector = table.guess(word, dim)
+    return None if vector is None else Guess(None, vector, partial(table.evidence, word))
+
+
+def guess_in(file: StoreFile, word: str) -> Guess | None:
+    """None if the store has no spelling table, or if the word's spelling says nothing."""
+    if not file.manifest.spelling:
+        return None
+    with file.reading():
+        if file.common_words is None:
+            file.common_words = Spellings(words_at(file, np.arange(min(COMMON, file.manifest.words))))
+        return guess_from(
+            word, file.common_words, SpellingTable.from_bytes(file.view(b"meta", SPELLING_KEY)), file.manifest.dim
+        )
+
+
+def suggest_in(file: StoreFile, word: str, k: int) -> list[str]:
+    with file.reading():
+        parts = (
+            Spellings([each.decode() for each in band.words()], band.start) for band in bands(file, _SUGGESTED_FROM)
+        )
+        return suggestions(word, parts, k)
+
+
+def no_table(file: StoreFile) -> str:
+    return f"{file.path} has no spelling table to guess from. A store has one if its run was trained with --spelling."
+
+
+def unknown_word(file: StoreFile, word: object, guessing: bool = False) -> UnknownWordError:
+    """The error, whose message offers near spellings and says why there is no guess."""
+
+    def hint() -> str:
+        why = "" if not guessing else "Its spelling says nothing." if file.manifest.spelling else no_table(file)
+        near: list[str] = []
+        with suppress(DamagedError):
+            near = suggest_in(file, word, 3) if isinstance(word, str) else []
+        return f"{why} {did_you_mean(near)}".strip()
+
+    (error := UnknownWordError(word))._hint = hint
+    return error
+
+
+def did_you_mean(words: list[str]) -> str:
+    return f"Did you mean {' or '.join(map(repr, words))}?" if words else ""
