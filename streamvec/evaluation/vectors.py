@@ -14,7 +14,7 @@ from streamvec.files.arrays import Array
 from streamvec.interchange.export import NativeVectors, open_native
 from streamvec.interchange.importing import ForeignFile
 from streamvec.store.file import is_lmdb
-from streamvec.store.guessing import guess_from
+from streamvec.store.guessing import TYPO_WORDS, guess_from
 from streamvec.store.spelling import SpellingTable
 from streamvec.store.typos import Spellings
 from streamvec.text.streams import STANDARD_INPUT, Decoding
@@ -97,9 +97,12 @@ def sample_vectors(batches: Iterable[DenseBatch], wanted: set[str], top: int) ->
 
 def add_guesses(found: VectorSample, wanted: set[str], table: SpellingTable) -> None:
     """Give `found.vectors` a guess at each wanted word that it lacks, where there is one. They get no rank."""
-    common, places = Spellings(found.top.words), {word: place for place, word in enumerate(found.top.words)}
+    common, places = (
+        Spellings(found.top.words[:TYPO_WORDS]),
+        {word: place for place, word in enumerate(found.top.words)},
+    )
     for word in wanted - found.vectors.keys():
-        if guess := guess_from(word, common, table, found.top.vectors.shape[1]):
+        if guess := guess_from(word, common, table):
             found.vectors[word] = (
                 found.top.vectors[places[guess.typo_of or ""]] if guess.vector is None else guess.vector
             )

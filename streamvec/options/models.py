@@ -9,7 +9,7 @@ from streamvec.errors import flag, require, require_number, require_whole
 
 M = TypeVar("M")
 
-SPELLING_WEIGHT = 0.15
+SPELLING_WEIGHT = 0.14
 MAX_DIM = 2**16 - 1  # a store keeps a dimension's number in 16 bits
 
 

@@ -1,7 +1,7 @@
 """Fitting the spelling table. No n-gram is trained: its vector is the mean of its words', less the mean of all words.
 
-It keeps its largest values, and is weighted by its size and by how far its words agree: the mean dot product of two of
-them. So an n-gram whose words have nothing in common, as those of ids and hashes do, adds next to nothing.
+It keeps its largest values, and is weighted by the root of how far its words agree: the mean dot product of two of
+them, less what chance would give. So an n-gram whose words have nothing in common, as in ids, adds next to nothing.
 """
 
 from dataclasses import dataclass
@@ -13,13 +13,15 @@ import numpy as np
 from streamvec.corpus.vocabulary import Vocabulary
 from streamvec.files.arrays import Array, ArrayFile, spans, unit
 from streamvec.sparsifying.matrix import DenseMatrix, DenseRows, Exporter
+from streamvec.sparsifying.thresholds import strengths
 from streamvec.store.spelling import NGrams, SpellingTable
 from streamvec.store.vectors import SparseRows, batch_words
 
-_FEWEST_WORDS = 8  # that have an n-gram
+_FEWEST_WORDS = 3  # that have an n-gram
 _MOST_NGRAMS = 1 << 16
 _MOST_WORDS, _MOST_BYTES = 200_000, 2_000_000  # that the table is fitted to, so that memory is bounded
 _TASK_VALUES = 1 << 21  # of sums, which a task holds for its share of the n-grams
+_CHANCE = 1.0  # standard deviations of the agreement of unrelated words, which are taken off
 _HALF_TRUSTED, _HALF_REPLACED = 20, 30  # counts
 
 
@@ -28,13 +30,12 @@ class SpellingEstimate:
     """What each word's spelling suggests. It weighs more for a rare word, whose own vector is noisier."""
 
     file: Path  # the table, which workers map and so share
-    dim: int
     weight: float
 
     def __call__(self, rows: DenseRows) -> Array:
         words, table = rows.words(), SpellingTable.from_bytes(np.memmap(self.file, mode="r"))
         weights = (self.weight + _HALF_REPLACED / (_HALF_REPLACED + words.counts)).astype(np.float32)
-        return weights[:, None] * table.estimates(words.decoded(), self.dim)
+        return weights[:, None] * table.estimates(words.decoded())
 
 
 @dataclass(frozen=True)
@@ -84,35 +85,39 @@ def fit_spelling(matrix: DenseMatrix, exporter: Exporter, dim: int, signed: bool
     hashes, *rest = map(np.concatenate, zip(*fitted, strict=True))
     order = np.argsort(hashes)
     hashes, scales, table_dims, table_values = (each[order] for each in (hashes, *rest))
-    return SpellingTable(hashes, scales, table_dims, table_values, typical, float(np.median(np.concatenate(lengths))))
+    return SpellingTable(
+        hashes,
+        scales,
+        table_dims,
+        table_values,
+        stored.mean,
+        min(2 * typical, dim),
+        float(np.median(np.concatenate(lengths))),
+    )
 
 
-def _common_ngrams(stored: _UnitVectors, part: int, parts: int) -> tuple[Array, Array, Array, Array]:
-    """Of one share of all hashes, those of enough words, with their sizes. Then each use: its word, and its n-gram."""
+def _common_ngrams(stored: _UnitVectors, part: int, parts: int) -> tuple[Array, Array, Array]:
+    """Of one share of all hashes, those of enough words. Then each use: its word, and its n-gram."""
     found = []
     for start, stop in spans(stored.words, 2048):
         ngrams = NGrams.of(stored.vocabulary.read(start, stop).decoded())
         own = np.flatnonzero(ngrams.hashes % np.uint64(parts) == part)
-        found.append(
-            ((start + ngrams.words[own]).astype(np.int32), ngrams.sizes[own].astype(np.uint8), ngrams.hashes[own])
-        )
-    words, sizes, hashes = map(np.concatenate, zip(*found, strict=True))
+        found.append(((start + ngrams.words[own]).astype(np.int32), ngrams.hashes[own]))
+    words, hashes = map(np.concatenate, zip(*found, strict=True))
     del found
-    distinct, firsts, uses = np.unique(hashes, return_index=True, return_counts=True)
-    kept = np.sort(
-        np.argsort(-uses, kind="stable")[: min(np.count_nonzero(uses >= _FEWEST_WORDS), _MOST_NGRAMS // parts)]
-    )
-    used = np.isin(hashes, distinct := distinct[kept])
-    pairs = np.unique(words[used].astype(np.int64) * _MOST_NGRAMS + np.searchsorted(distinct, hashes[used]))
-    return distinct, sizes[firsts[kept]], *np.divmod(pairs, _MOST_NGRAMS)
+    distinct, numbers, uses = np.unique(hashes, return_inverse=True, return_counts=True)
+    most, kept = min(np.count_nonzero(uses >= _FEWEST_WORDS), _MOST_NGRAMS // parts), np.zeros(len(distinct), bool)
+    kept[np.argsort(-uses, kind="stable")[:most]] = True
+    pairs = np.sort((words * np.int64(_MOST_NGRAMS) + (np.cumsum(kept) - 1)[numbers])[kept[numbers]])
+    return distinct[kept], *np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], _MOST_NGRAMS)  # each once in a word
 
 
 def _fit_part(stored: _UnitVectors, part: int, parts: int, width: int, signed: bool) -> tuple[Array, ...]:
     """The rows of the table for one share of the n-grams."""
-    hashes, sizes, words, ngrams = _common_ngrams(stored, part, parts)
+    hashes, words, ngrams = _common_ngrams(stored, part, parts)
     mean, count = stored.mean, len(hashes)
     sums, totals = np.zeros((count, len(mean)), np.float32), np.zeros((3, count))
-    for start, stop in spans(stored.words, batch_words(len(mean)) or 1):
+    for start, stop in spans(stored.words, batch_words(len(mean))):
         uses = slice(*np.searchsorted(words, [start, stop]))
         rows, own, theirs = stored.read(start, stop), words[uses] - start, ngrams[uses]
         counts = stored.vocabulary.counts.read(start, stop)[own]
@@ -130,10 +135,11 @@ def _fit_part(stored: _UnitVectors, part: int, parts: int, width: int, signed: b
     for span in starmap(slice, spans(count, 256)):
         centred = sums[span] - trust[span, None].astype(np.float32) * mean
         products = np.einsum("ij,ij->i", centred, centred) - own_products[span]  # summed over all pairs of its words
-        agreement = products.clip(0) / (trust[span] ** 2 - squared_trust[span] + 2)
+        pairs = trust[span] ** 2 - squared_trust[span]
+        agreement = (products - _CHANCE * np.sqrt(2 * pairs.clip(0) / len(mean))).clip(0) / (pairs + 2)
         directions = unit(centred) if signed else unit(centred).clip(0)
-        dims[span] = np.argpartition(abs(directions), -width, axis=1)[:, -width:]
+        dims[span] = np.argpartition(-strengths(centred, signed), width - 1, axis=1)[:, :width]
         largest = np.take_along_axis(directions, dims[span].astype(np.intp), axis=1)
         steps = np.maximum(abs(largest).max(axis=1), 1e-9) / 127
-        scales[span], values[span] = steps * agreement * sizes[span], np.rint(largest / steps[:, None])
+        scales[span], values[span] = steps * np.sqrt(agreement), np.rint(largest / steps[:, None])
     return hashes[scales > 0], scales[scales > 0], dims[scales > 0], values[scales > 0]

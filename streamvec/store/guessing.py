@@ -9,11 +9,12 @@ import numpy as np
 
 from streamvec.errors import DamagedError, UnknownWordError
 from streamvec.files.arrays import Array
-from streamvec.store.bands import COMMON, bands, words_at
+from streamvec.store.bands import bands, words_at
 from streamvec.store.file import SPELLING_KEY, StoreFile
 from streamvec.store.spelling import SpellingTable
 from streamvec.store.typos import Spellings, suggestions
 
+TYPO_WORDS = 10_000  # that a guess may take a word for a typo of. Near a rarer one, it is more often a word of its own.
 _SUGGESTED_FROM = 500_000  # words, most frequent first
 
 
@@ -25,10 +26,10 @@ class Guess(NamedTuple):
     ngrams: Callable[[], list[str]] = list
 
 
-def guess_from(word: str, common: Spellings, table: SpellingTable, dim: int) -> Guess | None:
+def guess_from(word: str, common: Spellings, table: SpellingTable) -> Guess | None:
     if meant := common.meant_by(word):
         return Guess(typo_of=meant)
-    vector = table.guess(word, dim)
+    vector = table.guess(word)
     return None if vector is None else Guess(None, vector, partial(table.evidence, word))
 
 
@@ -38,10 +39,8 @@ def guess_in(file: StoreFile, word: str) -> Guess | None:
         return None
     with file.reading():
         if file.common_words is None:
-            file.common_words = Spellings(words_at(file, np.arange(min(COMMON, file.manifest.words))))
-        return guess_from(
-            word, file.common_words, SpellingTable.from_bytes(file.view(b"meta", SPELLING_KEY)), file.manifest.dim
-        )
+            file.common_words = Spellings(words_at(file, np.arange(min(TYPO_WORDS, file.manifest.words))))
+        return guess_from(word, file.common_words, SpellingTable.from_bytes(file.view(b"meta", SPELLING_KEY)))
 
 
 def suggest_in(file: StoreFile, word: str, k: int) -> list[str]:

@@ -11,13 +11,13 @@ import numpy as np
 
 from streamvec.files.arrays import Array, offsets_of
 
-SIZES = range(4, 7)  # of n-grams, in characters. The start and the end of a word each count as one.
+SIZES = range(3, 7)  # of n-grams, in characters. The start and the end of a word each count as one.
 
 _HEADER = struct.Struct("<IIIf")
 _START, _END = 0x110000, 0x110001  # beyond Unicode, so that no word holds them
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _DOUBT = 0.6  # a sum of this length gives an estimate of length 0.7
-_LEAST_EVIDENCE = 0.15  # an estimate that is shorter says nothing
+_LEAST_EVIDENCE = 0.5  # an estimate that is shorter says nothing
 
 
 class NGrams(NamedTuple):
@@ -49,11 +49,12 @@ class SpellingTable(NamedTuple):
     scales: Array  # an n-gram's vector is its scale times its `values`, in its `dims`
     dims: Array
     values: Array
-    guess_size: int  # the non-zeros of a guessed vector, and its length: both those of a typical word
+    mean: Array  # of the words at unit length, which the n-grams' vectors leave out
+    guess_size: int  # the non-zeros of a guessed vector
     guess_length: float
 
     def to_bytes(self) -> bytes:
-        arrays = zip(self[:4], ("<u8", "<f4", "<u2", "i1"), strict=True)
+        arrays = zip(self[:5], ("<u8", "<f4", "<u2", "i1", "<f4"), strict=True)
         header = _HEADER.pack(*self.dims.shape, self.guess_size, self.guess_length)
         return b"".join([header, *(values.astype(dtype).tobytes() for values, dtype in arrays)])
 
@@ -61,11 +62,11 @@ class SpellingTable(NamedTuple):
     def from_bytes(cls, content: Any) -> Self:
         """The arrays are views of `content`."""
         count, width, guess_size, guess_length = _HEADER.unpack_from(content)
-        at = _HEADER.size + count * np.array([0, 8, 12, 12 + 2 * width])
+        at = _HEADER.size + count * np.array([0, 8, 12, 12 + 2 * width, 12 + 3 * width])
         hashes, scales = np.frombuffer(content, "<u8", count, at[0]), np.frombuffer(content, "<f4", count, at[1])
         dims = np.frombuffer(content, "<u2", count * width, at[2]).reshape(count, width)
         values = np.frombuffer(content, "i1", count * width, at[3]).reshape(count, width)
-        return cls(hashes, scales, dims, values, guess_size, guess_length)
+        return cls(hashes, scales, dims, values, np.frombuffer(content, "<f4", -1, at[4]), guess_size, guess_length)
 
     def _find(self, ngrams: NGrams) -> tuple[Array, Array]:
         """Which of the n-grams the table has, each once in a word, and their rows."""
@@ -76,18 +77,19 @@ class SpellingTable(NamedTuple):
         known = known[np.unique(ngrams.words[known] * len(self.hashes) + rows[known], return_index=True)[1]]
         return known, rows[known]
 
-    def estimates(self, words: Sequence[str], dim: int) -> Array:
+    def estimates(self, words: Sequence[str]) -> Array:
         """A dense row for each word: nearly of length 1 if its spelling says much, and short if it says little."""
-        known, rows = self._find(ngrams := NGrams.of(words))
+        (known, rows), dim = self._find(ngrams := NGrams.of(words)), len(self.mean)
         cells, values = ngrams.words[known, None] * dim + self.dims[rows], self.values[rows] * self.scales[rows, None]
         sums = np.bincount(cells.ravel(), values.ravel(), len(words) * dim).astype(np.float32).reshape(len(words), dim)
         return sums / np.sqrt(np.einsum("ij,ij->i", sums, sums) + np.float32(_DOUBT**2))[:, None]
 
-    def guess(self, word: str, dim: int) -> Array | None:
+    def guess(self, word: str) -> Array | None:
         """A vector for a word that was never trained, or None if its spelling says nothing."""
-        [estimate] = self.estimates([word], dim)
+        [estimate] = self.estimates([word])
         if np.linalg.norm(estimate) < _LEAST_EVIDENCE:
             return None
+        estimate += self.mean
         estimate[np.argsort(-abs(estimate), kind="stable")[self.guess_size :]] = 0
         return estimate * np.float32(self.guess_length / np.linalg.norm(estimate))
 

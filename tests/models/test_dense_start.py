@@ -121,7 +121,11 @@ def test_a_dense_start_works_at_the_edges(tmp_path, dim, share):
     assert np.isfinite(zarr.open_array(last_checkpoint(run) / "rows", mode="r")[:]).all()
 
 
-def test_many_twins_are_warned_of(wide, tmp_path):
-    streamvec.train(wide, tmp_path, SparseCBOW(dense_start=0.5), epochs=1, workers=1, progress=(events := []).append)
-    twins = streamvec.evaluate(tmp_path)["twins"]
-    assert re.search(f"{twins} of the 300 dimensions are twins.*--epochs", warnings_of(events))
+def test_many_twins_are_warned_of(tmp_path):
+    random = np.random.default_rng(0)
+    corpus = encode_lines(
+        [" ".join(f"t{n % 2}w{w % 600}" for w in random.zipf(1.2, 30)) for n in range(4000)], tmp_path
+    )
+    run = streamvec.train(corpus, tmp_path / "run", SparseCBOW(dim=100), **JOB, progress=(events := []).append)
+    twins = streamvec.evaluate(run)["twins"]
+    assert re.search(f"{twins} of the 100 dimensions are twins.*--epochs", warnings_of(events))

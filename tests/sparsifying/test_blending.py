@@ -30,7 +30,7 @@ def matrix_of(words, rows, folder):
 
 
 def ngrams(word):
-    return {f"<{word}>"[at : at + n] for n in (4, 5, 6) for at in range(len(word) + 3 - n)}
+    return {f"<{word}>"[at : at + n] for n in (3, 4, 5, 6) for at in range(len(word) + 3 - n)}
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +55,7 @@ def test_the_context_blend_agrees_with_numpy(planted):
     mixed = unit(own) + 0.5 * unit(
         contexts @ np.linalg.solve(contexts.T @ contexts + 10 * np.eye(DIM), contexts.T @ unit(own))
     )
-    mixed[np.argsort(np.argsort(-mixed)) >= np.count_nonzero(own, axis=1)[:, None]] = 0
+    mixed[(mixed < 0) | (np.argsort(np.argsort(-mixed)) >= np.count_nonzero(own, axis=1)[:, None])] = 0
     counts = len(words) - np.arange(len(words))
     expected = unit(mixed) * (np.linalg.norm(own, axis=1) * (counts / (counts + 300)) ** 0.3)[:, None]
 
@@ -73,18 +73,19 @@ def test_the_spelling_table_agrees_with_numpy(planted, tmp_path, signed):
         counts / (counts + 20),
         {},
     )
-    for ngram in (each for each, uses in Counter(g for word in words for g in ngrams(word)).items() if uses >= 8):
+    for ngram in (each for each, uses in Counter(g for word in words for g in ngrams(word)).items() if uses >= 3):
         has = np.array([ngram in ngrams(word) for word in words])
         products, pairs = weighted[has] @ weighted[has].T, np.outer(trust[has], trust[has])
-        agreement = max(products.sum() - products.trace(), 0) / (pairs.sum() - pairs.trace() + 2)
+        products, pairs = products.sum() - products.trace(), pairs.sum() - pairs.trace()
+        agreement = max(products - np.sqrt(2 * pairs / DIM), 0) / (pairs + 2)
         [direction] = unit(weighted[has].sum(axis=0, keepdims=True)).clip(-1 if signed else 0)
-        table[ngram] = direction * (abs(direction) >= np.sort(abs(direction))[-16]) * agreement * len(ngram)
+        table[ngram] = direction * (abs(direction) >= np.sort(abs(direction))[-16]) * np.sqrt(agreement)
     asked = [*words[::7], words[0][:5] + "unheard", "x", ""]
     sums = np.array([sum((table[g] for g in ngrams(word) if g in table), np.zeros(DIM)) for word in asked])
 
     found = SpellingTable.from_bytes(fit_spelling(matrix, vectors_of, DIM, signed, tmp_path).to_bytes())
     expected = sums / np.sqrt((sums**2).sum(axis=1, keepdims=True) + 0.36)
-    np.testing.assert_allclose(found.estimates(asked, DIM), expected, atol=0.01)
+    np.testing.assert_allclose(found.estimates(asked), expected, atol=0.01)
     assert set(found.evidence(words[0])) == {g for g in ngrams(words[0]) if g in table and table[g].any()}
 
 
@@ -93,7 +94,7 @@ def test_the_table_is_bounded_at_any_vocabulary(planted, tmp_path, monkeypatch):
     monkeypatch.setattr(spelling, "_MOST_WORDS", 100)
     table = fit_spelling(planted[2], vectors_of, DIM, False, tmp_path)
     assert len(table.hashes) == 20
-    assert table.guess(planted[0][-1][:5], DIM) is None
+    assert table.guess(planted[0][-1][:5]) is None
 
 
 @pytest.mark.parametrize(
@@ -113,5 +114,5 @@ def test_spelling_that_means_nothing_hardly_moves_a_vector(tmp_path, spell):
         return SparseRows.from_dense(np.maximum(batch.values - 1.3, 0))
 
     (tmp_path / "table").write_bytes(fit_spelling(matrix, exporter, 300, False, tmp_path).to_bytes())
-    blend = Blend(exporter, 300, False, [SpellingEstimate(tmp_path / "table", 300, 0.15)])
+    blend = Blend(exporter, 300, False, [SpellingEstimate(tmp_path / "table", 0.15)])
     assert (unit(SparseRows.stack(list(matrix.scan(blend))).to_dense(300)) * unit(own)).sum(axis=1).mean() > 0.995

@@ -34,7 +34,7 @@ def store(built):
 def test_an_unseen_word_lies_among_those_of_its_stem(store):
     for word, stem in (("violinology", "violin"), ("подмосквами", "москва")):
         assert all(near.startswith(stem) for near, _ in store.similar(word, 5, guess=True))
-        assert 0 < len(store.guess(word).values) <= 7
+        assert 0 < len(store.guess(word).values) <= 14
         assert (store.guess(word).values > 0).all()
         with pytest.raises(streamvec.UnknownWordError):
             store.similar(word)
@@ -158,7 +158,7 @@ def test_mostly_unknown_tokens_are_warned_of_once(store, built):
 
 
 def test_evaluate_scores_every_item_when_it_guesses(built, tmp_path):
-    (tmp_path / "pairs").write_text("violinology violin 9\nrecieve tiger 1\nking kings 8\nqqqq king 0\n")
+    (tmp_path / "pairs").write_text("violinology violin 9\nrecieve tiger 1\nking kinge 8\nqqqq king 0\n")
     (tmp_path / "questions").write_text("king kinge tigerology tigere\nking kinge qqqq tiger\n")
     sets = {"similarity": tmp_path / "pairs", "analogy": tmp_path / "questions"}
     known, guessed = (streamvec.evaluate(built, guess=guess, **sets) for guess in (False, True))

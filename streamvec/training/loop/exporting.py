@@ -58,6 +58,6 @@ def _blended(job: Job, exporter: Exporter, matrix: DenseMatrix, table_file: Path
         estimates.append(ContextEstimate.fitted(matrix.first(COMMON_WORDS), contexts_of, exporter, rule.dim, weight))
     if blending.spelling:
         table_file.write_bytes(fit_spelling(matrix, exporter, rule.dim, signed, table_file.parent).to_bytes())
-        estimates.append(SpellingEstimate(table_file, rule.dim, blending.spelling_weight or 0))
+        estimates.append(SpellingEstimate(table_file, blending.spelling_weight or 0))
     prune = job.settings.options.get("prune") or 0
     return Blend(exporter, rule.dim, signed, estimates, blending.shortening, prune) if estimates else exporter
