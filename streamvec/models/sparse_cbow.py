@@ -100,7 +100,8 @@ class SparseCBOWRule(Rule[SparseCBOWState], frozen=True, kw_only=True):
         return kernels.cbow.train(p, work.stream, work.draw_negatives)
 
     def adjust(self, state: SparseCBOWState, rows: Array, sample: Array, now: RoundContext) -> float:
-        """τ is set during a dense start too, since its snapshots are sparse."""
+        if now.fraction_done < self.rotation_at and self.threshold.l1 is None:  # only a penalty's snapshots need τ yet
+            return 0.0
         sums = self.layout.view("word", rows[sample])
         zeros = self.threshold.set(state.thresholds, sums, self.sgd, now.fraction_done)
         if self.start.faded_in(now.fraction_done) == 1:
@@ -113,9 +114,9 @@ class SparseCBOWRule(Rule[SparseCBOWState], frozen=True, kw_only=True):
         return self.start.dense_start
 
     def rotation(self, matrix: DenseMatrix, provisional: bool = False) -> Callable[[Array], Array]:
-        turns, parts = (3, ["word"]) if provisional else (self.start.rotation_turns, ["word", "context"])
-        axes = readable_axes(matrix.first(COMMON_WORDS), partial(self.layout.view, "word"), turns)
-        return partial(self._rotated, axes, parts)
+        words, turns = (COMMON_WORDS // 3, 3) if provisional else (COMMON_WORDS, self.start.rotation_turns)
+        axes = readable_axes(matrix.first(words), partial(self.layout.view, "word"), turns)
+        return partial(self._rotated, axes, ["word"] if provisional else ["word", "context"])
 
     def _rotated(self, axes: Array, parts: list[str], rows: Array) -> Array:
         rotated = self.layout.zeros(len(rows))

@@ -53,7 +53,10 @@ def _pulls(centred: VectorsOf, axes: Array, pulled: int, rows: DenseRows) -> Arr
 
 
 def orthonormal(axes: Array) -> Array:
-    """The nearest matrix with orthonormal columns. An SVD finds one even where the vectors have low rank."""
+    """The nearest matrix with orthonormal columns. The slower SVD finds one even where the vectors have low rank."""
+    values, vectors = np.linalg.eigh(axes.T.astype(np.float64) @ axes.astype(np.float64))
+    if values[0] > 1e-9 * values[-1]:
+        return (axes @ ((vectors / np.sqrt(values)) @ vectors.T)).astype(axes.dtype)
     left, _, right = np.linalg.svd(axes, full_matrices=False)
     return left @ right
 

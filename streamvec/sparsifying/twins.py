@@ -11,22 +11,16 @@ TOP_WORDS = 10
 
 def top_ranks(batches: Iterable[Array]) -> Array:
     """A row for each dimension that has ten positive values, with the ranks of its ten largest."""
-    values, ranks, done = None, np.empty((0, 0), np.int64), 0
+    values, ranks, done = np.empty((0, TOP_WORDS)), np.empty((0, TOP_WORDS), np.int64), 0
     for batch in batches:
-        if values is None:
-            values, ranks = (
-                np.zeros((batch.shape[1], TOP_WORDS), batch.dtype),
-                np.zeros((batch.shape[1], TOP_WORDS), np.int64),
-            )
-        values = np.hstack([values, batch.T])
-        places = np.argpartition(values, -TOP_WORDS, axis=1)[:, -TOP_WORDS:]
-        earlier = np.take_along_axis(ranks, places.clip(max=TOP_WORDS - 1), axis=1)
-        values, ranks = (
-            np.take_along_axis(values, places, axis=1),
-            np.where(places < TOP_WORDS, earlier, done + places - TOP_WORDS),
-        )
-        done += len(batch)
-    return ranks if values is None else ranks[values.min(axis=1) > 0]
+        if not done:
+            values, ranks = np.zeros(shape := (batch.shape[1], TOP_WORDS), batch.dtype), np.zeros(shape, np.int64)
+        [rows] = np.nonzero((batch > values.min(axis=1)).any(axis=1))  # few words enter any top ten
+        values = np.hstack([values, batch[rows].T])
+        ranks = np.hstack([ranks, np.broadcast_to(done + rows, (len(ranks), len(rows)))])
+        places, done = np.argpartition(-values, TOP_WORDS - 1, axis=1)[:, :TOP_WORDS], done + len(batch)
+        values, ranks = np.take_along_axis(values, places, axis=1), np.take_along_axis(ranks, places, axis=1)
+    return ranks[values.min(axis=1) > 0]
 
 
 def count_twins(tops: Array) -> int:
