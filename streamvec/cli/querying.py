@@ -34,14 +34,14 @@ Piped = Annotated[list[str], typer.Argument(metavar="WORD...", help=f"{_SPELLING
 
 def lookup(out: Output, store: StorePath, words: Piped, guess: Guess = False) -> None:
     """Print words' vectors, as the dimensions that are not zero and their values."""
-    named: list[tuple[str, list[str]]] = []
+    named: list[str] = []
     unknown, entries, streaming = 0, [], words == ["-"]
     with streamvec.open(store) as vectors:
         has_table = guess and streamvec.info(vectors)["spelling"]
         for word in _lines() if streaming else words:
             entry = _entry(vectors, word, guess)
             if entry["indices"] is None and (unknown := unknown + 1) <= _NAMED:
-                named.append((word, vectors.suggest(word)))
+                named.append(word)
             if not streaming:
                 entries.append(entry)
             elif out.as_json:
@@ -49,6 +49,7 @@ def lookup(out: Output, store: StorePath, words: Piped, guess: Guess = False) ->
             else:
                 print(f"{escape_controls(entry['matched'] or word)}\t{_cells(entry)}")
             sys.stdout.flush()  # whoever feeds us may be waiting for this answer
+        suggested = [(word, vectors.suggest(word)) for word in named]
     if out.as_json and not streaming:
         out.json({"results": entries})
     elif known := [entry for entry in entries if entry["indices"] is not None]:
@@ -56,7 +57,7 @@ def lookup(out: Output, store: StorePath, words: Piped, guess: Guess = False) ->
     if unknown:
         from streamvec.store.guessing import did_you_mean
 
-        listed = ", ".join(f"{word!r} ({did_you_mean(near)})" if near else repr(word) for word, near in named)
+        listed = ", ".join(f"{word!r} ({did_you_mean(near)})" if near else repr(word) for word, near in suggested)
         more = f" and {unknown - _NAMED:,} more" if unknown > _NAMED else ""
         why = (
             ""

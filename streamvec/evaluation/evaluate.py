@@ -149,7 +149,7 @@ def score_meanings(result: dict[str, Any]) -> Iterator[str]:
     if result["analogy"]:
         yield "3CosMul / Add: the percentage of analogies answered right, by two methods."
     if result["coherence"] or result["similarity"] or result["analogy"]:
-        yield "In brackets: the share of the items that the vocabulary covers."
+        yield "In brackets: the share of the items that were scored. Without --guess, those in the vocabulary."
 
 
 def _number(value: float | None, decimals: int = 1) -> str:

@@ -16,7 +16,7 @@ from streamvec.interchange.importing import ForeignFile
 from streamvec.store.file import is_lmdb
 from streamvec.store.guessing import TYPO_WORDS, guess_from
 from streamvec.store.spelling import SpellingTable
-from streamvec.store.typos import Spellings
+from streamvec.store.typos import TypoIndex
 from streamvec.text.streams import STANDARD_INPUT, Decoding
 
 _LENIENT = Decoding(errors="replace")  # a broken word is in no test set
@@ -97,12 +97,9 @@ def sample_vectors(batches: Iterable[DenseBatch], wanted: set[str], top: int) ->
 
 def add_guesses(found: VectorSample, wanted: set[str], table: SpellingTable) -> None:
     """Give `found.vectors` a guess at each wanted word that it lacks, where there is one. They get no rank."""
-    common, places = (
-        Spellings(found.top.words[:TYPO_WORDS]),
-        {word: place for place, word in enumerate(found.top.words)},
-    )
+    common = TypoIndex(found.top.words[:TYPO_WORDS])
     for word in wanted - found.vectors.keys():
-        if guess := guess_from(word, common, table):
-            found.vectors[word] = (
-                found.top.vectors[places[guess.typo_of or ""]] if guess.vector is None else guess.vector
-            )
+        if (guess := guess_from(word, common, table)) and guess.typo_of:
+            found.vectors[word] = found.top.vectors[found.top.words.index(guess.typo_of)]
+        elif guess and guess.vector is not None:
+            found.vectors[word] = guess.vector

@@ -32,4 +32,6 @@ class DenseStart(Component, frozen=True):
     def bounds(self, thresholds: Array, signed: bool, fraction_done: float) -> tuple[Bound, Bound]:
         """`low` and `high` in w = G - clip(G, low, high). Without `signed`, negative values fade as `low` falls."""
         high = (share := self.faded_in(fraction_done)) * thresholds
-        return -high if signed else -high / (1 - share) if share < 1 else -np.inf, high
+        if signed:
+            return -high, high
+        return (-high / (1 - share) if share < 1 else -np.inf), high

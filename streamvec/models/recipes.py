@@ -30,7 +30,7 @@ def new_rule(model: Model, run: RunSize) -> Rule[Any]:
     """The rule with today's constants, for these options and a run of this size."""
     rule = RULES[MODELS[model._NAME]][getattr(model, "rule", None) == "paper"].of(model, run)
     by_default = getattr(model, "rule", None) == "default" or model.spelling_weight is not None
-    if by_default if model.spelling is None else model.spelling:
+    if model.spelling or (model.spelling is None and by_default):
         weight = SPELLING_WEIGHT if model.spelling_weight is None else model.spelling_weight
         blending = msgspec.structs.replace(rule.blending, spelling=True, spelling_weight=weight)
         rule = msgspec.structs.replace(rule, blending=blending)

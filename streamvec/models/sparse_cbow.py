@@ -47,7 +47,7 @@ class SparseCBOWRule(Rule[SparseCBOWState], frozen=True, kw_only=True):
 
     sgd: SGD
     threshold: Threshold
-    start: DenseStart
+    dense: DenseStart
 
     @classmethod
     def of(cls, model: SparseCBOW, run: RunSize) -> Self:
@@ -61,7 +61,7 @@ class SparseCBOWRule(Rule[SparseCBOWState], frozen=True, kw_only=True):
         return cls(
             dim=model.dim,
             sampling=Sampling(model.window, model.negatives, HOLD),
-            start=DenseStart(0.0 if run.parent_lr else share),  # a warm start keeps its dimensions
+            dense=DenseStart(0.0 if run.parent_lr else share),  # a warm start keeps its dimensions
             blending=Blending(context_weight=0.5, shortening=0.3),
             rounds=Rounds(sampled_rows=2000),
             sgd=SGD(lr, model.context_lr or lr, run.decay(1.4), context_rate_power=-0.35),
@@ -78,7 +78,7 @@ class SparseCBOWRule(Rule[SparseCBOWState], frozen=True, kw_only=True):
     def needs(self) -> Needs:
         names, fitting = (
             ("cbow", "merging", "axes"),
-            48 * self.dim**2 * bool(self.rotation_at or self.blending.context_weight),
+            32 * self.dim**2 * bool(self.rotation_at or self.blending.context_weight),
         )
         return Needs(names, SGD.CONSTANTS, 32 + self.sampling.negatives, copies=True, fitting_bytes=fitting)
 
@@ -94,8 +94,8 @@ class SparseCBOWRule(Rule[SparseCBOWState], frozen=True, kw_only=True):
     def train(self, space: Workspace[SparseCBOWState], work: Slice) -> tuple[float, int]:
         """The kernel makes the updates above, with w = G - clip(G, low, high)."""
         done, contexts = work.fraction_done, self.layout.columns("context")
-        low, high = self.start.bounds(space.state.thresholds, self.threshold.signed, done)
-        p, factor = self.sgd.parameters(space.rows, contexts, space.constants, done, low, high), self.start.step(done)
+        low, high = self.dense.bounds(space.state.thresholds, self.threshold.signed, done)
+        p, factor = self.sgd.parameters(space.rows, contexts, space.constants, done, low, high), self.dense.step(done)
         p = p._replace(step=factor * p.step, context_step=factor * p.context_step)
         return kernels.cbow.train(p, work.stream, work.draw_negatives)
 
@@ -104,24 +104,24 @@ class SparseCBOWRule(Rule[SparseCBOWState], frozen=True, kw_only=True):
             return 0.0
         sums = self.layout.view("word", rows[sample])
         zeros = self.threshold.set(state.thresholds, sums, self.sgd, now.fraction_done)
-        if self.start.faded_in(now.fraction_done) == 1:
+        if self.dense.faded_in(now.fraction_done) == 1:
             return zeros
-        low, high = self.start.bounds(state.thresholds, self.threshold.signed, now.fraction_done)
+        low, high = self.dense.bounds(state.thresholds, self.threshold.signed, now.fraction_done)
         return float(np.mean((low <= sums) & (sums <= high)))
 
     @property
     def rotation_at(self) -> float:
-        return self.start.dense_start
+        return self.dense.dense_start
 
     def rotation(self, matrix: DenseMatrix, provisional: bool = False) -> Callable[[Array], Array]:
-        words, turns = (COMMON_WORDS // 3, 3) if provisional else (COMMON_WORDS, self.start.rotation_turns)
+        words, turns = (COMMON_WORDS // 3, 3) if provisional else (COMMON_WORDS, self.dense.rotation_turns)
         axes = readable_axes(matrix.first(words), partial(self.layout.view, "word"), turns)
-        return partial(self._rotated, axes, ["word"] if provisional else ["word", "context"])
+        return partial(self._rotated, matrix.share(axes), ["word"] if provisional else ["word", "context"])
 
-    def _rotated(self, axes: Array, parts: list[str], rows: Array) -> Array:
+    def _rotated(self, axes: Callable[[], Array], parts: list[str], rows: Array) -> Array:
         rotated = self.layout.zeros(len(rows))
         for part in parts:
-            self.layout.view(part, rotated)[:] = self.layout.view(part, rows) @ axes.T
+            self.layout.view(part, rotated)[:] = self.layout.view(part, rows) @ axes().T
         return rotated
 
     def exporter(self, state: SparseCBOWState, matrix: DenseMatrix) -> Exporter:

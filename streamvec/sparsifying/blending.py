@@ -55,7 +55,7 @@ class ContextEstimate:
 
     contexts_of: VectorsOf
     mean: Array  # of the context vectors at unit length
-    coefficients: Array
+    coefficients: Callable[[], Array]
     weight: float
 
     @classmethod
@@ -64,10 +64,10 @@ class ContextEstimate:
         means = sums[-1] / matrix.words
         centred = sums[:-1] - np.outer(sums[-1, :-dim], means)
         coefficients = np.linalg.solve(centred[:, :-dim] + _RIDGE * np.eye(len(centred)), centred[:, -dim:])
-        return cls(contexts_of, means[:-dim].astype(np.float32), coefficients.astype(np.float32), weight)
+        return cls(contexts_of, means[:-dim].astype(np.float32), matrix.share(coefficients.astype(np.float32)), weight)
 
     def __call__(self, rows: DenseRows) -> Array:
-        return self.weight * unit((unit(self.contexts_of(rows.values)) - self.mean) @ self.coefficients)
+        return self.weight * unit((unit(self.contexts_of(rows.values)) - self.mean) @ self.coefficients())
 
 
 def _products(contexts_of: VectorsOf, exporter: Exporter, dim: int, rows: DenseRows) -> Array:

@@ -1,9 +1,11 @@
 """Dense rows, one for each word, that need not fit in memory. They are visited a batch at a time."""
 
+import secrets
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import starmap
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -40,6 +42,7 @@ class DenseMatrix:
     read: Callable[[int, int], Array]
     vocabulary: Vocabulary
     batches: list[tuple[int, int]]
+    scratch: Path  # a folder that the workers can read, for as long as what is fitted to the matrix is in use
     parallel_map: ParallelMap = starmap
     workers: int = 1
 
@@ -57,6 +60,11 @@ class DenseMatrix:
             replace(self, batches=self.batches[n :: self.workers], parallel_map=starmap) for n in range(self.workers)
         )
         return np.asarray(sum(self.parallel_map(_total, ((share, function) for share in shares))))
+
+    def share(self, values: Array) -> Callable[[], Array]:
+        """A function that gives these values from a mapped file, so that they need not travel with every task."""
+        np.save(path := self.scratch / f"{secrets.token_hex(8)}.npy", values)
+        return partial(np.load, path, "r")
 
     def first(self, words: int) -> "DenseMatrix":
         """The most frequent words alone."""

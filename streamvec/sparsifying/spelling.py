@@ -4,8 +4,9 @@ It keeps its largest values, and is weighted by the root of how far its words ag
 them, less what chance would give. So an n-gram whose words have nothing in common, as in ids, adds next to nothing.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import starmap
+from itertools import pairwise, starmap
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,8 @@ _MOST_NGRAMS = 1 << 16
 _MOST_WORDS, _MOST_BYTES = 200_000, 2_000_000  # that the table is fitted to, so that memory is bounded
 _TASK_VALUES = 1 << 21  # of sums, which a task holds for its share of the n-grams
 _CHANCE = 1.0  # standard deviations of the agreement of unrelated words, which are taken off
+_TASK_BYTES = 1 << 16  # of text for each task, whose share of all n-grams is at most four times as many
+_ESTIMATED_VALUES = 1 << 16  # bytes of text at once, times the values of an n-gram
 _HALF_TRUSTED, _HALF_REPLACED = 20, 30  # counts
 
 
@@ -29,13 +32,20 @@ _HALF_TRUSTED, _HALF_REPLACED = 20, 30  # counts
 class SpellingEstimate:
     """What each word's spelling suggests. It weighs more for a rare word, whose own vector is noisier."""
 
-    file: Path  # the table, which workers map and so share
+    table: Callable[[], Array]  # its bytes
     weight: float
 
     def __call__(self, rows: DenseRows) -> Array:
-        words, table = rows.words(), SpellingTable.from_bytes(np.memmap(self.file, mode="r"))
+        words, table = rows.words(), SpellingTable.from_bytes(self.table())
         weights = (self.weight + _HALF_REPLACED / (_HALF_REPLACED + words.counts)).astype(np.float32)
-        return weights[:, None] * table.estimates(words.decoded())
+        spelled, parts = words.decoded(), _spans_of_text(words.offsets, _ESTIMATED_VALUES // table.dims.shape[1])
+        return weights[:, None] * np.concatenate([table.estimates(spelled[start:stop]) for start, stop in parts])
+
+
+def _spans_of_text(offsets: Array, size: int) -> Iterator[tuple[int, int]]:
+    """Cut words into runs of about so many bytes of text, since long words have many n-grams."""
+    starts = np.flatnonzero(np.diff(offsets[:-1] // size, prepend=-1))
+    return pairwise([*starts.tolist(), len(offsets) - 1])
 
 
 @dataclass(frozen=True)
@@ -60,11 +70,11 @@ class _UnitVectors:
         return SparseRows(bounds - bounds[0], dims.read(bounds[0], bounds[-1]), values.read(bounds[0], bounds[-1]))
 
 
-def fit_spelling(matrix: DenseMatrix, exporter: Exporter, dim: int, signed: bool, scratch: Path) -> SpellingTable:
-    """The table for the exporter's vectors. It leaves files in the folder `scratch`."""
-    offsets = matrix.vocabulary.offsets.read(0, min(matrix.words, _MOST_WORDS))
-    matrix = matrix.first(int(np.searchsorted(offsets, _MOST_BYTES)))
-    (ends, dims, values), total, lengths = _UnitVectors.files(scratch), np.zeros(dim), []
+def fit_spelling(matrix: DenseMatrix, exporter: Exporter, dim: int, signed: bool) -> SpellingTable:
+    """The table for the exporter's vectors."""
+    offsets = matrix.vocabulary.offsets.read(0, min(matrix.words, _MOST_WORDS) + 1)
+    matrix = matrix.first(int(np.searchsorted(offsets[:-1], _MOST_BYTES)))
+    (ends, dims, values), total, lengths = _UnitVectors.files(matrix.scratch), np.zeros(dim), []
     ends.append(np.zeros(1))
     for vectors in matrix.scan(exporter):
         squares = np.bincount(
@@ -77,10 +87,11 @@ def fit_spelling(matrix: DenseMatrix, exporter: Exporter, dim: int, signed: bool
         values.append(units)
         total += np.bincount(vectors.indices, units, dim)
 
-    stored = _UnitVectors(scratch, matrix.vocabulary, matrix.words, (total / matrix.words).astype(np.float32))
+    stored = _UnitVectors(matrix.scratch, matrix.vocabulary, matrix.words, (total / matrix.words).astype(np.float32))
     typical = max(round(len(dims) / matrix.words), 1)
     width = min(dim, 16 if typical < dim / 2 else 64)  # a dense vector is not well told by a few values
-    parts = max(_MOST_NGRAMS * dim // _TASK_VALUES, 8) if matrix.words > 10_000 else 1 + dim // 256
+    text = int(offsets[matrix.words])
+    parts = 1 + max(min(_MOST_NGRAMS, 4 * text // _FEWEST_WORDS) * dim // _TASK_VALUES, text // _TASK_BYTES)
     fitted = matrix.parallel_map(_fit_part, ((stored, part, parts, width, signed) for part in range(parts)))
     hashes, *rest = map(np.concatenate, zip(*fitted, strict=True))
     order = np.argsort(hashes)
@@ -99,7 +110,7 @@ def fit_spelling(matrix: DenseMatrix, exporter: Exporter, dim: int, signed: bool
 def _common_ngrams(stored: _UnitVectors, part: int, parts: int) -> tuple[Array, Array, Array]:
     """Of one share of all hashes, those of enough words. Then each use: its word, and its n-gram."""
     found = []
-    for start, stop in spans(stored.words, 2048):
+    for start, stop in _spans_of_text(stored.vocabulary.offsets.read(0, stored.words + 1), 1 << 14):
         ngrams = NGrams.of(stored.vocabulary.read(start, stop).decoded())
         own = np.flatnonzero(ngrams.hashes % np.uint64(parts) == part)
         found.append(((start + ngrams.words[own]).astype(np.int32), ngrams.hashes[own]))
@@ -122,10 +133,10 @@ def _fit_part(stored: _UnitVectors, part: int, parts: int, width: int, signed: b
         rows, own, theirs = stored.read(start, stop), words[uses] - start, ngrams[uses]
         counts = stored.vocabulary.counts.read(start, stop)[own]
         trust = (counts / (counts + _HALF_TRUSTED)).astype(np.float32)
-        picked = rows.picked(own)
-        np.add.at(
-            sums.ravel(), picked.per_value(theirs * len(mean)) + picked.indices, picked.per_value(trust) * picked.values
-        )
+        for some in starmap(slice, spans(len(own), batch_words(len(mean)))):
+            picked = rows.picked(own[some])
+            cells = picked.per_value(theirs[some] * len(mean)) + picked.indices
+            np.add.at(sums.ravel(), cells, picked.per_value(trust[some]) * picked.values)
         cosines = np.bincount(rows.row_numbers(), rows.values * mean[rows.indices], stop - start)
         squares = ((np.diff(rows.indptr) > 0) - 2 * cosines + mean @ mean)[own]  # of each vector less the mean
         totals += [np.bincount(theirs, each, count) for each in (trust, trust**2, trust**2 * squares)]

@@ -23,7 +23,7 @@ from streamvec.files.atomic import opened
 from streamvec.files.manifest import Count, Manifest, kind_of
 from streamvec.options.models import MAX_DIM
 from streamvec.store.records import VALUES, Precision
-from streamvec.store.typos import Spellings
+from streamvec.store.typos import TypoIndex
 from streamvec.system import forking
 from streamvec.text.tokenizer import Tokenizer
 
@@ -81,7 +81,7 @@ class StoreFile:
         self._tables = {name: environment.open_db(name, create=False) for name in TABLES}
         self._transactions = _Transactions(environment, self._tables)
         self.value_type = VALUES[self.manifest.precision]
-        self.common_words: Spellings | None = None  # once a typo has been searched for
+        self.common_words: TypoIndex | None = None  # once a typo has been searched for
         self.index_cache: dict[int, dict[bytes, bytes]] = {}  # by band, if the file has no index
 
     @property

@@ -12,7 +12,7 @@ from streamvec.files.arrays import Array
 from streamvec.store.bands import bands, words_at
 from streamvec.store.file import SPELLING_KEY, StoreFile
 from streamvec.store.spelling import SpellingTable
-from streamvec.store.typos import Spellings, suggestions
+from streamvec.store.typos import TypoIndex, suggestions
 
 TYPO_WORDS = 10_000  # that a guess may take a word for a typo of. Near a rarer one, it is more often a word of its own.
 _SUGGESTED_FROM = 500_000  # words, most frequent first
@@ -26,7 +26,7 @@ class Guess(NamedTuple):
     ngrams: Callable[[], list[str]] = list
 
 
-def guess_from(word: str, common: Spellings, table: SpellingTable) -> Guess | None:
+def guess_from(word: str, common: TypoIndex, table: SpellingTable) -> Guess | None:
     if meant := common.meant_by(word):
         return Guess(typo_of=meant)
     vector = table.guess(word)
@@ -39,20 +39,20 @@ def guess_in(file: StoreFile, word: str) -> Guess | None:
         return None
     with file.reading():
         if file.common_words is None:
-            file.common_words = Spellings(words_at(file, np.arange(min(TYPO_WORDS, file.manifest.words))))
+            file.common_words = TypoIndex(words_at(file, np.arange(min(TYPO_WORDS, file.manifest.words))))
         return guess_from(word, file.common_words, SpellingTable.from_bytes(file.view(b"meta", SPELLING_KEY)))
 
 
 def suggest_in(file: StoreFile, word: str, k: int) -> list[str]:
     with file.reading():
         parts = (
-            Spellings([each.decode() for each in band.words()], band.start) for band in bands(file, _SUGGESTED_FROM)
+            TypoIndex([each.decode() for each in band.words()], band.start) for band in bands(file, _SUGGESTED_FROM)
         )
         return suggestions(word, parts, k)
 
 
 def no_table(file: StoreFile) -> str:
-    return f"{file.path} has no spelling table to guess from. A store has one if its run was trained with --spelling."
+    return f"{file.path} has no spelling table to guess from. Only the last epoch of a run with spelling has one."
 
 
 def unknown_word(file: StoreFile, word: object, guessing: bool = False) -> UnknownWordError:

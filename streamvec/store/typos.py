@@ -13,7 +13,7 @@ def _bare(word: str) -> str:
     return word.lower() if word.isascii() else _ACCENTS.sub("", unicodedata.normalize("NFKD", word.casefold()))
 
 
-class Spellings:
+class TypoIndex:
     """Words in order of frequency, to be searched by edit distance."""
 
     def __init__(self, words: Sequence[str], first_rank: int = 0) -> None:
@@ -46,7 +46,7 @@ class Spellings:
         return next((meant for _, meant in self.near(word, int(spelled))), None)
 
 
-def suggestions(word: str, vocabulary: Iterable[Spellings], k: int) -> list[str]:
+def suggestions(word: str, vocabulary: Iterable[TypoIndex], k: int) -> list[str]:
     """The k likeliest words, other than this one. A short word may be one edit away, and a longer one two."""
     edits = min(len(word) // 2, 1 if len(word) < 6 else 2)
     found = sorted(pair for part in vocabulary for pair in part.near(word, edits) if pair[1] != word)

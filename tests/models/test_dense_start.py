@@ -87,6 +87,7 @@ def test_a_warm_start_never_rotates(run, topics, tmp_path):
     was, now = (unit(snapshot_matrix(each).T) for each in (run, later))
     assert np.median((was * now).sum(axis=1)) > 0.9
     assert streamvec.info(later)["before_rotation"] == []
+    streamvec.train(topics, tmp_path / "third", MODEL, init_from=later, epochs=1, workers=1)
     with pytest.raises(streamvec.SettingError, match="takes no --dense-start"):
         streamvec.train(topics, tmp_path / "other", replace(MODEL, dense_start=0.2), init_from=run)
 

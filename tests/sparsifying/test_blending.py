@@ -1,6 +1,8 @@
 """The streamed blends against their plain definitions."""
 
+import tracemalloc
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -26,7 +28,9 @@ def matrix_of(words, rows, folder):
     corpus = CorpusFolder(
         streamvec.encode_texts(([word] * (len(words) - n) for n, word in enumerate(words)), folder, workers=1)
     )
-    return DenseMatrix(lambda start, stop: rows[start:stop], corpus.vocabulary, list(spans(len(words), 37)), workers=2)
+    return DenseMatrix(
+        lambda start, stop: rows[start:stop], corpus.vocabulary, list(spans(len(words), 37)), folder, workers=2
+    )
 
 
 def ngrams(word):
@@ -83,7 +87,9 @@ def test_the_spelling_table_agrees_with_numpy(planted, tmp_path, signed):
     asked = [*words[::7], words[0][:5] + "unheard", "x", ""]
     sums = np.array([sum((table[g] for g in ngrams(word) if g in table), np.zeros(DIM)) for word in asked])
 
-    found = SpellingTable.from_bytes(fit_spelling(matrix, vectors_of, DIM, signed, tmp_path).to_bytes())
+    found = SpellingTable.from_bytes(
+        fit_spelling(replace(matrix, scratch=tmp_path), vectors_of, DIM, signed).to_bytes()
+    )
     expected = sums / np.sqrt((sums**2).sum(axis=1, keepdims=True) + 0.36)
     np.testing.assert_allclose(found.estimates(asked), expected, atol=0.01)
     assert set(found.evidence(words[0])) == {g for g in ngrams(words[0]) if g in table and table[g].any()}
@@ -92,7 +98,7 @@ def test_the_spelling_table_agrees_with_numpy(planted, tmp_path, signed):
 def test_the_table_is_bounded_at_any_vocabulary(planted, tmp_path, monkeypatch):
     monkeypatch.setattr(spelling, "_MOST_NGRAMS", 20)
     monkeypatch.setattr(spelling, "_MOST_WORDS", 100)
-    table = fit_spelling(planted[2], vectors_of, DIM, False, tmp_path)
+    table = fit_spelling(replace(planted[2], scratch=tmp_path), vectors_of, DIM, False)
     assert len(table.hashes) == 20
     assert table.guess(planted[0][-1][:5]) is None
 
@@ -113,6 +119,19 @@ def test_spelling_that_means_nothing_hardly_moves_a_vector(tmp_path, spell):
     def exporter(batch):
         return SparseRows.from_dense(np.maximum(batch.values - 1.3, 0))
 
-    (tmp_path / "table").write_bytes(fit_spelling(matrix, exporter, 300, False, tmp_path).to_bytes())
-    blend = Blend(exporter, 300, False, [SpellingEstimate(tmp_path / "table", 0.15)])
+    table = fit_spelling(matrix, exporter, 300, False)
+    blend = Blend(exporter, 300, False, [SpellingEstimate(table.to_bytes, 0.15)])
     assert (unit(SparseRows.stack(list(matrix.scan(blend))).to_dense(300)) * unit(own)).sum(axis=1).mean() > 0.995
+
+
+def test_long_words_of_a_dense_model_are_spelled_in_bounded_memory(tmp_path):
+    random = np.random.default_rng(0)
+    words = ["".join(random.choice(list("abcdef"), 250)) for _ in range(1200)]
+    matrix = replace(matrix_of(words, random.random((1200, 64), np.float32), tmp_path), batches=[(0, 1200)])
+    tracemalloc.start()
+    try:
+        table = fit_spelling(matrix, lambda rows: SparseRows.from_dense(rows.values), 64, True)
+        list(matrix.scan(SpellingEstimate(table.to_bytes, 0.15)))
+        assert tracemalloc.get_traced_memory()[1] < 26 << 20
+    finally:
+        tracemalloc.stop()

@@ -9,7 +9,7 @@ from streamvec.sparsifying.twins import count_twins, top_ranks
 
 
 def matrix_of(rows):
-    return DenseMatrix(lambda start, stop: rows[start:stop], None, list(spans(len(rows), 100)), workers=3)
+    return DenseMatrix(lambda start, stop: rows[start:stop], None, list(spans(len(rows), 100)), None, workers=3)
 
 
 @pytest.mark.parametrize("pulled", [1, 2, 8])

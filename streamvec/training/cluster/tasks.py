@@ -22,7 +22,7 @@ from streamvec.files.atomic import publishing_once, sync
 from streamvec.models.rule import RoundContext, Rule
 from streamvec.run.checkpoints import Position
 from streamvec.run.tables import Table
-from streamvec.training.loop.exporting import dense_matrix, draft_vectors
+from streamvec.training.loop.exporting import draft_vectors, matrix_in
 from streamvec.training.loop.rounds import Assignment
 from streamvec.training.loop.supervisor import RoundStats
 from streamvec.training.loop.trainer import open_local_trainer
@@ -145,7 +145,7 @@ def merge_rows(start: int, stop: int, base: Base, replicas: int, merged: Base) -
 def fit_rotation(limits: WorkerLimits, job: Job, merged: Base) -> Callable[[Array], Array]:
     """The one rotation that all replicas go on from."""
     with open_pool(_fitted(job, limits).plan.workers, (), ignore, threaded=True) as pool:
-        return job.rule.rotation(dense_matrix(job, merged.table, pool))
+        return job.rule.rotation(matrix_in(merged.folder, job, merged.table, pool))
 
 
 def rotate_rows(start: int, stop: int, merged: Base, function: Callable[[Array], Array], rotated: Base) -> None:

@@ -129,11 +129,10 @@ class LocalTrainer:
 
     def _rotate(self, position: Position) -> None:
         """End the dense start. The rows are working copies, so a kill halfway only goes back to a checkpoint."""
-        table = self.table
-        rotated = self.rule.rotation(dense_matrix(self.job, table, self.pool))
-        self.pool.map_all(
-            table.transform, ((*span, rotated, table) for span in spans(table.words, 16 * batch_rows(self.rule)))
-        )
+        table, tasks = self.table, spans(self.table.words, 16 * batch_rows(self.rule))
+        with dense_matrix(self.job, table, self.pool, self.job.output / "working") as matrix:
+            rotated = self.rule.rotation(matrix)
+            self.pool.map_all(table.transform, ((*span, rotated, table) for span in tasks))
         self.working.reset_copies()
         sample = table.take(self.job.sampled_words)
         self.rule.adjust(self.state, sample, np.arange(len(sample)), self._context(position, starmap))

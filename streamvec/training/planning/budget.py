@@ -66,8 +66,9 @@ def plan_memory(
         each = (2 * rule.sampling.window + 100) * layout.row_bytes + LONGEST_SLICE * BLOCK * rule.needs.bytes_per_token
         each += max(rule.needs.fitting_bytes - _TASK_BYTES // 2, _SPELLING_BYTES * rule.blending.spelling)
         each += copied(workers) * (slot_bytes + layout.row_bytes)
+        solving = max(2 * rule.needs.fitting_bytes - _TASK_BYTES // 2, 0)  # in the main process
         state = total_bytes(rule.new_state(placeholder, words).arrays().values())
-        return task_memory(workers) + workers * each + sample + 4 * frequencies.subsampled_words + 3 * state
+        return task_memory(workers) + workers * each + sample + 4 * frequencies.subsampled_words + 3 * state + solving
 
     def cold_tokens_per_block(hot: int) -> float:
         return frequencies.spectrum.between(hot, words).tokens / blocks

@@ -146,7 +146,7 @@ def resolve_new(output: Path, options: TrainingOptions) -> tuple[RunFolder | Non
         }
     dense_start = options.choices.get("dense_start")
     require(
-        dense_start in (None, 0, old.recipe.get("dense_start")),
+        dense_start in (None, 0, old.recipe.get("dense_start"), old.options.get("dense_start")),
         "--init-from keeps its run's dimensions, so it takes no --dense-start.",
     )
     for name, recorded in ({"model": old.model} | old.options).items():
