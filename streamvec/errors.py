@@ -27,7 +27,7 @@ class UnknownWordError(StreamvecError, KeyError):
     _hint: Callable[[], str] = str  # called only for the message, since a search for near spellings is slow
 
     def __str__(self) -> str:
-        return f"{self.args[0]!r} is not in the vocabulary. {self._hint()}".strip()
+        return f"{self.args[0]!r:.300} is not in the vocabulary. {self._hint()}".strip()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self.args, {"_hint": partial(str, self._hint())}

@@ -42,18 +42,20 @@ def lookup(out: Output, store: StorePath, words: Piped, guess: Guess = False) ->
             entry = _entry(vectors, word, guess)
             if entry["indices"] is None and (unknown := unknown + 1) <= _NAMED:
                 named.append(word)
+            if entry["guessed"] and not out.as_json:
+                out.listen(Notice(*_origins(_guesses(vectors, [word]))))
             if not streaming:
                 entries.append(entry)
             elif out.as_json:
                 out.json(entry)
             else:
-                print(f"{escape_controls(entry['matched'] or word)}\t{_cells(entry)}")
+                print(f"{escape_controls(_label(entry))}\t{_cells(entry)}")
             sys.stdout.flush()  # whoever feeds us may be waiting for this answer
         suggested = [(word, vectors.suggest(word)) for word in named]
     if out.as_json and not streaming:
         out.json({"results": entries})
     elif known := [entry for entry in entries if entry["indices"] is not None]:
-        out.table(["word", "dimension:value"], ((entry["matched"] or entry["word"], _cells(entry)) for entry in known))
+        out.table(["word", "dimension:value"], ((_label(entry), _cells(entry)) for entry in known))
     if unknown:
         from streamvec.store.guessing import did_you_mean
 
@@ -99,6 +101,10 @@ def _origins(guesses: dict[str, dict[str, Any]]) -> Iterator[str]:
             else f"guessed from {', '.join(origin['ngrams'][:6])}"
         )
         yield f"{word} is unknown, and is {source}."
+
+
+def _label(entry: dict[str, Any]) -> str:
+    return entry["word"] if entry["guessed"] else entry["matched"] or entry["word"]
 
 
 def _cells(entry: dict[str, Any]) -> str:

@@ -58,6 +58,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     def read(cls, folder: Path) -> Self:
         with explained(f"open the {cls.KIND} {folder}"):
             if folder.stat() and not (folder / NAME).exists():
+                require_no_unfinished_build(folder)
                 raise DamagedError(f"{folder} is not a streamvec {cls.KIND}, which is a folder with a {NAME}.")
             return cls.decode((folder / NAME).read_bytes(), folder)
 
@@ -76,6 +77,15 @@ def kind_of(folder: Path) -> str | None:
         return None
 
 
+def require_no_unfinished_build(folder: Path) -> None:
+    """Say so if a folder that has no manifest of its own is one in which `build` has stopped."""
+    if kind_of(folder / "corpus") == "corpus":
+        raise StreamvecError(
+            f"{folder} holds a build that has no store yet. Repeat `streamvec build` to finish it, or give its corpus "
+            f"or its run, such as {folder / 'corpus'}."
+        )
+
+
 def is_vacant(path: Path) -> bool:
     return not path.exists() or (path.is_dir() and not any(path.iterdir()))
 
@@ -83,7 +93,7 @@ def is_vacant(path: Path) -> bool:
 def require_only_our_files(folder: Path, kind: str, patterns: Collection[str]) -> None:
     """Raise unless `folder` is safe to replace: it is of this `kind`, and all its files match our `patterns`."""
     if kind_of(folder) != kind:
-        raise StreamvecError(f"{folder} exists and is not a streamvec {kind}. Choose another output.")
+        raise StreamvecError(f"{folder} exists and is not a streamvec {kind}. Remove it, or choose another output.")
     for name in sorted(
         path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_symlink() or not path.is_dir()
     ):

@@ -11,8 +11,9 @@ from streamvec.errors import DamagedError, UnknownWordError
 from streamvec.files.arrays import Array
 from streamvec.store.bands import bands, words_at
 from streamvec.store.file import SPELLING_KEY, StoreFile
+from streamvec.store.records import key_of
 from streamvec.store.spelling import SpellingTable
-from streamvec.store.typos import TypoIndex, suggestions
+from streamvec.store.typos import TypoIndex, other_forms, suggestions
 
 TYPO_WORDS = 10_000  # that a guess may take a word for a typo of. Near a rarer one, it is more often a word of its own.
 _SUGGESTED_FROM = 500_000  # words, most frequent first
@@ -38,6 +39,9 @@ def guess_in(file: StoreFile, word: str) -> Guess | None:
     if not file.manifest.spelling:
         return None
     with file.reading():
+        for form in other_forms(word):  # of any rank, unlike the words that an edit may lead to
+            if file.records.get(key_of(form.encode("utf-8", "surrogatepass"))):
+                return Guess(typo_of=form)
         if file.common_words is None:
             file.common_words = TypoIndex(words_at(file, np.arange(min(TYPO_WORDS, file.manifest.words))))
         return guess_from(word, file.common_words, SpellingTable.from_bytes(file.view(b"meta", SPELLING_KEY)))

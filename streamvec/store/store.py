@@ -149,6 +149,7 @@ class Store(Mapping[str, SparseVector]):
 
     def guess(self, word: str) -> SparseVector:
         """A known word's vector, that of the common word of which this is a typo, or one from its character n-grams."""
+        require(isinstance(word, str), f"Give a word, not {word!r:.60}.")
         return self._vector(word, guess=True)
 
     def suggest(self, word: str, k: int = 3) -> list[str]:
@@ -202,8 +203,9 @@ class Store(Mapping[str, SparseVector]):
 
     # Neighbours
 
-    def similarity(self, first: Term, second: Term) -> float:
+    def similarity(self, first: Term, second: Term, *, guess: bool = False) -> float:
         """The cosine of two words or vectors. It is 0 if either is all zeros."""
+        first, second = (self._guessed(term) if guess else term for term in (first, second))
         return float(np.clip(self._unit(first) @ self._unit(second), -1, 1))
 
     def similar(

@@ -13,6 +13,11 @@ def _bare(word: str) -> str:
     return word.lower() if word.isascii() else _ACCENTS.sub("", unicodedata.normalize("NFKD", word.casefold()))
 
 
+def other_forms(word: str) -> list[str]:
+    """The word in the usual cases, with its accents and then without."""
+    return [form for each in (word, _bare(word)) for form in (each.lower(), each.capitalize(), each.upper())]
+
+
 class TypoIndex:
     """Words in order of frequency, to be searched by edit distance."""
 

@@ -9,7 +9,7 @@ from streamvec.corpus.corpus import CorpusFolder
 from streamvec.errors import StreamvecError, explained
 from streamvec.files import locks
 from streamvec.files.atomic import StrPath, folder_bytes
-from streamvec.files.manifest import NAME, Manifest, kind_of
+from streamvec.files.manifest import NAME, Manifest, kind_of, require_no_unfinished_build
 from streamvec.run.run import RunFolder
 from streamvec.store.file import StoreManifest, open_file, store_in, verify_file
 
@@ -18,6 +18,7 @@ _TOP_WORDS = 12
 
 def _open_folder(path: Path) -> CorpusFolder | RunFolder:
     if not (path / NAME).exists():
+        require_no_unfinished_build(path)
         raise StreamvecError(f"{path} is not a streamvec corpus, run or store: it has no {NAME}.")
     if (kind := kind_of(path)) in ("snapshot", "checkpoint"):
         raise StreamvecError(f"{path} is a {kind}, which is part of a run. Give the run's folder.")

@@ -46,6 +46,13 @@ def test_a_known_word_and_its_typos_get_its_vector(store):
     assert "receive" not in dict(store.analogy("tiger", "tigere", "recieve", 99, guess=True))
 
 
+def test_another_case_of_a_rare_word_is_no_typo_of_a_common_one(built, tmp_path, monkeypatch):
+    monkeypatch.setattr("streamvec.store.guessing.TYPO_WORDS", 1)
+    store = streamvec.open(streamvec.export(built, tmp_path / "copy"))
+    for typed, meant in (("Tigerish", "tigerish"), ("KINGDOM", "kingdom"), ("Violíne", "violine")):
+        assert store.guess(typed) == store[meant]
+
+
 @pytest.mark.parametrize("word", ["qqqq", "item12347", "中人", "", "\ud800"])
 def test_spelling_that_says_nothing_gives_no_guess(store, word):
     with pytest.raises(streamvec.UnknownWordError, match="spelling says nothing"):
@@ -58,6 +65,7 @@ def test_every_call_takes_the_same_guess(store):
     assert (store.matrix([*words, "qqqq"], guess=True, missing="zero").toarray() == [*expected, np.zeros(32)]).all()
     assert (store.transform(words, guess=True).toarray() == expected).all()
     assert (SparseVectorizer(store.path, guess=True).fit_transform(words).toarray() == expected).all()
+    assert store.similarity(*words[:2], guess=True) == store.similarity(*expected[:2])
     assert store.explain(words[0], guess=True)[0].dim == expected[0].argmax()
 
 
@@ -87,6 +95,9 @@ def test_the_commands_guess_and_say_how(built):
         (None, True),
     ]
     assert results[2]["indices"]
+    plain = cli("lookup", built, "recieve", "--guess")
+    assert plain.stdout.startswith("recieve")
+    assert "typo of receive" in plain.stderr
     assert re.search(
         "violinology is unknown, and is guessed from .*iolin", cli("explain", built, "violinology", "--guess").stdout
     )

@@ -17,6 +17,9 @@ def test_build_continues_until_it_is_done(tmp_path):
             streamvec.build(*arguments, epochs=2, sample=0, workers=1, time_limit=1e-9)
         except streamvec.TimeLimitReached:
             assert (stops := stops + 1) < 20
+            for look in (streamvec.info, streamvec.evaluate) if (tmp_path / "out" / "run").exists() else ():
+                with pytest.raises(streamvec.StreamvecError, match="Repeat `streamvec build`"):
+                    look(tmp_path / "out")
     assert stops >= 6
     written = store.stat().st_mtime_ns
     assert streamvec.build(*arguments).stat().st_mtime_ns == written

@@ -29,6 +29,7 @@ from streamvec.training.randomness import key
 
 # The options that a warm start may change. The others give a row its meaning.
 _MAY_CHANGE = "window", "negatives", "context_lr", "clusters", "dense_start", "spelling", "spelling_weight"
+_OPPOSITES = {"signed": "--non-negative", "shared_codes": "--separate-codes", "spelling": "--no-spelling"}
 
 # From the resources that were given, those that a resumed run recorded, and a function that plans memory for so many
 # workers and bytes, to the resources in effect and their plan. One machine and a cluster each have their own.
@@ -152,7 +153,8 @@ def resolve_new(output: Path, options: TrainingOptions) -> tuple[RunFolder | Non
     for name, recorded in ({"model": old.model} | old.options).items():
         require(
             name in _MAY_CHANGE or options.choices.get(name, recorded) == recorded,
-            f"{path} has {_option(name, recorded)}, and cannot be continued with {options.choices.get(name)}.",
+            f"{path} has {_option(name, recorded)}, and cannot be continued with "
+            f"{_value(name, options.choices.get(name))}.",
         )
     return (
         parent,
@@ -179,7 +181,13 @@ def require_apart(parent: Path | None, output: Path) -> None:
 
 
 def _option(name: str, value: object) -> str:
+    if isinstance(value, bool):
+        return flag(name) if value else _OPPOSITES[name]
     return f"no {flag(name)}" if value is None else f"{flag(name)} {value}"
+
+
+def _value(name: str, value: object) -> object:
+    return _option(name, value) if isinstance(value, bool) else value
 
 
 def _require_match(run: RunFolder, corpus: CorpusFacts, options: TrainingOptions) -> None:
@@ -204,8 +212,8 @@ def _require_match(run: RunFolder, corpus: CorpusFacts, options: TrainingOptions
         )
         if value != recorded[name]:
             raise StreamvecError(
-                f"{run.path} was begun with {_option(name, recorded[name])}, not {value}. Leave the option out, or "
-                f"start over with --force.{longer if name == 'epochs' else ''}"
+                f"{run.path} was begun with {_option(name, recorded[name])}, not {_value(name, value)}. "
+                f"Leave the option out, or start over with --force.{longer if name == 'epochs' else ''}"
             )
 
 
