@@ -43,7 +43,7 @@ def lookup(out: Output, store: StorePath, words: Piped, guess: Guess = False) ->
             if entry["indices"] is None and (unknown := unknown + 1) <= _NAMED:
                 named.append(word)
             if entry["guessed"] and not out.as_json:
-                out.listen(Notice(*_origins(_guesses(vectors, [word]))))
+                out.listen(Notice(next(_origins(_guesses(vectors, [word])))))
             if not streaming:
                 entries.append(entry)
             elif out.as_json:
