@@ -60,7 +60,8 @@ def test_a_forced_build_leaves_a_running_one_alone(topics, own, tmp_path):
             assert files_of(out) == before
         finally:
             first.resume()
-    assert first.returncode == 0
+        printed = first.communicate()[1]
+    assert first.returncode == 0, printed
     assert topic_agreement(out / "vectors.lmdb") > 0.98
 
 

@@ -147,7 +147,7 @@ def test_only_a_report_is_replaced_and_only_by_force(of_run, topics, topics_stor
     notes.write_text("mine")
     for source, output, options, message in (
         (topics_store, page, {}, "Add --force"),
-        (topics_store, notes, {"force": True}, "not a report"),
+        (topics_store, notes, {"force": True}, "not a streamvec report"),
         (topics_store, page, {"force": True, "words": "missing"}, "not in the vocabulary"),
         (topics, page, {"force": True}, "is a corpus"),
     ):

@@ -228,7 +228,7 @@ def _epochs(frequencies: Frequencies, parent: RunFolder | None) -> int:
         return default_epochs(frequencies)
     old = parent.manifest.schedule
     was_default = old.epochs == default_epochs(Frequencies(parent.vocabulary.spectrum(), old.sample))
-    return min(old.epochs, default_epochs(frequencies)) if was_default else old.epochs
+    return Schedule.epochs if was_default else old.epochs
 
 
 def _frequencies(corpus: CorpusFolder, schedule: Schedule) -> Frequencies:
