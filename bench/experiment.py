@@ -70,6 +70,9 @@ class Experiment:
             checkpoints = RunFolder(run).checkpoints
             state = Checkpoint(checkpoints.path(checkpoints.numbers()[-1])).state()
             return {"seconds": usage.seconds, "peak": usage.peak, "l1": state["l1"].item() if "l1" in state else None}
+        if method == "sparsify":
+            usage = watch(ours(method, self.file(Row(row.of)), "-o", store, "--no-index", *row.recipe.split()[1:]))
+            return {"seconds": usage.seconds + base["seconds"], "peak": max(usage.peak, base["peak"])}
         if method == "sgd":
             options, base = [*options, "--l1", base["l1"]], {}
         elif method in ("coding", "gensim"):

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from streamvec.workflows.build import build as build
     from streamvec.workflows.footprint import footprint as footprint
     from streamvec.workflows.inspection import info as info, verify as verify
+    from streamvec.workflows.sparsify import sparsify as sparsify
 
 __version__ = "0.1.0"
 
@@ -51,6 +52,7 @@ _EXPORTS = {
     "workflows.build": ["build"],
     "workflows.footprint": ["footprint"],
     "workflows.inspection": ["info", "verify"],
+    "workflows.sparsify": ["sparsify"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_HOMES.keys() - {"open"})  # noqa: PLE0605 - a star import must not hide the built-in

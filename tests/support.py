@@ -161,6 +161,18 @@ def flip_byte(path, at=None):
     path.write_bytes(content)
 
 
+def peak_memory(*arguments):
+    """In MiB, of a command and its workers."""
+    peak = 0
+    with start(*arguments) as process:
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(peak, sum(p.memory_full_info().pss for p in (process, *process.children(recursive=True))))
+            time.sleep(0.03)
+        assert process.returncode == 0, process.stderr.read()
+    return peak / 2**20
+
+
 def command(*arguments):
     return [sys.executable, "-m", "streamvec", *map(str, arguments)]
 

@@ -16,7 +16,20 @@ import typer
 
 import streamvec
 from streamvec.cli import making, measuring, querying
-from streamvec.cli.options import DECODING, FORCE, MEMORY, MODEL, SAVING, SCHEDULE, SCORES, STORE, TEXT, WORKERS, switch
+from streamvec.cli.options import (
+    DECODING,
+    FORCE,
+    MEMORY,
+    MODEL,
+    SAVING,
+    SCHEDULE,
+    SCORES,
+    STORE,
+    TEXT,
+    VECTOR_FILE,
+    WORKERS,
+    switch,
+)
 from streamvec.cli.output import Output
 from streamvec.errors import SettingError, StreamvecError, TimeLimitReached, address_limit, memory_advice
 
@@ -100,7 +113,8 @@ for each in (
     command(making.encode, TEXT, DECODING, MEMORY, WORKERS, FORCE),
     command(making.train, MODEL, SCHEDULE, MEMORY, WORKERS, SAVING, FORCE),
     command(making.export, STORE, MEMORY, FORCE),
-    command(making.import_, DECODING, STORE, FORCE),
+    command(making.import_, VECTOR_FILE, STORE, FORCE),
+    command(making.sparsify, VECTOR_FILE, STORE, MEMORY, FORCE),
 ):
     app.command(each.__name__.rstrip("_"), rich_help_panel="Make vectors")(each)
 for query in (querying.similar, querying.analogy, querying.explain, querying.dims, querying.lookup):

@@ -1,4 +1,4 @@
-"""The commands that write: encode, train, export, import, build and demo. Each imports its layer only when run."""
+"""The commands that write: encode, train, export, import, sparsify, build and demo. Each imports only its layer."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -9,6 +9,7 @@ import streamvec
 from streamvec.cli.options import given, switch
 from streamvec.cli.output import Output
 from streamvec.events import Event, Progress
+from streamvec.options.models import SPVEC
 from streamvec.options.training import TrainingOptions
 from streamvec.options.units import format_size
 from streamvec.system.stopping import Deadline
@@ -18,7 +19,7 @@ Inputs = Annotated[
     list[str],
     typer.Argument(
         metavar="INPUT...",
-        help="Files, folders or archives of text, JSON Lines, Parquet or wiki dumps; - is standard input.",
+        help="Files, folders or archives: text, CSV, JSON Lines, Parquet, HTML, WARC, wiki dumps. - is standard input.",
     ),
 ]
 
@@ -41,7 +42,7 @@ def _report(out: Output, path: Path) -> None:
 
 
 def _reason(key: str, field: str = "") -> str:
-    return key.replace("_", " ") + (field and f" `{field}`")
+    return key.replace("_where", "_--where").replace("_", " ") + (field and f" `{field}`")
 
 
 def _summarize(out: Output, corpus: dict[str, Any]) -> None:
@@ -153,11 +154,26 @@ def import_(
     out: Output,
     file: Annotated[str, typer.Argument(metavar="FILE", help="word2vec, GloVe, .vec or npz; - is standard input.")],
     output: Annotated[Path, _output("STORE", "The store to write.")],
-    max_vocab: Annotated[int | None, typer.Option(metavar="N", help="Keep only the first N words.")] = None,
     **options: Any,
 ) -> None:
     """Make a store from another tool's vectors."""
-    _report(out, streamvec.import_vectors(file, output, max_vocab=max_vocab, progress=out.listen, **given(options)))
+    _report(out, streamvec.import_vectors(file, output, progress=out.listen, **given(options)))
+
+
+def sparsify(
+    out: Output,
+    vectors: Annotated[str, typer.Argument(metavar="VECTORS", help="A run, a store, or a file that import reads.")],
+    output: Annotated[Path, _output("STORE", "The store to write.")],
+    dim: Annotated[int, typer.Option(metavar="N", help="Dimensions of the sparse vectors.")] = SPVEC.dim,
+    sparsity: Annotated[float, typer.Option(metavar="SHARE", help="Their share of zeros.")] = SPVEC._SPARSITY,
+    spelling: Annotated[
+        bool, switch("Blend in what spelling suggests, and keep it for --guess.", "--spelling/--no-spelling")
+    ] = True,
+    **options: Any,
+) -> None:
+    """Turn dense vectors, such as GloVe's, into sparse ones with readable dimensions."""
+    options = given(options) | {"dim": dim, "sparsity": sparsity, "spelling": spelling}
+    _report(out, streamvec.sparsify(vectors, output, progress=out.listen, **options))
 
 
 def build(out: Output, inputs: Inputs, output: OutputFolder, **options: Any) -> None:

@@ -34,10 +34,12 @@ def _group(panel: str, **options: tuple[Any, ...]) -> dict[str, Any]:
 TEXT = _group(
     "Text",
     tokenizer=(
-        Literal["unicode", "whitespace"] | None,
+        Literal["unicode", "whitespace", "icu"] | None,
         "NAME",
-        "unicode (default): runs of letters and digits in any script. whitespace: split as word2vec does.",
+        "unicode (default): runs of letters and digits in any script. whitespace: split as word2vec does. "
+        "icu: also segment Chinese, Japanese and Thai.",
     ),
+    language=(str | None, "CODE", "With icu: the text's language, such as zh, or tr for its dotless i."),
     token_pattern=(str | None, "REGEX", "Instead of a tokenizer: each match in a line is a word."),
     lowercase=(
         bool | None,
@@ -50,12 +52,23 @@ TEXT = _group(
         "NAME",
         "What windows do not cross: a line end (default), or with paragraph only a blank line.",
     ),
-    field=(list[str] | None, "NAME", "Of JSON Lines and Parquet; repeatable, and dotted for nesting. Default: text."),
+    format=(
+        Literal["text", "jsonl", "csv", "html"] | None,
+        "NAME",
+        "Read every input as text, jsonl, csv or html. Default: by its first bytes, or its suffix.",
+    ),
+    field=(list[str] | None, "NAME", "Of CSV, JSON Lines and Parquet; repeatable, dotted for nesting. Default: text."),
+    where=(list[str] | None, "TEST", "Keep only such records, as in 'year>=1990' or 'party=Whig'; repeatable."),
 )
 DECODING = _group(
     "Text",
     encoding=(str | None, "NAME", "Such as latin-1, cp1251 or shift_jis. Default: utf-8, or what a BOM says."),
     errors=(Literal["strict", "replace"] | None, "NAME", "strict (default) stops at a broken byte; replace counts it."),
+)
+VECTOR_FILE = DECODING | _group(
+    "Text",
+    max_vocab=(int | None, "N", "Keep only the first N words."),
+    skip_bad_rows=(bool, "", "Skip and count the rows that cannot be read.", "--skip-bad-rows"),
 )
 STORE = _group(
     "Vectors",
@@ -74,7 +87,7 @@ MODEL = _group(
     dense_start=(
         float | None,
         "SHARE",
-        "sparse-cbow: share of the run with no threshold. Default: 0.5, or 0 in a short run.",
+        "Share of the run that trains dense vectors. Default: 0.5, or 0 in a short run; spvec 0.95.",
     ),
     spelling=(
         bool | None,

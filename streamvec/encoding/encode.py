@@ -1,6 +1,7 @@
 """`encode` and `encode_texts`: check the options and the output, run the steps, and publish the corpus."""
 
 import os
+import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from itertools import zip_longest
@@ -14,8 +15,9 @@ from streamvec.events import Listener, Notice, ignore
 from streamvec.files import locks, manifest
 from streamvec.files.atomic import StrPath, discard, hidden_sibling, publishing, remove, require_replaceable, resolved
 from streamvec.options.units import MIB
+from streamvec.reading.conditions import Condition
 from streamvec.reading.files import InputSummary, find_sources
-from streamvec.reading.formats import Boundary, ReadOptions
+from streamvec.reading.formats import Boundary, Format, ReadOptions
 from streamvec.system.stopping import Deadline
 from streamvec.text.streams import Decoding, Errors
 from streamvec.text.tokenizer import MAX_WORD_BYTES, Tokenizer, TokenizerName
@@ -37,9 +39,12 @@ def encode(
     *,
     tokenizer: TokenizerName | None = None,
     token_pattern: str | None = None,
+    language: str | None = None,
     lowercase: bool | None = None,
     boundary: Boundary = "line",
+    format: Format | None = None,
     field: str | Iterable[str] = "text",
+    where: str | Iterable[str] = (),
     encoding: str = "utf-8",
     errors: Errors = "strict",
     workers: int | None = None,
@@ -53,9 +58,10 @@ def encode(
 
     An unfinished call continues when repeated, and a corpus that is already current is returned as it is.
     """
-    deadline, words = Deadline(time_limit), Tokenizer.named(tokenizer, lowercase, token_pattern)
+    deadline, words = Deadline(time_limit), Tokenizer.named(tokenizer, lowercase, token_pattern, language)
     fields = (field,) if isinstance(field, str) else tuple(dict.fromkeys(field))
-    reading, summary = ReadOptions(Decoding.of(encoding, errors), fields, boundary), InputSummary()
+    conditions = tuple(map(Condition.parse, [where] if isinstance(where, str) else where or ()))
+    reading, summary = ReadOptions(Decoding.of(encoding, errors), fields, boundary, format, conditions), InputSummary()
     sources = find_sources([inputs] if isinstance(inputs, str | os.PathLike) else inputs, summary)
     files = Files(words, reading, words.splitting, summary, sources=sources)
     if all(os.path.isfile(source) and not os.path.getsize(source) for source in sources):
@@ -70,6 +76,7 @@ def encode_texts(
     *,
     tokenizer: TokenizerName | None = None,
     token_pattern: str | None = None,
+    language: str | None = None,
     lowercase: bool | None = None,
     boundary: Boundary = "line",
     workers: int | None = None,
@@ -85,11 +92,16 @@ def encode_texts(
     """
     deadline, (items, lists) = Deadline(time_limit), Texts.peek(texts)
     given = lists and tokenizer is None and token_pattern is None
-    words = Tokenizer.named("whitespace" if given else tokenizer, lowercase, token_pattern)
+    words = Tokenizer.named("whitespace" if given else tokenizer, lowercase, token_pattern, language)
     reading = ReadOptions(Decoding(), ("text",), boundary)
     source = Texts(words, reading, "given" if given else words.splitting, texts=items, lists=lists, as_given=given)
-    pool = _pool(Path(output), workers, memory, dask, deadline, progress := progress or ignore)
-    return _encode(source, Path(output), pool, deadline, force, progress)
+    pool = _pool(Path(output), workers, memory, dask, deadline, progress or ignore)
+    corpus = _encode(source, Path(output), pool, deadline, force, progress or ignore)
+    if (warning := source.check.warning) and progress:
+        progress(Notice(warning, warning=True))
+    elif warning:  # a mistake in the calling program, which should hear of it even without a listener
+        warnings.warn(warning, stacklevel=2)
+    return corpus
 
 
 def _encode(
@@ -138,14 +150,14 @@ def _pool(
 def _warn(corpus: CorpusFolder, made_from: Origin, progress: Listener) -> None:
     summary, dropped = made_from.summary, corpus.manifest.overlong_tokens
     idle_fields = made_from.reading.fields != ("text",) and not summary.fields_read
-    warnings = {
-        "--field was not used: no input is JSON Lines or Parquet.": idle_fields,
+    messages = {
+        "--field was not used: no input is CSV, JSON Lines or Parquet. For a table, give --format csv.": idle_fields,
         f"Broken bytes replaced: {summary.replaced:,}. If that is many, the --encoding is wrong.": summary.replaced,
         f"Tokens dropped for being over {MAX_WORD_BYTES} bytes long: {dropped:,}.": dropped,
         "Much of the text is Chinese, Japanese, Thai or the like without spaces, so whole phrases became words. "
-        "Segment it first, as with jieba, MeCab or PyThaiNLP.": made_from.unsegmented,
+        "Give --tokenizer icu, which segments it.": made_from.unsegmented,
     }
-    for message, due in warnings.items():
+    for message, due in messages.items():
         if due:
             progress(Notice(message, warning=True))
 

@@ -13,11 +13,13 @@ import msgspec
 from streamvec.encoding.pieces import RawPiece, cut_pieces
 from streamvec.errors import SettingError, StreamvecError, require
 from streamvec.files.atomic import publishing
-from streamvec.reading.files import InputSummary, signature
+from streamvec.reading.files import UNWANTED, InputSummary, signature
 from streamvec.reading.formats import Chunk, ReadOptions
 from streamvec.reading.records import require_fields
+from streamvec.text.characters import Splitting
 from streamvec.text.streams import BROKEN, source_name
-from streamvec.text.tokenizer import Splitting, Tokenizer
+from streamvec.text.tokenizer import Tokenizer
+from streamvec.text.tokens import TokenCheck, token_list
 
 _WORDS = 4096  # the most words of a token list that go in one chunk
 ORIGIN_FILE = "origin.json"
@@ -51,9 +53,11 @@ class Files(Input):
     def cuts(self, first_source: int, scratch: Path) -> Iterator[RawPiece]:
         sources = (self.reading.chunks(source, scratch, self.summary) for source in self.sources[first_source:])
         yield from cut_pieces(sources, first_source, len(self.sources), self.tokenizer, self.splitting)
-        require_fields(self.reading.fields, self.summary)
+        require_fields(self.reading.fields, self.reading.where, self.summary)
 
     def no_words(self) -> StreamvecError:
+        if (left_out := self.summary.skipped.get(UNWANTED)) and not self.summary.fields_read:
+            return StreamvecError(f"--where leaves out all {left_out:,} records.")
         others = f" and {len(self.sources) - 1:,} other files" if len(self.sources) > 1 else ""
         matching = " that match --token-pattern" if self.tokenizer.pattern else ""
         case = " It sees lower case, unless you give --keep-case." if matching and self.tokenizer.lowercase else ""
@@ -65,6 +69,7 @@ class Texts(Input):
     texts: Iterator[Any]
     lists: bool  # whether the texts are lists of words, rather than strings
     as_given: bool  # whether their words are not tokenised again
+    check: TokenCheck = field(default_factory=TokenCheck)
 
     @staticmethod
     def peek(texts: Iterable[str | Sequence[str]]) -> tuple[Iterator[Any], bool]:
@@ -91,7 +96,9 @@ class Texts(Input):
         try:
             if isinstance(text, str) == self.lists:
                 raise TypeError
-            text = ("\0" if self.as_given else " ").join(text) if self.lists else text
+            if self.lists:
+                text = ("\0" if self.as_given else " ").join(words := token_list(text))
+                self.check.add(words if self.as_given else [])
         except TypeError:
             raise SettingError(
                 f"Text {number:,} is {text!r:.60}. encode_texts takes either strings or lists of strings, not a mix."

@@ -19,12 +19,8 @@ from streamvec.files.manifest import record_checksums
 from streamvec.reading import wiki
 from streamvec.reading.files import InputSummary
 from streamvec.reading.formats import Boundary, Chunk, unwrapped
-from streamvec.text.tokenizer import (
-    MAX_WORD_BYTES,
-    Splitting,
-    Tokenizer,
-    character_classes,
-)
+from streamvec.text.characters import Splitting, characters_of
+from streamvec.text.tokenizer import MAX_WORD_BYTES, Tokenizer
 
 PIECE_BYTES = 4 << 20
 _OVERLONG = 4096  # characters that make a token too long, however it is normalised
@@ -68,8 +64,14 @@ def _last_gap(text: bytearray, tokenizer: Tokenizer, splitting: Splitting) -> in
     line_end = text.rfind(b"\n") + 1
     if tokenizer.pattern is not None:
         return line_end or text.rfind(b" ") + 1 or _between_matches(text.decode(), tokenizer)
+    if tokenizer.name == "icu":  # whose words are short, so that a cut with no gap spoils only one
+        return line_end or text.rfind(b" ") + 1 or _after_gap(text, tokenizer, "unicode") or len(text)
     if (end := max(text.rfind(b"\0" if splitting == "given" else b" ") + 1, line_end)) > len(text) // 2:
         return end
+    return _after_gap(text, tokenizer, splitting)
+
+
+def _after_gap(text: bytearray, tokenizer: Tokenizer, splitting: Splitting) -> int:
     characters = text.decode()
     gaps = tokenizer.gaps_among(set(characters), splitting)
     return len(characters[: max(map(characters.rfind, gaps), default=-1) + 1].encode())
@@ -147,24 +149,21 @@ def _unsegmented(text: bytes) -> float:
     return sum(len(run.encode()) for run in runs) / max(len(sample), 1)
 
 
-def _matches(raw: bytes, tokenizer: Tokenizer) -> bytes:
-    """The words that a user's pattern finds, with NUL after each."""
-    found, pattern = io.BytesIO(), tokenizer.compiled()
-    for number, line in enumerate(tokenizer.normalize(raw.decode()).split("\n")):
-        found.write(b"\n" * (number > 0))
-        words = (match[0] for match in pattern.finditer(line))
-        while batch := list(islice(words, BATCH)):
-            found.write("\0".join([*batch, ""]).encode())
-    return found.getvalue()
+def _found_words(raw: bytes, tokenizer: Tokenizer) -> bytes:
+    """The words that a pattern or ICU finds, with NUL after each."""
+    found, words = io.BytesIO(), tokenizer.found_words(raw.decode())
+    while batch := list(islice(words, BATCH)):
+        found.write("\0".join([*batch, ""]).encode())
+    return found.getvalue()[:-2]  # without the last line's end, since the next piece may go on with that line
 
 
 def tokenize(raw: bytes, tokenizer: Tokenizer, splitting: Splitting) -> tuple[Array, Words, int]:
     """The text as indices into its sorted words; those words; and how many tokens were dropped as too long."""
-    if tokenizer.pattern is not None:
-        raw = _matches(raw, tokenizer)
+    if is_found := tokenizer.splitting == "given":
+        raw = _found_words(raw, tokenizer)
     text = np.frombuffer(raw, np.uint8)
-    ids, starts, stops = kernels.text.split(text, character_classes(splitting), END_OF_LINE)
-    if tokenizer.pattern is None and (tokenizer.lowercase or tokenizer.name == "unicode"):
+    ids, starts, stops = kernels.text.split(text, *characters_of(splitting, tokenizer.version), END_OF_LINE)
+    if not is_found and (tokenizer.lowercase or tokenizer.name == "unicode"):
         text, starts, stops = _normalized(text, starts, stops, tokenizer)
 
     fits = stops - starts <= MAX_WORD_BYTES

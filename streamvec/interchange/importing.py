@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO
@@ -27,7 +28,10 @@ from streamvec.store.writer import Description, write_store
 from streamvec.text.streams import ZIP, Decoding, Errors, open_stream, peek, seekable, source_name
 
 _REFUSED = {
-    rb"\xba\x16\x4f\x2f": "is a fastText model. Give the .vec file that fastText writes beside it.",
+    # Older ones have no magic number, and start with small integers: dim, ws, epoch and so on, up to loss and model.
+    rb"(?s)\xba\x16\x4f\x2f|(..\0\0){6}[\1-\4]\0\0\0[\1-\3]\0\0\0": (
+        "is a fastText model. Give the .vec file that fastText writes beside it."
+    ),
     rb"\x80[\x02-\x05]": "is a pickle, which is never opened here. In gensim, write it with save_word2vec_format.",
     rb"\x93NUMPY": "is a NumPy array, which has no words. Give a word2vec, GloVe, .vec or npz file.",
     rb"(?s).{16}\xde\xc0\xef\xbe": "is an LMDB file. `streamvec export` converts a store.",
@@ -39,8 +43,11 @@ class ForeignFile:
     source: str
     decoding: Decoding
     scratch: Path | None = None
+    skip_bad_rows: bool | None = None  # None for a command that has no such option
     dim: int = 0  # known from the first batch on
     broken_words: int = 0
+    bad_rows: int = 0
+    first_fault: str = ""
 
     def batches(self) -> Iterator[Batch]:
         """Yield the file's words and vectors in order. Repeated words are not removed."""
@@ -48,13 +55,19 @@ class ForeignFile:
         with open_stream(self.source) as stream:
             for dim, words, counts, rows in self._read(stream, name):
                 self.dim = dim
-                yield Batch([self._spelling(word, name, row) for row, word in enumerate(words, done + 1)], counts, rows)
-                done += len(words)
+                finite = np.bincount(rows.row_numbers()[~np.isfinite(rows.values)], minlength=len(words)) == 0
+                numbers = range(done + self.bad_rows + 1, 2**62)
+                spellings = list(map(partial(self._spelling, name), words, finite.tolist(), numbers))
+                if all(spellings):
+                    yield Batch(spellings, counts, rows)
+                elif any(spellings):
+                    yield Batch(spellings, counts, rows).filtered(np.array(list(map(bool, spellings))))
+                done += sum(map(bool, spellings))
         if not done:
-            raise StreamvecError(f"{name} holds no vectors.")
+            raise StreamvecError(f"{name} holds no vectors. {self.first_fault}".strip())
 
     def _read(self, stream: IO[bytes], name: str) -> Iterator[tuple[int, list[str], Array, SparseRows]]:
-        head, stream = peek(stream, 20)
+        head, stream = peek(stream, 32)
         for magic, reason in _REFUSED.items():
             if re.match(magic, head):
                 raise StreamvecError(f"{name} {reason}")
@@ -62,18 +75,38 @@ class ForeignFile:
             with seekable(stream, self.scratch) as file:
                 yield from read_npz(file, name)
             return
-        rows = read_rows(stream, name, self.decoding)
+        rows = (row for row in read_rows(stream, name, self.decoding) if not row.fault or self._skip(row.fault))
         while first := next(rows, None):
-            size = batch_words(dim := len(first[1]))
-            words, vectors = zip(*chain([first], islice(rows, size - 1)), strict=True)
+            size = batch_words(dim := len(first.vector))
+            words, vectors, _ = zip(*chain([first], islice(rows, size - 1)), strict=True)
             yield dim, list(words), np.zeros(len(words), np.int64), SparseRows.from_dense(np.array(vectors))
 
-    def _spelling(self, word: str, name: str, row: int) -> bytes:
-        word, replaced = self.decoding.repair(word, name, row, "row", lines=False)
-        self.broken_words += replaced > 0
+    def _spelling(self, name: str, word: str, is_finite: bool, row: int) -> bytes:
+        """The word of a row, or nothing if the row is skipped."""
+        try:
+            word, replaced = self.decoding.repair(word, name, row, "row", lines=False)
+        except StreamvecError as error:
+            return self._skip(str(error))
         if not 0 < len(spelling := word.encode()) <= LONGEST_WORD:
-            raise StreamvecError(f"{name}, row {row:,}: a word must have from 1 to {LONGEST_WORD:,} bytes.")
+            return self._skip(f"{name}, row {row:,}: a word must have from 1 to {LONGEST_WORD:,} bytes.")
+        if not is_finite:
+            return self._skip(f"{name}, row {row:,}: {word[:60]!r} has a value that is not a finite number.")
+        self.broken_words += replaced > 0
         return spelling
+
+    def _skip(self, fault: str) -> bytes:
+        if not self.skip_bad_rows:
+            command = "`streamvec import --skip-bad-rows`" if self.skip_bad_rows is None else "--skip-bad-rows"
+            raise StreamvecError(f"{fault} {command} leaves such rows out.") from None
+        self.bad_rows, self.first_fault = self.bad_rows + 1, self.first_fault or fault
+        return b""
+
+    def warn(self, progress: Listener) -> None:
+        """Say what reading has changed or left out."""
+        if self.broken_words:
+            progress(Notice(f"Words with broken bytes, now U+FFFD: {self.broken_words:,}.", warning=True))
+        if self.bad_rows:
+            progress(Notice(f"Bad rows skipped: {self.bad_rows:,}. The first: {self.first_fault}", warning=True))
 
 
 def import_vectors(
@@ -83,6 +116,7 @@ def import_vectors(
     max_vocab: int | None = None,
     encoding: str = "utf-8",
     errors: Errors = "strict",
+    skip_bad_rows: bool = False,
     precision: Precision = 16,
     index: bool = True,
     force: bool = False,
@@ -97,21 +131,23 @@ def import_vectors(
     if max_vocab is not None:
         require_whole("--max-vocab", max_vocab)
     warn_of_suffix(output, "`streamvec export` writes a store in other formats.", progress)
-    foreign = ForeignFile(os.fspath(file), Decoding.of(encoding, errors), output.absolute().parent)
+    foreign = ForeignFile(os.fspath(file), Decoding.of(encoding, errors), output.absolute().parent, bool(skip_bad_rows))
     with explained(f"write the store {output}"), locks.writing(output):
         if found_content(output) is not None and not force:
             raise StreamvecError(f"{output} exists. Add --force to replace it.")
-        batches = _distinct(foreign.batches(), max_vocab, progress)
+        batches = distinct(foreign.batches(), max_vocab, "importing", progress)
         first = next(batches)
         about = Description(foreign.dim, None, {"imported_from": ascii(Path(file).name)[1:-1]})
         with publishing(output) as draft:
             write_store(draft, chain([first], batches), about, precision, index)
-    if foreign.broken_words:
-        progress(Notice(f"Words with broken bytes, now U+FFFD: {foreign.broken_words:,}.", warning=True))
+    foreign.warn(progress)
+    if len(first.rows.values) > 0.9 * len(first.words) * foreign.dim:
+        progress(Notice("These vectors are dense. `streamvec sparsify` makes sparse ones with readable dimensions."))
     return output
 
 
-def _distinct(batches: Iterator[Batch], most: int | None, progress: Listener) -> Iterator[Batch]:
+def distinct(batches: Iterator[Batch], most: int | None, stage: str, progress: Listener) -> Iterator[Batch]:
+    """The first `most` words that are no repeats."""
     done = repeated = 0
     try:
         with closing(sqlite3.connect("")) as seen:  # a temporary file, since the words need not fit in memory
@@ -123,7 +159,7 @@ def _distinct(batches: Iterator[Batch], most: int | None, progress: Listener) ->
                 repeated += int(np.sum(wanted & ~new))
                 if (batch := batch.filtered(new & wanted)).words:
                     yield batch
-                progress(Progress("importing", done := done + len(batch.words), most, "words"))
+                progress(Progress(stage, done := done + len(batch.words), most, "words"))
                 if done == most:
                     break
     except sqlite3.Error as error:

@@ -90,14 +90,12 @@ def read_npz(file: IO[bytes], name: str) -> Iterator[tuple[int, list[str], Array
                     f"{name} lacks {', '.join(missing)}. An npz must hold a CSR matrix as scipy saves it, and its "
                     "`words` as an array of strings. Any other zip must be unpacked first."
                 )
-            yield from _read_matrix(archive, name, "counts" in found)
+            yield from _read_matrix(archive, "counts" in found)
     except (ValueError, TypeError, SyntaxError, RuntimeError, OverflowError, tokenize.TokenError) as error:
         raise StreamvecError(f"{name} is not a CSR matrix that can be read: {str(error)[:200]}.") from error
 
 
-def _read_matrix(
-    archive: zipfile.ZipFile, name: str, counted: bool
-) -> Iterator[tuple[int, list[str], Array, SparseRows]]:
+def _read_matrix(archive: zipfile.ZipFile, counted: bool) -> Iterator[tuple[int, list[str], Array, SparseRows]]:
     if _Member(archive, "format", "SU").read(1, "U3") != "csr":
         raise ValueError("convert it with .tocsr()")
     total, dim = _Member(archive, "shape", "iu").read(2).tolist()
@@ -117,8 +115,6 @@ def _read_matrix(
         if not ((rows.indices >= 0) & (rows.indices < dim)).all():
             raise ValueError("`indices` is out of range")
         dense = rows.to_scipy(dim).toarray()  # which also sums repeated indices, as scipy means them
-        if not (finite := np.isfinite(dense).all(axis=1)).all():
-            raise StreamvecError(f"{name}, row {start + finite.argmin() + 1:,}: a value is not a finite number.")
         seen = counts[0].read(stop - start, np.int64).clip(0) if counts else np.zeros(stop - start, np.int64)
         spellings = words.read(stop - start, words.dtype.newbyteorder("="))
         if spellings.view(np.uint32).max() > 0x10FFFF:

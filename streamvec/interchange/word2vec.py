@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain, pairwise
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -12,19 +12,27 @@ from streamvec.errors import StreamvecError
 from streamvec.files.arrays import Array
 from streamvec.options.models import MAX_DIM
 from streamvec.store.vectors import Batch
-from streamvec.text.streams import Decoding, peek
+from streamvec.text.streams import BROKEN_BYTE, Decoding, peek
 
 LONGEST_ROW = 16 << 20  # characters
 LONGEST_WORD = 1 << 16  # bytes
 _HEADER = re.compile(rb"\s*(\d{1,18})[ \t]+(\d{1,18})[ \t]*(?:\r\n?|\n|\Z)")
 _NUMBER = re.compile(rb"[-+]?(\d[\d.,]*|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
 _CONTROLS = re.compile(rb"[\x00-\x08\x0e-\x1a]")
+_WORD_PART = re.compile(rb"[^\x00-\x20\x7f]{1,100} ")
+_LOOKAHEAD = LONGEST_WORD + 2048  # bytes beyond a binary row's values, with which to find where its word ends
 
-Row = tuple[str, Array]
+
+class Row(NamedTuple):
+    """A word, as `decoding` leaves it, with its vector. A row that cannot be read has a `fault` instead."""
+
+    word: str = ""
+    vector: Array = np.empty(0, np.float32)
+    fault: str = ""
 
 
 def read_rows(stream: IO[bytes], name: str, decoding: Decoding) -> Iterator[Row]:
-    """Yield each word, as `decoding` leaves it, with its vector. The vectors are finite and all of one length."""
+    """Yield every row. The vectors of those without a fault are all of one length."""
     head, stream = peek(stream, 2 * LONGEST_WORD)
     header = _HEADER.match(head)
     if header and not _is_text(head[header.end() :], int(header[2])):
@@ -36,16 +44,14 @@ def read_rows(stream: IO[bytes], name: str, decoding: Decoding) -> Iterator[Row]
         lines = (line for line in lines if line[1].strip() or len(line[1]) >= LONGEST_ROW)
         first = next(lines, (1, b""))
         header = _HEADER.match(first[1])
-        if re.match(rb"\s*-?\d+\.\d{3,}(e[-+]?\d+)?\s", first[1]):
+        if re.match(rb"-?\d+\.\d{3,}(e[-+]?\d+)?\s", first[1]):
             raise StreamvecError(f"{name} starts with a value. Each row must start with its word.")
         dim = _checked(int(header[2]) if header else _trailing_numbers(first[1]), name)
         rows = (_text_row(*line, dim, name) for line in (lines if header else chain([first], lines)))
-    count = 0
-    for count, (word, vector) in enumerate(rows, 1):
-        if not np.isfinite(vector).all():
-            raise StreamvecError(f"{name}, row {count:,}: {word[:60]!r} has a value that is not a finite number.")
-        yield word, vector
-    if header and count != int(header[1]):
+    count, row = 0, Row()
+    for count, row in enumerate(rows, 1):  # noqa: B007
+        yield row
+    if header and int(header[1]) not in (count, count - (row.word == "<unk>")):  # GloVe does not count that last row
         raise StreamvecError(f"{name} holds {count:,} rows, but its header promises {int(header[1]):,}.")
 
 
@@ -67,7 +73,7 @@ def _trailing_numbers(line: bytes) -> int:
 def _is_text(body: bytes, dim: int) -> bool:
     """Whether what follows a header begins with a word and numbers in digits."""
     line = next(iter(body.lstrip(b"\r\n").splitlines()), b"")
-    values = line.split()[1:]
+    values = line.split()[not line[:1].isspace() :]  # the word may be empty
     numbers = sum(bool(_NUMBER.fullmatch(field)) for field in values)
     return not line or (not any(map(_CONTROLS.search, values)) and numbers >= min(dim, 2))
 
@@ -81,26 +87,52 @@ def _text_row(number: int, line: bytes, dim: int, name: str) -> Row:
         if len(values) != dim or any(map(_NUMBER.fullmatch, word.rsplit(None, 1)[1:])):
             raise ValueError
         with np.errstate(over="ignore"):
-            return word.decode(errors="surrogatepass"), np.array(values, np.float32)
+            return Row(word.decode(errors="surrogatepass"), np.array(values, np.float32))
     except ValueError:
         shown = line[:60].decode(errors="replace")
-        raise StreamvecError(
-            f"{name}, line {number:,}: expected a word and {dim} numbers such as -0.25, not {shown!r}."
-        ) from None
+        return Row(fault=f"{name}, line {number:,}: expected a word and {dim} numbers such as -0.25, not {shown!r}.")
 
 
 def _binary_rows(stream: IO[bytes], dim: int, name: str, decoding: Decoding) -> Iterator[Row]:
-    pending, count = b"", 0
-    for chunk in iter(partial(stream.read, 1 << 20), b""):
+    pending, count, chunks = b"", 0, iter(partial(stream.read, 1 << 20), b"")
+    for chunk in chain(chunks, [b""]):
         pending, at = pending + chunk, 0
-        while 0 <= (gap := pending.find(b" ", at, at + LONGEST_WORD + 2)) < len(pending) - 4 * dim:
-            word = pending[at:gap].lstrip(b"\n")
-            yield decoding.decode(word), np.frombuffer(pending, "<f4", dim, gap + 1).copy()
+        while at < len(pending) - (4 * dim + _LOOKAHEAD) * bool(chunk):
+            if not 0 <= (gap := pending.find(b" ", at, at + LONGEST_WORD + 2)) < len(pending) - 4 * dim:
+                if pending[at:].strip():
+                    what = f"row {count + 1:,}: expected a word and {dim} values"
+                    raise StreamvecError(f"{name}, {what}. Is the file cut short?")
+                break
+            if _WORD_PART.match(pending, gap + 1):
+                gap = _end_of_word(pending, gap, dim, decoding)
+            yield Row(
+                decoding.decode(pending[at:gap].lstrip(b"\n")), np.frombuffer(pending, "<f4", dim, gap + 1).copy()
+            )
             at, count = gap + 1 + 4 * dim, count + 1
-        if len(pending := pending[at:]) > LONGEST_WORD + 2 + 4 * dim:
-            break
-    if pending.strip():
-        raise StreamvecError(f"{name}, row {count + 1:,}: expected a word and {dim} values. Is the file cut short?")
+        pending = pending[at:].lstrip(b"\n")
+
+
+def _end_of_word(content: bytes, gap: int, dim: int, decoding: Decoding) -> int:
+    """Which space ends a binary row's word, where more text seems to follow the first, at `gap`.
+
+    gensim writes words with spaces as they are. Text that is read as floats, and floats that are read from the wrong
+    byte, have absurd magnitudes, and no word follows them.
+    """
+
+    def oddities(gap: int) -> int:
+        sizes = abs(np.frombuffer(content, "<f4", dim, gap + 1))
+        after = content[(end := gap + 1 + 4 * dim) : end + 102].lstrip(b"\n")
+        return int(np.sum(~((sizes == 0) | ((sizes > 1e-14) & (sizes < 1e7))))) + bool(
+            after and not is_word_part(after)
+        )
+
+    def is_word_part(text: bytes) -> bool:
+        return bool((part := _WORD_PART.match(text)) and BROKEN_BYTE not in decoding.decode(part[0]))
+
+    gaps = [gap]
+    while len(gaps) < 16 and is_word_part(content[gaps[-1] + 1 : gaps[-1] + 102]):
+        gaps.append(content.index(b" ", gaps[-1] + 1))
+    return min((each for each in gaps if each < len(content) - 4 * dim), key=oddities)
 
 
 def write_word2vec(file: IO[bytes], batches: Iterable[Batch], words: int, dim: int, binary: bool) -> None:

@@ -55,7 +55,7 @@ def cache_folder() -> Path | None:
     is also named after all else that makes Numba compile again, so that `uncompiled` can answer without Numba.
     """
     package = Path(__file__).parent
-    sources = [*sorted(package.glob("*.py")), package.parent / "text" / "tokenizer.py"]
+    sources = [*sorted(package.glob("*.py")), package.parent / "text" / "characters.py"]
     files = [(path, path.stat().st_mtime, path.read_bytes()) for path in sources]
     setting = files, sys.version, importlib.metadata.version("numba"), machine.cpu_features()
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("streamvec")

@@ -4,6 +4,8 @@
     dense = Σ code[j] · atoms[j]
     pull[j] += code[j] · row          for the first `pulling` words
 
+With `nearest`, a word pulls only the atom of its largest value, by that value's excess over the second largest.
+
 Only the columns start..stop of the rows, the atoms and the results take part.
 """
 
@@ -22,6 +24,7 @@ class Dictionary(NamedTuple):
     stop: int
     low: Floats  # for each atom
     high: Floats
+    nearest: bool
 
 
 @bare_kernel
@@ -41,6 +44,12 @@ def _decode(
             atom, value = d.atoms[used[n]], splat(code[n])
             for j in range(d.start, d.stop, ALIGNMENT):
                 store(out, j, load_line(out, j) + value * load_line(atom, j))
+        if d.nearest and count:
+            best, second = 0, np.float32(0)
+            for n in range(1, count):
+                second = max(second, min(abs(code[n]), abs(code[best])))
+                best = n if abs(code[n]) > abs(code[best]) else best
+            used[0], code[0], count = used[best], code[best] - np.sign(code[best]) * second, np.uint32(1)
         for n in range(count if i < pulling else 0):
             pulled, value = pull[used[n]], splat(code[n])
             for j in range(d.start, d.stop, ALIGNMENT):

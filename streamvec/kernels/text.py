@@ -4,7 +4,7 @@ import numpy as np
 
 from streamvec.files.arrays import Array
 from streamvec.kernels.compiler import Bytes, Ids, Longs, inline, kernel
-from streamvec.text.tokenizer import CONNECTOR, IGNORED, LETTER, LINE_END, MARK, SEPARATOR
+from streamvec.text.characters import CONNECTOR, IGNORED, INFIX, LETTER, LINE_END, MARK, SEPARATOR
 
 _EDGES = 4096
 _MASKS = np.array([2**64 - 2 ** (64 - 8 * size) for size in range(9)], np.uint64)
@@ -33,7 +33,20 @@ def _continues(text: Bytes, classes: Bytes, at: int) -> bool:
 
 
 @inline
-def _find_edges(text: Bytes, classes: Bytes, at: int, edges: Longs) -> tuple[int, int]:
+def _group_from(text: Bytes, classes: Bytes, groups: Bytes, at: int, step: int) -> int:
+    """The group of the first character that counts, going from a byte in the direction of `step`. An infix has none."""
+    while 0 <= at < len(text):
+        if text[at] & 0xC0 != 0x80:
+            kind, _ = _character(text, classes, at)
+            group, _ = _character(text, groups, at)
+            if kind != IGNORED:
+                return group * (kind != INFIX)
+        at += step
+    return 0
+
+
+@inline
+def _find_edges(text: Bytes, classes: Bytes, groups: Bytes, at: int, edges: Longs) -> tuple[int, int]:
     """Fill `edges` with the start and stop of each word from `at` on, a line end being a word of no length.
 
     Return how many there are, and where to go on. No branch depends on where words end, which no CPU can predict.
@@ -50,6 +63,10 @@ def _find_edges(text: Bytes, classes: Bytes, at: int, edges: Longs) -> tuple[int
             inside = kind == LETTER
         kind, following = _character(text, classes, at)  # perhaps again, which does no harm
         goes_on = kind in (MARK, IGNORED) or (kind == CONNECTOR and _continues(text, classes, following))
+        if kind == INFIX and inside:
+            group, _ = _character(text, groups, at)
+            goes_on = _group_from(text, classes, groups, following, 1) == group
+            goes_on = goes_on and _group_from(text, classes, groups, at - 1, -1) == group
         within = kind == LETTER or (inside and goes_on)
         edges[found] = at
         found += inside != within
@@ -105,7 +122,7 @@ def _slot(table: Array, text: Bytes, start: int, stop: int, keys: Array, starts:
 
 
 @kernel
-def split(text: Bytes, classes: Bytes, end_of_line: int) -> tuple[Ids, Longs, Longs]:
+def split(text: Bytes, classes: Bytes, groups: Bytes, end_of_line: int) -> tuple[Ids, Longs, Longs]:
     """The text as ids, given in order of first appearance, and the start and stop of each distinct word.
 
     No word holds a NUL, so a short one is known by its key: its first 16 bytes.
@@ -116,7 +133,7 @@ def split(text: Bytes, classes: Bytes, end_of_line: int) -> tuple[Ids, Longs, Lo
     table = np.full(1 << 16, -1, np.int32)
     count = distinct = at = 0
     while at < len(text):
-        found, at = _find_edges(text, classes, at, edges)
+        found, at = _find_edges(text, classes, groups, at, edges)
         for edge in range(0, found, 2):
             start, stop = edges[edge], edges[edge + 1]
             if start == stop:

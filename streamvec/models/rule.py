@@ -91,6 +91,17 @@ class ParentRun(NamedTuple):
     nonzeros: int  # in the vectors of those
 
 
+class Rotation(NamedTuple):
+    """How a dense start ends."""
+
+    rows: Callable[[Array], Array]  # which the trainer applies once to every batch of rows
+    atoms: Callable[[], Array] | None = None  # the dictionary, for a state that has one
+
+    def seed(self, state: Any) -> None:
+        if self.atoms:
+            state.atoms[:] = self.atoms()
+
+
 class Component(msgspec.Struct, frozen=True):
     """Constants that belong together, with the arithmetic that uses them. Their names are keys of a run's recipe."""
 
@@ -164,7 +175,7 @@ class Rule(msgspec.Struct, Generic[S], frozen=True, kw_only=True):
         raise NotImplementedError
 
     def end_round(self, space: Workspace[S], now: RoundContext) -> None:
-        """Finish a round, before its cold rows leave."""
+        """Finish a round, before its cold rows leave. `now` is as it was for `begin_round`."""
 
     def adjust(self, state: S, rows: Array, sample: Array, now: RoundContext) -> float:
         """Set thresholds by `rows[sample]`, which are from all over the vocabulary. Return their share of zeros.
@@ -179,8 +190,8 @@ class Rule(msgspec.Struct, Generic[S], frozen=True, kw_only=True):
         """The fraction of the run at which a dense start ends, or 0 if there is none."""
         return 0.0
 
-    def rotation(self, matrix: DenseMatrix, provisional: bool = False) -> Callable[[Array], Array]:
-        """The function that the trainer then applies once to every batch of rows. `adjust` follows.
+    def rotation(self, matrix: DenseMatrix, provisional: bool = False) -> Rotation:
+        """Fit what ends the dense start. The trainer applies it, and `adjust` follows.
 
         A `provisional` one is rough and quick, and serves only to export a snapshot during the dense start.
         """

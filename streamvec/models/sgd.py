@@ -49,6 +49,10 @@ class RunSize:
         """Stability bounds the step of a short run. That of a long one falls with the square root of its length."""
         return self.step(round(largest / math.sqrt(1 + self.length / 1.2), 4))
 
+    def dense_start(self, given: float | None, default: float) -> float:
+        """The share of the run that has no threshold. A warm start has none, since it keeps its dimensions."""
+        return 0.0 if self.parent_lr else default if given is None else given
+
     def decay(self, typical: float) -> float:
         """A longer run can afford to forget more of its noisy beginning."""
         return round(typical * min(max(self.length**0.3, 0.4), 2), 4)

@@ -29,7 +29,18 @@ from streamvec.files.arrays import Array
 from streamvec.models.dense_start import POSITIONS_PER_DIMENSION, DenseStart
 from streamvec.models.frequencies import COMMON_WORDS, Frequencies
 from streamvec.models.layout import Allocate, RowLayout, RowPart, State, mean_of, merged_by
-from streamvec.models.rule import Blending, Needs, ParentRun, RoundContext, Rounds, Rule, Sampling, Slice, Workspace
+from streamvec.models.rule import (
+    Blending,
+    Needs,
+    ParentRun,
+    Rotation,
+    RoundContext,
+    Rounds,
+    Rule,
+    Sampling,
+    Slice,
+    Workspace,
+)
 from streamvec.models.sgd import HOLD, SGD, RunSize, word2vec_rows
 from streamvec.models.threshold import Threshold, tau_growth
 from streamvec.options.models import SparseCBOW
@@ -53,15 +64,11 @@ class SparseCBOWRule(Rule[SparseCBOWState], frozen=True, kw_only=True):
     def of(cls, model: SparseCBOW, run: RunSize) -> Self:
         boost = 1 + 0.3 * max(1 - run.length, 0) * (run.epochs == 1)  # one short pass would end before it has learned
         lr = run.falling_step(0.6 * boost)
-        share = (
-            0.5 * (run.positions >= POSITIONS_PER_DIMENSION * model.dim)
-            if model.dense_start is None
-            else model.dense_start
-        )
+        is_long = run.positions >= POSITIONS_PER_DIMENSION * model.dim
         return cls(
             dim=model.dim,
             sampling=Sampling(model.window, model.negatives, HOLD),
-            dense=DenseStart(0.0 if run.parent_lr else share),  # a warm start keeps its dimensions
+            dense=DenseStart(run.dense_start(model.dense_start, 0.5 * is_long)),
             blending=Blending(context_weight=0.5, shortening=0.3),
             rounds=Rounds(sampled_rows=2000),
             sgd=SGD(lr, model.context_lr or lr, run.decay(1.4), context_rate_power=-0.35),
@@ -113,10 +120,10 @@ class SparseCBOWRule(Rule[SparseCBOWState], frozen=True, kw_only=True):
     def rotation_at(self) -> float:
         return self.dense.dense_start
 
-    def rotation(self, matrix: DenseMatrix, provisional: bool = False) -> Callable[[Array], Array]:
+    def rotation(self, matrix: DenseMatrix, provisional: bool = False) -> Rotation:
         words, turns = (COMMON_WORDS // 3, 3) if provisional else (COMMON_WORDS, self.dense.rotation_turns)
         axes = readable_axes(matrix.first(words), partial(self.layout.view, "word"), turns)
-        return partial(self._rotated, matrix.share(axes), ["word"] if provisional else ["word", "context"])
+        return Rotation(partial(self._rotated, matrix.share(axes), ["word"] if provisional else ["word", "context"]))
 
     def _rotated(self, axes: Callable[[], Array], parts: list[str], rows: Array) -> Array:
         rotated = self.layout.zeros(len(rows))

@@ -11,6 +11,10 @@ that for u, so it is enough to sum the latter, in x. Then α = soft(Bᵀx, τ), 
 3. `end_round` adds to x how far they moved.
 4. `adjust` turns the atoms towards the words that use them, and sets τ.
 
+Most of a run is a dense start, in which u is just a multiple of x. At its end the atoms are fitted to the words, as
+`sparsify` fits them. The longer x is trained through its code, the more it bends to undo what decoding loses, and
+similar words then share fewer atoms.
+
 docs/models.md gives the reason for each departure from the paper, whose own rule is in `spvec_paper.py`.
 """
 
@@ -22,18 +26,30 @@ import msgspec
 import numpy as np
 
 from streamvec import kernels
-from streamvec.files.arrays import Array, spans
+from streamvec.files.arrays import Array, spans, unit
 from streamvec.models.adaptive_noise import AdaptiveNoise, NoiseState
+from streamvec.models.dictionary import SIDES, FirstDictionary, fitting_bytes
 from streamvec.models.frequencies import COMMON_WORDS, Frequencies
 from streamvec.models.layout import Allocate, RowLayout, RowPart, State, mean_of, merged_by
-from streamvec.models.rule import Needs, ParentRun, RoundContext, Rounds, Rule, Sampling, Slice, Workspace
+from streamvec.models.rule import (
+    Blending,
+    Needs,
+    ParentRun,
+    Rotation,
+    RoundContext,
+    Rounds,
+    Rule,
+    Sampling,
+    Slice,
+    Workspace,
+)
 from streamvec.models.sgd import SGD, RunSize
 from streamvec.models.threshold import Threshold, tau_growth
 from streamvec.options.models import SPVEC
 from streamvec.sparsifying.matrix import DenseMatrix, Exporter
+from streamvec.sparsifying.rotation import orthonormal
 
 _TASK, _BATCH = 4096, 256  # slots
-_SIDES = "context", "word"
 
 
 @dataclass(frozen=True)
@@ -61,6 +77,9 @@ class SPVECRule(Rule[SPVECState], frozen=True, kw_only=True):
     atom_step: float = 0.2
     length_power: float = 0.5  # of the pull on an atom: at 0, all atoms are drawn to one length
     normalizer_step: float = 0.1  # as a share of the step
+    dense_start: float = 0.0  # the fraction of the run that has no codes yet
+    rotation_turns: int = 16
+    nearest_pulls: bool = False  # whether a word pulls only its nearest atom, which keeps atoms distinct
 
     @classmethod
     def of(cls, model: SPVEC, run: RunSize) -> Self:
@@ -71,20 +90,31 @@ class SPVECRule(Rule[SPVECState], frozen=True, kw_only=True):
             rounds=Rounds(longest_round=160, sampled_rows=1000, hot_words=COMMON_WORDS),
             sgd=SGD(lr, lr, run.decay(0.8)),
             threshold=Threshold(
-                model.sparsity, model.l1, bool(model.signed), run.epochs, least_use=0.0, export_floor=0.3
+                model.sparsity,
+                model.l1,
+                bool(model.signed),
+                run.epochs,
+                least_use=0.0,
+                export_floor=0.6,
+                export_give_back=1.0,
+                export_favour=0.23,
             ),
             noise=AdaptiveNoise(clusters=model.clusters) if model.clusters else None,
             atom_dim=model.atom_dim,
             shared_codes=model.shared_codes,
             prune=model.prune or 0.0,
             absorb=1.5 if model.shared_codes else 2.5,
+            dense_start=run.dense_start(model.dense_start, 0.95),
+            nearest_pulls=True,
+            length_power=0.0,
+            blending=Blending(context_weight=0.5),
         )
 
     @property
     def layout(self) -> RowLayout:
         """The sums x for the context's code and for the word's, and under NCE the word's normaliser z."""
         normalizer = [RowPart("normalizer", 1, "scalar")] if self.noise else []
-        return RowLayout(*(RowPart(side, self.atom_dim) for side in _SIDES), *normalizer)
+        return RowLayout(*(RowPart(side, self.atom_dim) for side in SIDES), *normalizer)
 
     @property
     def _both(self) -> slice:
@@ -94,13 +124,14 @@ class SPVECRule(Rule[SPVECState], frozen=True, kw_only=True):
     @property
     def _codes(self) -> list[slice]:
         """The columns that each code is made from."""
-        return [self._both] if self.shared_codes else [self.layout.columns(side) for side in _SIDES]
+        return [self._both] if self.shared_codes else [self.layout.columns(side) for side in SIDES]
 
     @property
     def needs(self) -> Needs:
         window, k = self.sampling.window, self.sampling.negatives
         per_pair = 32 + k + (20 + 2 * k) * bool(self.noise)
-        return Needs(("skipgram", "codes"), SGD.CONSTANTS, (window + 1) * per_pair, barrier=True)
+        names, fitting = ("skipgram", "codes", "axes"), fitting_bytes(self.dim, self.atom_dim)
+        return Needs(names, SGD.CONSTANTS, (window + 1) * per_pair, fitting_bytes=fitting, barrier=True)
 
     def new_state(self, new: Allocate, words: int) -> SPVECState:
         atoms, pull = (new((self.dim, self._both.stop), "f4") for _ in range(2))
@@ -113,13 +144,13 @@ class SPVECRule(Rule[SPVECState], frozen=True, kw_only=True):
         return {"dense": new((slots, self._both.stop), "f4"), **nce}
 
     def initialize_state(self, state: SPVECState, random: np.random.Generator) -> None:
-        atoms = _whitened(random.standard_normal((self.dim, self.atom_dim)))
-        for side in _SIDES:
+        atoms = orthonormal(random.standard_normal((self.dim, self.atom_dim)))
+        for side in SIDES:
             self.layout.view(side, state.atoms)[:] = atoms
 
     def initial_rows(self, words: int, random: np.random.Generator) -> Array:
         rows = self.layout.zeros(words)
-        for side in _SIDES:
+        for side in SIDES:
             self.layout.view(side, rows)[:] = self.first_spread * random.standard_normal((words, self.atom_dim), "f4")
         return rows
 
@@ -127,25 +158,34 @@ class SPVECRule(Rule[SPVECState], frozen=True, kw_only=True):
         return self.sgd.word_constants(counts, novelty, frequencies, self.sampling.negatives)
 
     def begin_round(self, space: Space, now: RoundContext) -> None:
-        space.state.pull[:] = sum(now.map(self._decode, ((space, *span) for span in spans(len(space.rows), _TASK))))
+        is_dense = now.fraction_done < self.dense_start
+        calls = ((space, is_dense, *span) for span in spans(len(space.rows), _TASK))
+        space.state.pull[:] = sum(now.map(self._decode, calls))
         if self.noise:
-            v, u = (self.layout.view(side, space.scratch["dense"]) for side in _SIDES)
+            v, u = (self.layout.view(side, space.scratch["dense"]) for side in SIDES)
             gain = self.sgd.scale(now.fraction_done) ** 2
             self.noise.begin_round(space, u, v, gain, now)
 
-    def _decode(self, space: Space, start: int, stop: int) -> Array:
+    def _decode(self, space: Space, is_dense: bool, start: int, stop: int) -> Array:
         """Set the dense vectors of these slots, and return their part of the pull."""
         atoms, pull, hot = space.state.atoms, np.zeros_like(space.state.atoms), space.noise.hot
         for first, last in spans(stop, _BATCH, start):
             rows, dense = space.rows[first:last], space.scratch["dense"][first:last]
-            for code, high in zip(self._codes, space.state.thresholds, strict=True):
-                low = -high if self.threshold.signed else np.full_like(high, -np.inf)
-                dictionary = kernels.codes.Dictionary(atoms, code.start, code.stop, low, high)
+            if is_dense:
+                np.divide(rows[:, self._both], self.absorb, out=dense)
+            for code, high in () if is_dense else zip(self._codes, space.state.thresholds, strict=True):
+                dictionary = kernels.codes.Dictionary(
+                    atoms, code.start, code.stop, self._low(high), high, self.nearest_pulls
+                )
                 kernels.codes.decode(dictionary, _projections(atoms, code, rows), rows, hot - first, dense, pull)
             rows[:, self._both] -= self.absorb * dense  # `_absorb` adds it again once it has moved
         if self.noise:
             space.scratch["normalizers"][start:stop] = self.layout.view("normalizer", space.rows[start:stop])[:, 0]
         return pull
+
+    def _low(self, high: Array) -> Array:
+        """The lower bounds in α = Bᵀx - clip(Bᵀx, low, high)."""
+        return -high if self.threshold.signed else np.full_like(high, -np.inf)
 
     def train(self, space: Space, work: Slice) -> tuple[float, int]:
         p = self.sgd.parameters(
@@ -170,7 +210,9 @@ class SPVECRule(Rule[SPVECState], frozen=True, kw_only=True):
             self.layout.view("normalizer", space.rows[start:stop])[:, 0] = space.scratch["normalizers"][start:stop]
 
     def adjust(self, state: SPVECState, rows: Array, sample: Array, now: RoundContext) -> float:
-        list(now.map(self._turn_atoms, ((state, side, now.fraction_done) for side in _SIDES)))
+        if now.fraction_done < self.dense_start and self.threshold.l1 is None:  # only a penalty's snapshots need τ yet
+            return 0.0
+        list(now.map(self._turn_atoms, ((state, side, now.fraction_done) for side in SIDES)))
         calls = ((state, rows, sample, number, now.fraction_done) for number in range(len(self._codes)))
         return list(now.map(self._set_thresholds, calls))[-1]
 
@@ -179,18 +221,43 @@ class SPVECRule(Rule[SPVECState], frozen=True, kw_only=True):
         strength = np.linalg.norm(pull, axis=1, keepdims=True) + 1e-30
         target = pull / strength * (strength / strength.mean()) ** self.length_power
         target *= np.linalg.norm(atoms) / (np.linalg.norm(target) + 1e-30)
-        atoms[:] = _whitened(atoms + self.atom_step * (1 - fraction_done) * target)
+        # Without the whitening, the atoms would all drift to the strongest directions.
+        atoms[:] = orthonormal(atoms + self.atom_step * (1 - fraction_done) * target)
 
     def _set_thresholds(self, state: SPVECState, rows: Array, sample: Array, code: int, fraction_done: float) -> float:
         sums = _projections(state.atoms, self._codes[code], rows[sample])
         return self.threshold.set(state.thresholds[code], sums, self.sgd, fraction_done)
+
+    @property
+    def rotation_at(self) -> float:
+        return self.dense_start
+
+    def rotation(self, matrix: DenseMatrix, provisional: bool = False) -> Rotation:
+        words, turns = (COMMON_WORDS // 3, 2) if provisional else (COMMON_WORDS, self.rotation_turns)
+        first = FirstDictionary.fitted(matrix.first(words), self.layout, self.dim, self.shared_codes, turns)
+        factors = np.ones(self._both.stop, np.float32)
+        for code in self._codes:
+            factors[code] = self._lengthening(first.sample[:, code], first.atoms[:, code])
+        return Rotation(partial(self._centred, first.mean, factors), matrix.share(first.atoms))
+
+    def _lengthening(self, x: Array, atoms: Array) -> float:
+        """The factor on x at which u, which the threshold now shortens, is as long as it was in the dense start."""
+        factors, lengths, high = np.geomspace(0.25, 16, 10), [], np.empty(self.dim, np.float32)
+        for factor in factors.tolist():
+            self.threshold.set(high, sums := factor * x @ atoms.T, self.sgd, self.dense_start)
+            lengths.append(np.linalg.norm((sums - np.clip(sums, self._low(high), high)) @ atoms))
+        return float(np.interp(np.linalg.norm(x) / self.absorb, lengths, factors))
+
+    def _centred(self, mean: Array, factors: Array, rows: Array) -> Array:
+        return np.hstack([(rows[:, self._both] - mean) * factors, rows[:, self._both.stop :]])
 
     def after_merge(self, state: SPVECState, frequencies: Frequencies) -> None:
         if state.noise:
             state.noise.rebuild_tables(frequencies)
 
     def exporter(self, state: SPVECState, matrix: DenseMatrix) -> Exporter:
-        sums_of = partial(_projections, state.atoms, self._codes[-1])
+        by_count = self.threshold.export_favour and self.threshold.l1 is None  # a word's count alone sets its length
+        sums_of = partial(_unit_projections if by_count else _projections, state.atoms, self._codes[-1])
         return replace(self.threshold.sparsifier(sums_of, state.thresholds[-1], matrix), prune=self.prune)
 
     def snapshot_arrays(self, state: SPVECState) -> dict[str, Array]:
@@ -213,7 +280,5 @@ def _projections(atoms: Array, code: slice, rows: Array) -> Array:
     return rows[:, code] @ atoms[:, code].T
 
 
-def _whitened(atoms: Array) -> Array:
-    """The nearest dictionary with BBᵀ = I. Without this, the atoms all drift to the strongest directions."""
-    values, vectors = np.linalg.eigh((atoms.T @ atoms).astype(np.float64))
-    return atoms @ ((vectors / np.sqrt(values)) @ vectors.T).astype(atoms.dtype)
+def _unit_projections(atoms: Array, code: slice, rows: Array) -> Array:
+    return unit(rows[:, code]) @ atoms[:, code].T

@@ -24,9 +24,10 @@ class Threshold(Component, frozen=True):
     signed: bool
     epochs: int
     least_use: float  # a dimension with under this share of the mean one's words gets a lower τ
-    export_floor: float  # this and the next two are the remedies for rare words that `Sparsifier` describes
+    export_floor: float  # `Sparsifier` describes this and the next three
     export_give_back: float = 0.37
     export_most_back: float = 0.6
+    export_favour: float = 0.0
     ramp_from: float = 0.5  # the share of zeros at the start
     ramp_until: float = 0.05  # the fraction of the run at which the target is reached
     trained_sparsity: float | None = None  # in a run that inherits words, the others' share of zeros
@@ -53,6 +54,7 @@ class Threshold(Component, frozen=True):
         """The exporter of the sums that `sums_of` takes from rows. A target sparsity is met over all of `matrix`."""
         tau = float(thresholds.max())
         plain = Sparsifier(sums_of, self.signed, tau, np.maximum(thresholds / tau, 1e-6) if tau else 1.0)
+        plain = replace(plain, favour=self.export_favour)
         mean = plain.mean_passing(matrix) if self.sparsity is None else (1 - self.sparsity) * len(thresholds)
         floor = max(round(self.export_floor * mean), 1)
         full = replace(plain, floor=floor, give_back=self.export_give_back * mean, most_back=self.export_most_back)

@@ -101,6 +101,7 @@ class SparseModel(Model):
     l1: float | None = None
     signed: bool | None = None
     rule: Literal["default", "paper"] = "default"
+    dense_start: float | None = None
 
     def _resolve(self) -> None:
         super()._resolve()
@@ -114,6 +115,8 @@ class SparseModel(Model):
             require_number("--sparsity", self.sparsity, zero=True, below=1)
         else:
             require_number("--l1", self.l1, zero=True)
+        if self.dense_start is not None:
+            require_number("--dense-start", self.dense_start, zero=True, below=1)
 
 
 @model_options
@@ -128,15 +131,15 @@ class SparseCBOW(SparseModel):
     _SPARSITY = 0.9
 
     context_lr: float | None = None
-    dense_start: float | None = None
 
     def _resolve(self) -> None:
         super()._resolve()
         if self.context_lr is not None:
             require_number("--context-lr", self.context_lr)
-        if self.dense_start is not None:
-            require_number("--dense-start", self.dense_start, zero=True, below=1)
-            require(self.rule == "default" or not self.dense_start, "--dense-start does not apply to --rule paper.")
+        require(
+            self.rule == "default" or not self.dense_start,
+            "--dense-start does not apply to Sparse CBOW's --rule paper.",
+        )
 
 
 @model_options
@@ -146,6 +149,8 @@ class SPVEC(SparseModel):
     `loss` is negative sampling, or noise-contrastive estimation whose noise adapts to `clusters` of words (32).
     With `shared_codes`, a word has one code as a centre and as a context. Codes are non-negative unless `signed`,
     which is the default of `rule="paper"`. `prune` zeroes what is below that share of a code's largest magnitude.
+    `dense_start` is the share of the run that trains dense vectors, to which the first atoms are fitted: 0.95, or 0.8
+    under `rule="paper"`.
     """
 
     _NAME = "spvec"

@@ -6,6 +6,7 @@ import re
 import tarfile
 import zipfile
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
@@ -19,8 +20,12 @@ from streamvec.text.streams import STANDARD_INPUT, ZIP, decompressed, peek, seek
 # Why something was skipped. These are keys of `info`, and `MISSING` is followed by the field's name.
 HIDDEN, OURS, LINKS, MISSING = "hidden_files", "streamvec_outputs", "broken_links", "records_without:"
 DOC_LINES, REDIRECTS, NAMESPACES = "doc_lines", "redirects", "other_namespaces"
+UNWANTED, NOT_PAGES = "records_failing_where", "records_without_page"
 _TAR = rb"(?s).{257}ustar(\x00|  \x00)"
+_NAMED_FIELDS = 30
 _DEEPEST = 4  # archives inside one another
+# What an archiver, a desktop, or a writer of Parquet leaves beside the files that matter.
+_BOOKKEEPING = r"__MACOSX|Thumbs\.db|desktop\.ini|_(common_)?metadata|_SUCCESS|_delta_log|_(started|committed)_\d+"
 _OFFICE = {"[Content_Types].xml", "META-INF/manifest.xml", "META-INF/container.xml"}
 _TEXTS = "To encode texts themselves, call encode_texts, or pipe them to `streamvec encode -`."
 
@@ -32,10 +37,16 @@ class InputSummary(msgspec.Struct):
     skipped: dict[str, int] = {}  # by reason
     replaced: int = 0  # broken bytes
     fields_read: set[str] = set()
+    fields_tested: set[str] = set()  # those of --where that some record has
     fields_seen: dict[str, None] = {}  # the first few, in order
 
     def count_file(self, format: str) -> None:
         self.files[format] = self.files.get(format, 0) + 1
+
+    def note_fields(self, names: Iterable[str]) -> None:
+        if len(self.fields_seen) < _NAMED_FIELDS:
+            shown = (name[:60].encode(errors="replace").decode() for name in islice(names, _NAMED_FIELDS))
+            self.fields_seen |= dict.fromkeys(shown)
 
     def skip(self, reason: str, count: int = 1) -> None:
         if count:
@@ -67,11 +78,11 @@ def _is_prose(name: str) -> bool:
 
 
 def _is_hidden(name: str) -> bool:
-    return (name.startswith(".") and name not in (".", "..")) or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
+    return (name.startswith(".") and name not in (".", "..")) or bool(re.fullmatch(_BOOKKEEPING, name))
 
 
 def _walk(folder: str, ancestors: tuple[str, ...], summary: InputSummary) -> Iterator[str]:
-    """Yield a folder's files in sorted order, without hidden ones, streamvec's own output, or circular links."""
+    """Yield a folder's files in sorted order, without hidden ones, our own output, or links that lead nowhere."""
     if (real := os.path.realpath(folder)) in ancestors:
         return
     for name in sorted(os.listdir(folder)):
@@ -80,6 +91,8 @@ def _walk(folder: str, ancestors: tuple[str, ...], summary: InputSummary) -> Ite
             continue
         if _is_hidden(name):
             summary.skip(HIDDEN)
+        elif os.path.islink(path) and not os.path.exists(path):
+            summary.skip(LINKS)
         elif name.endswith(".lmdb") or kind_of(Path(path)) in ("corpus", "run"):
             summary.skip(OURS)
         elif os.path.isdir(path):

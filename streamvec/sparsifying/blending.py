@@ -20,7 +20,6 @@ from streamvec.store.vectors import SparseRows
 Estimate = Callable[[DenseRows], Array]  # from a batch of rows to a dense vector for each, with its weight applied
 
 _RIDGE = 10
-_RELIABLE_COUNT = 300
 
 
 @dataclass(frozen=True)
@@ -31,16 +30,15 @@ class Blend:
     dim: int
     signed: bool
     estimates: Sequence[Estimate]
-    shortening: float = 0.0  # a word's length is multiplied by (count / (count + 300)) to this power
+    shortening: float = 0.0  # a word's length is multiplied by its `reliability` to this power
     prune: float = 0.0  # as in `pruned`, since blending may make a value small
 
     def __call__(self, rows: DenseRows) -> SparseRows:
         own = (vectors := self.exporter(rows)).to_dense(self.dim)
         mixed = sum((estimate(rows) for estimate in self.estimates), unit(own))
         mixed *= strongest(strengths(mixed, self.signed), np.diff(vectors.indptr))
-        counts = rows.words().counts
-        lengths = np.linalg.norm(own, axis=1) * (counts / (counts + _RELIABLE_COUNT)) ** self.shortening
-        return pruned(SparseRows.from_dense(unit(mixed) * lengths.astype(np.float32)[:, None]), self.prune)
+        lengths = np.linalg.norm(own, axis=1) * rows.reliability() ** self.shortening
+        return pruned(SparseRows.from_dense(unit(mixed) * lengths[:, None]), self.prune)
 
 
 def strongest(strength: Array, counts: Array) -> Array:

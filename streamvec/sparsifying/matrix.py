@@ -18,6 +18,7 @@ from streamvec.workers.pool import ParallelMap
 T = TypeVar("T")
 
 _SAMPLED_SPANS, _SAMPLED_WORDS = 64, 256  # in each
+_RELIABLE_COUNT = 300
 
 
 class DenseRows(NamedTuple):
@@ -30,6 +31,11 @@ class DenseRows(NamedTuple):
     def words(self) -> Words:
         """Their spellings and counts."""
         return self.vocabulary.read(self.start, self.start + len(self.values))
+
+    def reliability(self) -> Array:
+        """count / (count + 300), which is near 1 for a word that has been seen often enough."""
+        counts = self.vocabulary.counts.read(self.start, self.start + len(self.values))
+        return (counts / (counts + _RELIABLE_COUNT)).astype(np.float32)
 
 
 Exporter = Callable[[DenseRows], SparseRows]  # from a batch of rows to the vectors that users get

@@ -3,6 +3,8 @@
 Dense vectors can be rotated freely, and their own axes mean nothing. Here axes start at some of the words. In each
 turn, every word pulls the axes on which it is strongest, as in k-means, and the axes are then made orthonormal again.
 Words are taken at unit length, less their mean.
+
+With more axes than dimensions, they are the atoms of a dictionary. It is a tight frame: its columns are orthonormal.
 """
 
 from collections.abc import Callable
@@ -22,20 +24,27 @@ _FIRST_PULLED, _LAST_PULLED = 8, 2
 VectorsOf = Callable[[Array], Array]  # picks the dense vectors out of whole rows
 
 
-def readable_axes(matrix: DenseMatrix, vectors_of: VectorsOf, turns: int) -> Array:
-    """An orthonormal basis, with an axis in each row and related axes next to each other."""
-    centred = partial(_centred, vectors_of, matrix.total(partial(_summed, vectors_of)) / matrix.words)
-    dim = vectors_of(matrix.read(0, 1)).shape[1]
+def readable_axes(matrix: DenseMatrix, vectors_of: VectorsOf, turns: int, count: int | None = None) -> Array:
+    """`count` axes, by default a basis, with an axis in each row and related axes next to each other."""
+    centred, dim = centring(matrix, vectors_of), vectors_of(matrix.read(0, 1)).shape[1]
+    count = count or dim
+    # Where axes outnumber dimensions, words that pull several would draw them into copies of one basis.
+    schedule = np.interp(range(turns), [0, turns // 2], [_FIRST_PULLED, _LAST_PULLED]) * min(dim / count, 1) ** 2
     # The first axes are the same words under every seed, which is why two seeds find the same dimensions.
-    chosen = np.resize(np.random.default_rng(0).permutation(matrix.words), dim)
+    chosen = np.resize(np.random.default_rng(0).permutation(matrix.words), count)
     axes = orthonormal(np.concatenate([centred(matrix.read(word, word + 1)) for word in chosen.tolist()]))
     halves = [replace(matrix, batches=matrix.batches[first::2] or matrix.batches) for first in (0, 1)]
     pulls = [np.zeros_like(axes)] * 2
     for turn in range(turns):  # each renews the pulls of half the words, which is nearly as good as of all
-        pulled = min(round(np.interp(turn, [0, turns // 2], [_FIRST_PULLED, _LAST_PULLED])), dim - 1)
+        pulled = min(max(round(schedule[turn]), 1), count - 1)
         pulls[turn % 2] = halves[turn % 2].total(partial(_pulls, centred, axes, pulled))
         axes = orthonormal(targets := unit(sum(pulls, 1e-6 * axes)))  # with pulls of one length, no axis dies
     return axes[shortest_path(targets @ targets.T)]
+
+
+def centring(matrix: DenseMatrix, vectors_of: VectorsOf) -> VectorsOf:
+    """The function from rows to their vectors at unit length, less the mean of the matrix's."""
+    return partial(_centred, vectors_of, matrix.total(partial(_summed, vectors_of)) / matrix.words)
 
 
 def _summed(vectors_of: VectorsOf, rows: DenseRows) -> Array:
@@ -43,7 +52,7 @@ def _summed(vectors_of: VectorsOf, rows: DenseRows) -> Array:
 
 
 def _centred(vectors_of: VectorsOf, mean: Array, rows: Array) -> Array:
-    return unit(vectors_of(rows)) - mean
+    return (vectors := unit(vectors_of(rows))) - mean * vectors.any(axis=1, keepdims=True)
 
 
 def _pulls(centred: VectorsOf, axes: Array, pulled: int, rows: DenseRows) -> Array:

@@ -47,6 +47,9 @@ class Sparsifier:
     A word with under `floor` of them gets a lower τ of its own. And each word gets `give_back` times its τ back,
     shared among its values, so that those of a word with few are shrunk less. A word with no positive value, which
     would have no non-negative vector, is measured from its own median.
+
+    Rows of about one length would all get equally many values. Common words make better use of more, so `favour`
+    first multiplies each word's values by its `reliability` to that power.
     """
 
     values_of: Callable[[Array], Array]  # picks or computes, from whole rows, the values to threshold
@@ -57,6 +60,7 @@ class Sparsifier:
     give_back: float = 0.0
     most_back: float = 0.0  # for one value, as a share of τ
     prune: float = 0.0  # as in `pruned`, after the rest
+    favour: float = 0.0
 
     def fitted(self, sparsity: float, matrix: DenseMatrix) -> "Sparsifier":
         """A copy with the τ that gives the whole matrix this share of zeros, floors included."""
@@ -90,6 +94,8 @@ class Sparsifier:
 
     def _values(self, rows: DenseRows) -> Array:
         values = self.values_of(rows.values)
+        if self.favour:
+            values = values * rows.reliability()[:, None] ** self.favour
         if not self.signed and (all_negative := values.max(axis=1) <= 0).any():
             values = values.copy()
             values[all_negative] -= np.median(values[all_negative], axis=1, keepdims=True)

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, compress, islice
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from streamvec.errors import SettingError, require
 from streamvec.files.arrays import Array, offsets_of
 from streamvec.store.vectors import SparseRows
+from streamvec.text.tokens import TokenCheck, token_list
 
 Pooling = Literal["mean", "sum", "max"]
 Texts = Iterable[str | Sequence[str]]
@@ -23,6 +24,7 @@ class Coverage:
     tokens: int = 0
     unknown: int = 0
     examples: list[str] = field(default_factory=list)  # some unknown words
+    given: TokenCheck = field(default_factory=TokenCheck)  # of the texts that came as lists of words
 
 
 def pool(
@@ -32,7 +34,8 @@ def pool(
     require(pooling in get_args(Pooling), f"pooling must be mean, sum or max, not {pooling!r}.")
     require(not isinstance(texts, str), "Give a list of texts, not one string: transform([text]).")
     require(not hasattr(texts, "columns"), "Give one column of texts, not a whole table.")
-    lines, parts, coverage = (_words(text, split) for text in texts), [], Coverage()
+    parts, coverage = [], Coverage()
+    lines = (_words(text, split, coverage.given) for text in texts)
     while batch := list(islice(lines, _BATCH)):
         places: dict[str, int] = {}
         tokens = np.array([places.setdefault(word, len(places)) for word in chain.from_iterable(batch)], np.int64)
@@ -48,12 +51,14 @@ def pool(
     return SparseRows.stack(parts), coverage
 
 
-def _words(text: str | Sequence[str], split: Callable[[str], list[str]]) -> list[str]:
-    if isinstance(text, str):
+def _words(text: Any, split: Callable[[str], list[str]], check: TokenCheck) -> list[str]:
+    if isinstance(text := text.as_py() if hasattr(text, "as_py") else text, str):  # an item of an Arrow array
         return split(text)
-    if isinstance(text, list | tuple) and all(isinstance(word, str) for word in text):
-        return list(text)
-    raise SettingError(f"A text is a string or a list of words, not {text!r:.60}.")
+    try:
+        check.add(words := token_list(text))
+    except TypeError:
+        raise SettingError(f"A text is a string or a list of words, not {text!r:.60}.") from None
+    return words
 
 
 def _pooled(uses: SparseRows, rows: SparseRows, pooling: Pooling, dim: int) -> SparseRows:

@@ -310,9 +310,10 @@ class Store(Mapping[str, SparseVector]):
         split = (own or Tokenizer.named(tokenizer or "whitespace")).split
         require(not guess or self._manifest.spelling, no_table(self._file))
         pooled, coverage = pool(texts, pooling, split, partial(self._look_up, guess=guess), self.dim)
-        if coverage.unknown > coverage.tokens / 2 and not self._has_warned:
+        unsplit = coverage.given.warning if any(word.split() != [word] for word in coverage.examples) else ""
+        if (unsplit or coverage.unknown > coverage.tokens / 2) and not self._has_warned:
             self._has_warned = True
-            warnings.warn(self._low_coverage(coverage, guess), stacklevel=2)
+            warnings.warn(unsplit or self._low_coverage(coverage, guess), stacklevel=2)
         return pooled.to_scipy(self.dim)
 
     def _low_coverage(self, coverage: Coverage, guessing: bool) -> str:

@@ -31,10 +31,12 @@ else:
     from backports import zstd
 
 STANDARD_INPUT = "-"
+LONGEST_RECORD = 256 << 20  # characters of what is held whole, such as a line of JSON
 ZIP = rb"PK(\x03\x04|\x05\x06)"
 _BUFFER = 1 << 16
 _DEEPEST = 3  # a download may have been compressed again
 _UNPACKING = (EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile, tarfile.TarError)
+_LONG_WINDOW: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}  # as `zstd --long=31` writes
 Errors = Literal["strict", "replace"]
 
 _MARKS = {
@@ -93,7 +95,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": lambda file: io.BufferedReader(_Concatenated(bz2.BZ2Decompressor, b"", file)),
     rb"\xfd7zXZ\x00": lambda file: io.BufferedReader(_Concatenated(lzma.LZMADecompressor, b"\0", file)),
-    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": zstd.open,
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": partial(zstd.open, options=_LONG_WINDOW),
 }
 
 

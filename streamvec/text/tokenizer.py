@@ -1,54 +1,84 @@
-"""What a word is. This is the plain definition, which the compiled tokenizer must equal."""
+"""How text becomes words. A corpus records its tokenizer, and its runs and stores go on using that one."""
 
 import re
-import sys
 import unicodedata
-from functools import cache
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, Literal, get_args
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
 
-from streamvec.errors import SettingError, require
+from streamvec.errors import SettingError, needing, require
+from streamvec.text.characters import (
+    CONNECTOR,
+    INFIX,
+    LATEST_RULE,
+    LINE_END,
+    REWRITTEN,
+    SEPARATOR,
+    Splitting,
+    characters_of,
+    usual_letters,
+    word_pattern,
+)
 
-TokenizerName = Literal["unicode", "whitespace"]
-Splitting = Literal["unicode", "whitespace", "given"]  # the last is for words that come with NUL between them
+TokenizerName = Literal["unicode", "whitespace", "icu"]
 MAX_WORD_BYTES = 255
 
-# A word starts with a letter and goes on over letters and marks, and over a connector that one of those follows.
-SEPARATOR, LINE_END, CONNECTOR, MARK, LETTER, IGNORED = range(6)
-_CONNECTORS = "'-_.\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}"
-_REWRITTEN = {"\N{SOFT HYPHEN}": "", "\N{RIGHT SINGLE QUOTATION MARK}": "'"}
+# Unicode's SpecialCasing.txt: what a language does to capitals, in decomposed text, before the usual lower case.
+_DOTLESS = re.compile("I(?![\u0300-\u036f])"), "\N{LATIN SMALL LETTER DOTLESS I}"
+_CASING = {"tr": _DOTLESS, "az": _DOTLESS, "lt": (re.compile("([IJ]\u0328?)(?=[\u0300-\u0314])"), "\\1\u0307")}
+_HAS_LETTER = re.compile(r"[^\W_]")
 
 
 class Tokenizer(msgspec.Struct, frozen=True):
-    name: Literal["unicode", "whitespace", "pattern"]
+    """The last two fields are left out of a record that lacks them, since a store's id is a digest of its record."""
+
+    name: Literal["unicode", "whitespace", "icu", "pattern"]
     lowercase: bool
     unicode_version: str
     pattern: str | None = None
+    rule: Literal[1, 2] | msgspec.UnsetType = msgspec.UNSET
+    language: str | msgspec.UnsetType = msgspec.UNSET
 
     @classmethod
     def named(
-        cls, name: TokenizerName | None, lowercase: bool | None = None, pattern: str | None = None
+        cls,
+        name: TokenizerName | None,
+        lowercase: bool | None = None,
+        pattern: str | None = None,
+        language: str | None = None,
     ) -> "Tokenizer":
-        require(name in (None, *get_args(TokenizerName)), f"--tokenizer must be unicode or whitespace, not {name!r}.")
+        known = name in (None, *get_args(TokenizerName))
+        require(known, f"--tokenizer must be unicode, whitespace or icu, not {name!r}.")
         require(name is None or pattern is None, "Give --tokenizer or --token-pattern, not both.")
-        lowercase = name != "whitespace" if lowercase is None else bool(lowercase)
+        if language is not None:
+            require(name == "icu", "--language applies only to --tokenizer icu.")
+            is_code = isinstance(language, str) and re.fullmatch(r"(?ai)[a-z]{2,3}([-_][a-z0-9]{2,8}){0,3}", language)
+            require(bool(is_code), f"--language must be a code such as zh, th or tr, not {language!r:.60}.")
         tokenizer = cls(
-            name or ("unicode" if pattern is None else "pattern"), lowercase, unicodedata.unidata_version, pattern
+            name or ("unicode" if pattern is None else "pattern"),
+            name != "whitespace" if lowercase is None else bool(lowercase),
+            unicodedata.unidata_version,
+            pattern,
+            LATEST_RULE,
+            language.lower().replace("-", "_") if language else msgspec.UNSET,
         )
-        if pattern is not None:
-            tokenizer.compiled()
+        list(tokenizer.found_words("") if tokenizer.splitting == "given" else ())  # to raise now what would fail later
         return tokenizer
 
     def has_options_of(self, other: "Tokenizer") -> bool:
-        """Whether both have the same options. The Unicode version comes with Python, and is not an option."""
-        return (self.name, self.lowercase, self.pattern) == (other.name, other.lowercase, other.pattern)
+        """Whether both have the same options. The versions of Unicode and of the rule are not options."""
+        return self == msgspec.structs.replace(other, unicode_version=self.unicode_version, rule=self.rule)
+
+    @property
+    def version(self) -> int:
+        """That of the rule in `characters.py`."""
+        return self.rule or 1
 
     @property
     def splitting(self) -> Splitting:
-        return "given" if self.name == "pattern" else self.name
+        return self.name if self.name in ("unicode", "whitespace") else "given"
 
     def compiled(self, any_case: bool = False) -> Any:
         """Compile the pattern with `regex`, which unlike `re` knows scripts and counts combining marks as \\w."""
@@ -60,63 +90,62 @@ class Tokenizer(msgspec.Struct, frozen=True):
             raise SettingError(f"--token-pattern {self.pattern!r} is not a regular expression: {error}.") from None
 
     def clean(self, text: str) -> str:
-        """Apply the changes that come before splitting: drop soft hyphens and straighten apostrophes."""
-        if self.name == "unicode":
-            for old, new in _REWRITTEN.items():
+        """Apply the changes that come before splitting: drop soft hyphens, straighten apostrophes, and the like."""
+        if self.name in ("unicode", "icu") and not text.isascii():
+            for old, new in REWRITTEN[self.version].items():
                 text = text.replace(old, new)
         return text
 
     def fold(self, word: str) -> str:
         """Apply lower case and NFC, where the tokenizer uses them: after splitting, but before a user's pattern."""
-        word = word.lower() if self.lowercase else word
+        if self.version > 1 and self.name in ("unicode", "icu"):
+            word = usual_letters(word)
+        word = self._lower(word) if self.lowercase else word
         return word if self.name == "whitespace" else unicodedata.normalize("NFC", word)
+
+    def _lower(self, word: str) -> str:
+        if self.version > 1:  # Python would keep the capital's dot beside the small letter's own
+            word = word.replace("\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}", "i").replace("I\u0307", "i")
+        if casing := _CASING.get((self.language or "").partition("_")[0]):
+            word = re.sub(*casing, unicodedata.normalize("NFD", word))
+        return word.lower()
 
     def normalize(self, word: str) -> str:
         return self.fold(self.clean(word))
 
     def gaps_among(self, characters: set[str], splitting: Splitting) -> list[str]:
         """Those of these characters, and the pairs of them, that no word can span."""
-        kinds = {c: character_classes(splitting)[ord(c)] for c in characters if self.clean(c) == c}
-        connectors = [c for c, kind in kinds.items() if kind == CONNECTOR]
-        return [c for c, kind in kinds.items() if kind in (SEPARATOR, LINE_END)] + [
-            a + b for a in connectors for b in connectors
+        classes, groups = characters_of(splitting, self.version)
+        plain = {c: classes[ord(c)] for c in characters if self.clean(c) == c}
+        joints = [c for c, kind in plain.items() if kind in (CONNECTOR, INFIX)]
+        # An infix connects nothing that is outside its group.
+        broken = [a + b for a in joints if plain[a] == INFIX for b in plain if groups[ord(b)] != groups[ord(a)]]
+        return [c for c, kind in plain.items() if kind in (SEPARATOR, LINE_END)] + [
+            *broken,
+            *(a + b for a in joints for b in joints),
         ]
 
-    def split(self, text: str) -> list[str]:
+    def found_words(self, text: str) -> Iterator[str]:
+        """The words that a pattern or ICU finds, in their final form, with a line feed after each line."""
         if self.name == "pattern":
-            lines, pattern = re.split("[\r\n]", self.fold(text)), self.compiled()
-            words = [match[0] for line in lines for match in pattern.finditer(line)]
+            pattern = self.compiled()
+            for line in re.split("[\r\n]", self.fold(text)):
+                yield from (match[0] for match in pattern.finditer(line))
+                yield "\n"
+            return
+        with needing("icu", "--tokenizer icu"):
+            from icu4py.breakers import WordBreaker
+
+        @lru_cache(1 << 16)
+        def word_in(segment: str) -> str:
+            return self.fold(segment) if _HAS_LETTER.search(segment) else "\n" * segment.endswith("\n")
+
+        whole = self.clean(text).encode(errors="replace").decode() + "\n"  # ICU takes no lone surrogate
+        yield from filter(None, map(word_in, WordBreaker(whole, self.language or "root")))
+
+    def split(self, text: str) -> list[str]:
+        if self.splitting == "given":
+            words = [word for word in self.found_words(text) if word != "\n"]
         else:
-            words = list(map(self.fold, _pattern(self.name).findall(self.clean(text))))
+            words = list(map(self.fold, word_pattern(self.splitting, self.version).findall(self.clean(text))))
         return [word for word in words if 0 < len(word.encode(errors="surrogatepass")) <= MAX_WORD_BYTES]
-
-
-@cache
-def character_classes(name: Splitting) -> NDArray[np.uint8]:
-    """The class of every code point."""
-    if name != "unicode":
-        classes = np.full(sys.maxunicode + 1, LETTER, np.uint8)
-        classes[list(b"\0" if name == "given" else b" \t\v\f")] = SEPARATOR
-    else:
-        by_initial = np.full(256, SEPARATOR, np.uint8)
-        by_initial[list(b"LNM")] = LETTER, LETTER, MARK
-        classes = np.full(sys.maxunicode + 1, SEPARATOR, np.uint8)
-        for start, stop in ((0, 0x40000), (0xE0000, 0xE1000)):  # the other planes are unassigned or private
-            categories = "".join(map(unicodedata.category, map(chr, range(start, stop))))
-            classes[start:stop] = by_initial[np.frombuffer(categories.encode(), np.uint8)[::2]]
-        classes[list(map(ord, _CONNECTORS))] = CONNECTOR
-        for old, new in _REWRITTEN.items():  # so that text splits before it is cleaned as it does after
-            classes[ord(old)] = classes[ord(new)] if new else IGNORED
-    classes[list(b"\r\n")] = LINE_END
-    return classes
-
-
-@cache
-def _pattern(name: TokenizerName) -> re.Pattern[str]:
-    def any_of(*wanted: int) -> str:
-        edges = np.flatnonzero(np.diff(np.isin(character_classes(name), wanted), prepend=False, append=False))
-        ranges = "".join(f"\\U{start:08x}-\\U{stop - 1:08x}" for start, stop in edges.reshape(-1, 2))
-        return f"[{ranges}]" if ranges else "(?!)"
-
-    inside = any_of(LETTER, MARK)
-    return re.compile(f"{any_of(LETTER)}{inside}*(?:{any_of(CONNECTOR)}{inside}+)*")

@@ -21,7 +21,8 @@ from streamvec.system.stopping import Deadline
 from streamvec.training.planning.job import flat_choices, resolve_new
 from streamvec.training.train import claiming, train_claimed
 
-_ENCODING = ("tokenizer", "token_pattern", "lowercase", "boundary", "field", "encoding", "errors")
+_ENCODING: tuple[str, ...] = ("tokenizer", "token_pattern", "language", "lowercase", "boundary")
+_ENCODING += ("format", "field", "where", "encoding", "errors")
 
 
 def build(

@@ -19,7 +19,7 @@ from streamvec.encoding import counting, pieces, steps
 from streamvec.reading import formats
 from streamvec.text.tokenizer import Tokenizer
 
-AWKWARD = [*" \n\r\t'’-_.aAbΣİé,\u0301\u00ad\u200d\u00a0中𐐀", "abcdefgh", "x" * 130]
+AWKWARD = [*" \n\r\t'’-_.aAbΣİé,\u0301\u00ad\u200d\u00a0中𐐀1٢·\"צ״\u05b8\u200fʼŀ", "1,1", "abcdefgh", "x" * 130]
 UNICODE = st.lists(
     st.sampled_from(AWKWARD) | st.characters(min_codepoint=1, codec="utf-8"), min_size=10, max_size=60
 ).map("".join)

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
-from support import SHARED, cli, load_with_gensim
+from support import SHARED, cli, load_with_gensim, warnings_of
 
 import streamvec
 from streamvec import Notice, StreamvecError
@@ -67,6 +67,41 @@ def test_the_first_of_a_repeated_word_wins_and_max_vocab_counts_distinct_words(t
     assert [event.message[-3:] for event in events if isinstance(event, Notice)] == [" 1."]
 
 
+def test_gloves_header_does_not_count_its_unknown_word(tmp_path):
+    assert list(imported(tmp_path, "2 2\na 1 2\nb 3 4\n<unk> 2 3\n")) == ["a", "b", "<unk>"]
+
+
+@pytest.mark.parametrize("dim", [2, 3, 50])
+@pytest.mark.parametrize("end", [b"", b"\n"])
+def test_binary_words_may_hold_spaces(tmp_path, dim, end):
+    words = ["new york", "a b", "new car", "são paulo fc", *(f"w{n}" for n in range(5000)), "the end"]
+    vectors = np.random.default_rng(0).standard_normal((len(words), dim), np.float32)
+    rows = (f"{word} ".encode() + row.tobytes() + end for word, row in zip(words, vectors, strict=True))
+    store = imported(tmp_path, f"{len(words)} {dim}\n".encode() + b"".join(rows), errors="replace")
+    assert list(store) == words
+    assert (store.matrix().toarray() == vectors).all()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "3 2\n 0.1 0.2\na 1 2\nb 3 4\n",
+        "3 2\na 1 2\nwindows 10 0.5 0.6\nb 3 4\n",
+        "a 1 2\nc nan 1\nb 3 4\n",
+        b"a 1 2\n\xff 1 1\nb 3 4\n",
+        b"3 2\n"
+        + b"".join(w + np.array(v, "<f4").tobytes() for w, v in {b"a ": [1, 2], b" ": [0, 1], b"b ": [3, 4]}.items()),
+    ],
+    ids=range(5),
+)
+def test_bad_rows_are_skipped_and_counted_on_request(tmp_path, content):
+    with pytest.raises(StreamvecError, match="--skip-bad-rows"):
+        imported(tmp_path, content)
+    store = imported(tmp_path, content, skip_bad_rows=True, progress=(events := []).append)
+    assert {word: vector.values.tolist() for word, vector in store.items()} == {"a": [1, 2], "b": [3, 4]}
+    assert "Bad rows skipped: 1." in warnings_of(events)
+
+
 def test_another_encoding_from_a_pipe(tmp_path):
     cli("import", "-", "-o", tmp_path / "store", "--encoding", "cp1251", input="мир 1 2\n", encoding="cp1251")
     assert list(streamvec.open(tmp_path / "store")) == ["мир"]
@@ -87,6 +122,8 @@ def test_another_encoding_from_a_pipe(tmp_path):
         (GLOVE.encode("latin-1"), "row 2.*--encoding"),
         (b"4 3\n" + b"".join(ROWS)[:-1], "row 4.*cut short"),
         (b"\xba\x16\x4f\x2f\x0c\0\0\0", r"fastText model.*\.vec"),
+        (np.array([10, 5, 5, 5, 5, 1, 2, 2, 1000, 3, 6], "<i4").tobytes(), r"fastText model.*\.vec"),
+        ("3 3\n" + GLOVE, "holds 4 rows, but its header promises 3"),
         (pickle.dumps(WORDS), "is a pickle"),
         (npz(words=None), "lacks words"),
         (npz(words=np.array(WORDS, object)), "`words` must not have the type object"),
@@ -113,4 +150,4 @@ def test_other_tools_files_give_the_values_that_gensim_reads(tmp_path, path):
     store = imported(tmp_path, path.read_bytes(), errors="replace", progress=events.append)
     assert list(store) == expected.index_to_key
     np.testing.assert_array_equal(store.matrix().toarray(), expected.vectors)
-    assert any(isinstance(event, Notice) for event in events) == broken
+    assert bool(warnings_of(events)) == broken

@@ -4,15 +4,21 @@ import os
 import platform
 import subprocess
 import sys
+from itertools import starmap
 
+import msgspec
 import numpy as np
 import pytest
 
-from streamvec import kernels
+from streamvec import SPVEC, kernels
+from streamvec.corpus.vocabulary import FrequencySpectrum
 from streamvec.kernels import LANES, cbow, codes, rda, skipgram
 from streamvec.kernels.prediction import Parameters
 from streamvec.kernels.sampling import Stream, subsample
-from streamvec.models.sgd import HOLD
+from streamvec.models.frequencies import Frequencies
+from streamvec.models.rule import Noise, RoundContext, Slice, Workspace
+from streamvec.models.sgd import HOLD, RunSize
+from streamvec.models.spvec import SPVECRule
 
 WORDS = 50
 CASES = pytest.mark.parametrize(
@@ -160,9 +166,66 @@ def test_decoding_agrees_with_numpy(low):
     expected_dense, expected_pull = dense.copy(), pull.copy()
     expected_dense[:, side] = code @ atoms[:, side]
     expected_pull[:, side] += code[:5].T @ rows[:5, side]
-    codes.decode(codes.Dictionary(atoms, side.start, side.stop, low * high, high), sums, rows, 5, dense, pull)
+    codes.decode(codes.Dictionary(atoms, side.start, side.stop, low * high, high, False), sums, rows, 5, dense, pull)
     np.testing.assert_allclose(dense, expected_dense, atol=1e-4)
     np.testing.assert_allclose(pull, expected_pull, atol=1e-4)
+
+
+def spvec_round_reference(rule, rows, atoms, thresholds, constants, stream, draw, done):
+    """Decode, train, absorb, turn the atoms and set τ. The loss, and then the new rows, atoms and thresholds."""
+    sides, sparsity, is_dense = (slice(0, 16), slice(16, 32)), rule.threshold.sparsity, done < rule.dense_start
+    columns, dense, pull = [slice(0, 32)] if rule.shared_codes else sides, rows / rule.absorb, np.zeros_like(atoms)
+    for code, tau in () if is_dense else zip(columns, thresholds, strict=True):
+        sums = rows[:, code] @ atoms[:, code].T
+        alpha = np.sign(sums) * np.maximum((abs(sums) if rule.threshold.signed else sums) - tau, 0)
+        dense[:, code], second = alpha @ atoms[:, code], np.sort(abs(alpha))[:, -2:-1]
+        pulls = np.sign(alpha) * np.maximum(abs(alpha) - second, 0) if rule.nearest_pulls else alpha
+        pull[:, code] = pulls.T @ rows[:, code]
+    step, gain = rule.sgd.lr * (1 - done), np.exp(-2 * rule.sgd.decay * done * (2 - done))
+    loss = skipgram_reference(Parameters(moved := dense.copy(), 16, constants, 0, 0, gain, step, step), stream, draw)
+    rows, atoms = rows + rule.absorb * (moved - dense), atoms.copy()
+    if is_dense:
+        return loss, rows, atoms, thresholds
+    for side in sides:
+        target = pull[:, side] / (np.linalg.norm(pull[:, side], axis=1, keepdims=True) + 1e-30) ** (
+            1 - rule.length_power
+        )
+        target *= np.linalg.norm(atoms[:, side]) / np.linalg.norm(target)
+        left, _, right = np.linalg.svd(atoms[:, side] + rule.atom_step * (1 - done) * target, full_matrices=False)
+        atoms[:, side] = left @ right
+    sums = (rows[:, code] @ atoms[:, code].T for code in columns)
+    taus = [np.quantile(abs(each) if rule.threshold.signed else each, sparsity, method="inverted_cdf") for each in sums]
+    return loss, rows, atoms, np.tile(taus, (rule.dim, 1)).T
+
+
+@pytest.mark.parametrize(
+    ("options", "constants"),
+    [
+        ({}, {}),
+        ({"shared_codes": True}, {}),
+        ({"signed": True}, {}),
+        ({}, {"dense_start": 0.9}),
+        ({}, {"nearest_pulls": False, "length_power": 0.5}),  # as in the runs of version 0.1
+    ],
+)
+def test_a_whole_round_of_spvec_agrees_with_numpy(options, constants):
+    rows, rates, stream, draw = problem(16, 300, 3, 4)
+    size = RunSize(1, Frequencies(FrequencySpectrum(np.array([9]), np.array([WORDS])), 0), given_lr=0.02)
+    rule = SPVECRule.of(SPVEC(dim=40, atom_dim=16, sparsity=0.75, dense_start=0, **options), size)
+    rule, now = msgspec.structs.replace(rule, **constants), RoundContext(size.frequencies, 0.3, starmap)
+    rule.initialize_state(state := rule.new_state(np.zeros, WORDS), np.random.default_rng(0))
+    state.thresholds[:], first = 0.15, rows.astype(np.float64)
+    before = first, state.atoms.astype(np.float64), state.thresholds.copy()
+    loss, *expected = spvec_round_reference(rule, *before, rates, stream, draw, now.fraction_done)
+
+    space = Workspace(rows, rates, rule.new_scratch(np.zeros, WORDS), state, Noise(*np.zeros((3, WORDS + 1))))
+    rule.begin_round(space, now)
+    assert rule.train(space, Slice(stream, draw, 0, now.fraction_done)) == pytest.approx(loss, rel=1e-4)
+    rule.end_round(space, now)
+    rule.adjust(state, rows, np.arange(WORDS), now)
+    assert abs(rows - first).max() > 0.01
+    for found, wanted in zip((rows, state.atoms, state.thresholds), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-4)
 
 
 @CASES

@@ -1,10 +1,13 @@
+from contextlib import suppress
+
 import numpy as np
 import pytest
 import zarr
-from support import last_checkpoint, snapshot_matrix
+from support import final_bits, last_checkpoint, snapshot_matrix, topic_agreement
 
 import streamvec
 from streamvec import SPVEC
+from streamvec.files.arrays import unit
 from streamvec.models.spvec_paper import gradients
 
 
@@ -25,10 +28,11 @@ def test_the_papers_gradients_agree_with_finite_differences():
 
     found = gradients(*list(values.values())[:4], values["z"][:, None] + bias, real, noise)
     assert found.loss == pytest.approx(loss(**values))
+    found = found._asdict() | {"b": values["alpha"].T @ found.u, "c": values["beta"].T @ found.v}
     for name, value in values.items():
         for place, nudge in zip(np.ndindex(value.shape), 1e-6 * np.eye(value.size), strict=True):
             above, below = (loss(**values | {name: value + sign * nudge.reshape(value.shape)}) for sign in (1, -1))
-            assert getattr(found, name)[place] == pytest.approx((above - below) / 2e-6, abs=1e-6)
+            assert found[name][place] == pytest.approx((above - below) / 2e-6, abs=1e-6)
 
 
 @pytest.mark.parametrize("shared", [False, True])
@@ -41,11 +45,41 @@ def test_the_atoms_rebuild_dense_vectors_that_know_the_topics(topics, tmp_path, 
 
 
 @pytest.mark.parametrize("options", [{}, {"loss": "nce", "clusters": 4, "shared_codes": True}])
-def test_the_papers_rule_finds_topics_with_a_larger_step(topics, tmp_path, options):
-    model = SPVEC(dim=32, atom_dim=16, window=2, sparsity=0.3, rule="paper", **options)
-    codes = snapshot_matrix(streamvec.train(topics, tmp_path, model, epochs=3, sample=0, lr=2e-3, workers=1))
+@pytest.mark.parametrize(("dense_start", "lr"), [(None, None), (0, 2e-3)])
+def test_the_papers_rule_finds_topics_by_default_or_with_a_larger_step(topics, tmp_path, options, dense_start, lr):
+    model = SPVEC(dim=32, atom_dim=16, window=2, sparsity=0.3, rule="paper", dense_start=dense_start, **options)
+    codes = snapshot_matrix(streamvec.train(topics, tmp_path, model, epochs=3, sample=0, lr=lr, workers=1))
     codes, topic = codes / np.linalg.norm(codes, axis=1, keepdims=True), np.array([w[1] for w, _ in topics.vocab()])
     assert (topic[np.argsort(-codes @ codes.T)[:, :15]] == topic[:, None]).mean() > 0.9
+
+
+@pytest.mark.parametrize("rule", ["default", "paper"])
+def test_a_snapshot_in_the_dense_start_has_atoms_that_suit_its_codes(topics, tmp_path, rule):
+    run = train(topics, tmp_path / "run", sparsity=0.8, rule=rule)
+    assert streamvec.info(run)["before_rotation"] == [1, 2]
+    first, last = (unit(snapshot_matrix(run, epoch) @ run.atoms(epoch)) for epoch in (2, 3))
+    assert np.median((first * last).sum(axis=1)) > 0.8
+    assert topic_agreement(streamvec.export(run, tmp_path / "store", epoch=1)) > 0.9
+
+
+@pytest.mark.parametrize("rule", ["default", "paper"])
+def test_a_dense_start_resumes_bit_for_bit_and_can_be_continued(topics, tmp_path, rule):
+    model, job = SPVEC(dim=32, atom_dim=8, window=2, sparsity=0.8, rule=rule), {"epochs": 1, "sample": 0, "workers": 1}
+    whole, broken = streamvec.train(topics, tmp_path / "whole", model, **job), None
+    while broken is None:
+        with suppress(streamvec.TimeLimitReached):
+            broken = streamvec.train(topics, tmp_path / "broken", model, time_limit=1e-9, resume=True, **job)
+    assert final_bits(broken) == final_bits(whole)
+    later = streamvec.train(topics, tmp_path / "later", init_from=whole, workers=1)
+    assert np.median((unit(whole.atoms()) * unit(later.atoms())).sum(axis=1)) > 0.95
+    assert topic_agreement(streamvec.export(later, tmp_path / "store")) > 0.9
+
+
+def test_without_a_dense_start_no_atom_dies(topics, tmp_path):
+    run = train(topics, tmp_path / "run", sparsity=0.8, dense_start=0)
+    assert streamvec.info(run)["before_rotation"] == []
+    assert streamvec.evaluate(run)["dead_dims"] == 0
+    assert topic_agreement(streamvec.export(run, tmp_path / "store")) > 0.98
 
 
 def test_other_models_have_no_atoms(topics_run):

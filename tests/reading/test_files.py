@@ -46,6 +46,10 @@ SAME = {
     "gzip members": b"".join(gzip.compress(line) for line in TEXT.encode().splitlines(keepends=True)),
     "bzip2 streams": b"".join(bz2.compress(line) for line in TEXT.encode().splitlines(keepends=True)),
     "padded xz streams": b"".join(lzma.compress(line) + bytes(4) for line in TEXT.encode().splitlines(keepends=True)),
+    "zstd --long=31": (long := zstd.ZstdCompressor(options={zstd.CompressionParameter.window_log: 31})).compress(
+        TEXT.encode()
+    )
+    + long.flush(),
     "zip": zipped(MEMBERS),
     "tar": tarred(MEMBERS),
     "tar.xz": lzma.compress(tarred(MEMBERS)),
@@ -74,6 +78,14 @@ def test_folders_are_sorted_and_skip_hidden_files_and_our_own_output(tmp_path, p
         (tmp_path / name).write_bytes(content)
     for _ in range(2):
         assert files_of(streamvec.encode(tmp_path, tmp_path / "corpus", workers=1)) == plain
+
+
+def test_a_folder_skips_and_counts_links_that_lead_nowhere(tmp_path):
+    (texts := tmp_path / "texts").mkdir()
+    (texts / "a").write_text("word")
+    (texts / "dangling").symlink_to("gone")
+    (texts / "itself").symlink_to("itself")
+    assert streamvec.info(streamvec.encode(texts, tmp_path / "corpus", workers=1))["skipped"] == {"broken_links": 2}
 
 
 def test_a_tar_follows_links_and_takes_the_last_version_of_a_file(tmp_path):
@@ -130,7 +142,7 @@ def test_broken_bytes_are_replaced_and_counted(tmp_path):
 def test_text_without_spaces_gets_a_warning(tmp_path, text, warns):
     events = []
     encode_lines([text] * 9, tmp_path, progress=events.append)
-    assert ("Segment it first" in warnings_of(events)) == warns
+    assert ("--tokenizer icu" in warnings_of(events)) == warns
 
 
 def test_a_token_pattern(tmp_path):

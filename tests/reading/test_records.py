@@ -93,6 +93,9 @@ def test_only_the_named_parquet_column_is_read(tmp_path):
     [
         ("a [[चित्र:Taj|thumb]] [[kategorie: Mann]] [[Bild:X.JPG|mini]] [[fr:Chat]] __KEIN_INHALT__", "a"),
         ("[[wikt:run|running]] in [[Re:Zero]] and [[Psalm 23:1|psalms]]", "running in re zero and psalms"),
+        ("L''''eau''' and\nthe ''Beagle'''s '''''big''''' ''Ark''{{'}}s", "l'eau and the beagle's big ark's"),
+        ("a [[Bild:A.pdf|mini|Karte]] [[Fil:B.FLAC|x]] [[Media:C.jpg|b]] [[:File:D.png|c]]", "a b c"),
+        ("-{zh-hans:软件;zh-hant:軟體}- <ce>H2O</ce> -{a}-", "软件 a"),
         ("ten{{nbsp}}km H<sub>2</sub>O<br>a<li>b</li><li>c</li>\n;term:def", "ten km h2o a b c term def"),
         ('a\n:{| class="x"\n| cell\n|}\n{{s-start}}\n|-\n| align=left | cell\n|}\nb', "a b"),
     ],
@@ -100,6 +103,19 @@ def test_only_the_named_parquet_column_is_read(tmp_path):
 def test_markup_leaves_the_words_that_a_reader_sees(tmp_path, markup, words):
     corpus = encode_bytes(DUMP.replace(escape(ARTICLE).encode(), escape(markup).encode()), tmp_path)
     assert " ".join(map(" ".join, decoded_lines(corpus))) == words
+
+
+@pytest.mark.parametrize(
+    "wrap", ['<doc id="1" title="T">\n{}\n</doc>'.format, lambda text: json.dumps({"url": "?curid=1", "text": text})]
+)
+def test_wikiextractors_entities_and_tags_are_dropped(tmp_path, wrap):
+    text = (
+        'Tea &amp; milk &lt;templatestyles src="A/styles.css" /&gt;a&amp;nbsp;b &lt;ref name=x&gt;Smith&lt;/ref&gt;'
+        '&lt;a href="Lion"&gt;lion&lt;/a&gt;s formula_12 if x &lt; y and y &gt; z __NOTOC__'
+    )
+    assert decoded_lines(encode_bytes(wrap(text).encode(), tmp_path)) == [
+        ["tea", "milk", "a", "b", "lions", "if", "x", "y", "and", "y", "z"]
+    ]
 
 
 def test_a_dump_gives_the_articles_prose(tmp_path):
@@ -148,8 +164,8 @@ def test_an_endless_record_is_refused_with_its_place(tmp_path, start, place):
 
 @pytest.mark.parametrize(
     ("module", "extra", "content"),
-    [("pyarrow", "parquet", parquet(RECORDS)), ("mwparserfromhell", "wiki", DUMP)],
-    ids=range(2),
+    [("pyarrow", "parquet", parquet(RECORDS)), ("mwparserfromhell", "wiki", DUMP), ("lxml", "web", b"<html>")],
+    ids=range(3),
 )
 def test_a_missing_extra_gives_the_install_command(tmp_path, module, extra, content):
     (tmp_path / "input").write_bytes(content)

@@ -1,10 +1,7 @@
 import json
 import shutil
-import time
-from contextlib import suppress
 
 import numpy as np
-import psutil
 import pytest
 from support import (
     cli,
@@ -14,9 +11,9 @@ from support import (
     flags_of,
     least_memory,
     linux_only,
+    peak_memory,
     snapshot_matrix,
     spvec_variants,
-    start,
     zipf_text,
 )
 
@@ -25,17 +22,6 @@ from streamvec import SparseCBOW
 from streamvec.options.units import parse_size
 
 MODEL = SparseCBOW(dim=32, sparsity=0.75, window=5)
-
-
-def peak_memory(*arguments):
-    peak = 0
-    with start(*arguments) as process:
-        while process.poll() is None:
-            with suppress(psutil.Error):
-                peak = max(peak, sum(p.memory_full_info().pss for p in (process, *process.children(recursive=True))))
-            time.sleep(0.03)
-        assert process.returncode == 0, process.stderr.read()
-    return peak / 2**20
 
 
 @pytest.fixture(scope="module")

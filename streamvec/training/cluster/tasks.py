@@ -19,7 +19,7 @@ from streamvec import kernels
 from streamvec.events import ignore
 from streamvec.files.arrays import Array, ArrayFile
 from streamvec.files.atomic import publishing_once, sync
-from streamvec.models.rule import RoundContext, Rule
+from streamvec.models.rule import Rotation, RoundContext, Rule
 from streamvec.run.checkpoints import Position
 from streamvec.run.tables import Table
 from streamvec.training.loop.exporting import draft_vectors, matrix_in
@@ -142,7 +142,7 @@ def merge_rows(start: int, stop: int, base: Base, replicas: int, merged: Base) -
     sync(merged.rows.file(start))
 
 
-def fit_rotation(limits: WorkerLimits, job: Job, merged: Base) -> Callable[[Array], Array]:
+def fit_rotation(limits: WorkerLimits, job: Job, merged: Base) -> Rotation:
     """The one rotation that all replicas go on from."""
     with open_pool(_fitted(job, limits).plan.workers, (), ignore, threaded=True) as pool:
         return job.rule.rotation(matrix_in(merged.folder, job, merged.table, pool))
@@ -153,12 +153,14 @@ def rotate_rows(start: int, stop: int, merged: Base, function: Callable[[Array],
     sync(rotated.rows.file(start))
 
 
-def merge_states(job: Job, base: Base, replicas: int, merged: Base, end: Position) -> float:
+def merge_states(job: Job, base: Base, replicas: int, merged: Base, end: Position, rotation: Rotation | None) -> float:
     """Write the next base's state, adjusted to its rows. Return their share of zeros."""
     with ExitStack() as files:  # which read one array at a time
         theirs = [files.enter_context(np.load(base.result(replica) / _STATE)) for replica in range(replicas)]
         (state := job.new_state()).merge(theirs)
     job.rule.after_merge(state, job.frequencies)
+    if rotation:
+        rotation.seed(state)
     sample, now = (
         merged.rows.take(job.sampled_words),
         RoundContext(job.frequencies, job.settings.fraction_done(end), starmap),

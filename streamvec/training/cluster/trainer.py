@@ -115,20 +115,17 @@ class ClusterTrainer:
     def _merge(self, replicas: int, end: Position) -> float:
         base, merged = self.base, self._new_base(f"{end.epoch}-{end.block}")
         self.pool.map_all(tasks.merge_rows, ((*chunk, base, replicas, merged) for chunk in merged.rows.chunks()))
-        if end == self.job.rotation:
-            merged = self._rotated(merged)
-        [sparsity] = self.pool.map_all(tasks.merge_states, [(self.job, base, replicas, merged, end)])
+        rotation, spent = None, [base]
+        if end == self.job.rotation:  # into a new base: a task that ran twice would rotate rows in place twice
+            [rotation] = self.pool.map_exclusive(tasks.fit_rotation, [(self.job, merged)]) or []
+            spent, merged = [base, dense := merged], self._new_base("rotated")
+            calls = ((*chunk, dense, rotation.rows, merged) for chunk in merged.rows.chunks())
+            self.pool.map_all(tasks.rotate_rows, calls)
+        [sparsity] = self.pool.map_all(tasks.merge_states, [(self.job, base, replicas, merged, end, rotation)])
         self.base = merged
-        self.sweeper.submit(clear, base.folder)
+        for each in spent:
+            self.sweeper.submit(clear, each.folder)
         return sparsity
-
-    def _rotated(self, merged: Base) -> Base:
-        """End the dense start, in a new base: a task that ran twice would rotate rows in place twice."""
-        [function] = self.pool.map_exclusive(tasks.fit_rotation, [(self.job, merged)]) or []
-        rotated = self._new_base("rotated")
-        self.pool.map_all(tasks.rotate_rows, ((*chunk, merged, function, rotated) for chunk in rotated.rows.chunks()))
-        self.sweeper.submit(clear, merged.folder)
-        return rotated
 
     def draft_snapshot(self, epoch: int, folder: Path) -> Callable[[], None]:
         written = self.folder / f"snapshot-{epoch}"

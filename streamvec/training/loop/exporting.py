@@ -45,10 +45,12 @@ def draft_vectors(
     """
     rule, epochs = job.rule, job.settings.schedule.epochs
     start = WarmStart(job.output / WARM_START_FOLDER) if job.settings.parent else None
-    arrays = {name: values.copy() for name, values in rule.snapshot_arrays(state).items()}
     with dense_matrix(job, with_inherited(table, start, state, epoch / epochs), pool, folder) as matrix:
         if job.settings.predates_rotation(epoch):
-            matrix = matrix.mapped(rule.rotation(matrix, provisional=True))
+            rotation, state = rule.rotation(matrix, provisional=True), job.new_state().load(state.arrays())
+            rotation.seed(state)
+            matrix = matrix.mapped(rotation.rows)
+        arrays = {name: values.copy() for name, values in rule.snapshot_arrays(state).items()}
         exporter = rule.exporter(state, matrix if epoch == epochs else matrix.sample())
         if epoch == epochs:
             exporter = _blended(job, exporter, matrix, arrays)

@@ -131,8 +131,8 @@ class LocalTrainer:
         """End the dense start. The rows are working copies, so a kill halfway only goes back to a checkpoint."""
         table, tasks = self.table, spans(self.table.words, 16 * batch_rows(self.rule))
         with dense_matrix(self.job, table, self.pool, self.job.output / "working") as matrix:
-            rotated = self.rule.rotation(matrix)
-            self.pool.map_all(table.transform, ((*span, rotated, table) for span in tasks))
+            (rotation := self.rule.rotation(matrix)).seed(self.state)
+            self.pool.map_all(table.transform, ((*span, rotation.rows, table) for span in tasks))
         self.working.reset_copies()
         sample = table.take(self.job.sampled_words)
         self.rule.adjust(self.state, sample, np.arange(len(sample)), self._context(position, starmap))
@@ -178,7 +178,7 @@ class LocalTrainer:
         by_chance = (1 + self.rule.sampling.negatives) * math.log(2) * max(predictions, 100)  # a few may all be hard
         if not loss <= 2 * by_chance:
             raise DivergedError
-        self.rule.end_round(working.space, self._context(round.end, self.pool.map))
+        self.rule.end_round(working.space, self._context(round.start, self.pool.map))
         sparsity = None
         if round.adjusts:
             sparsity = adjusted.result() if adjusted else self._adjustment(started[0], self.pool.map)()

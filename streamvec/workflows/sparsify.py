@@ -1,0 +1,205 @@
+"""`sparsify`: a store of sparse vectors with readable dimensions, from anyone's dense ones.
+
+Atoms are fitted to the most frequent words, and each word keeps its largest projections onto them. Atoms do not compete
+for a word, as they do in ℓ1 sparse coding, so similar words go on sharing atoms and analogies survive.
+The input is read once, into a scratch folder, and every later step streams over that.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamvec.corpus.vocabulary import BATCH, Vocabulary, Words
+from streamvec.errors import StreamvecError, explained, require, require_number, require_whole
+from streamvec.events import Listener, Notice, Progress, ignore
+from streamvec.files import locks
+from streamvec.files.arrays import Array, ArrayFile, offsets_of, spans
+from streamvec.files.atomic import StrPath, clear, hidden_sibling, publishing
+from streamvec.interchange.export import found_content, open_native, warn_of_suffix
+from streamvec.interchange.importing import ForeignFile, distinct
+from streamvec.models.frequencies import COMMON_WORDS
+from streamvec.options.models import MAX_DIM, SPELLING_WEIGHT, plain
+from streamvec.options.units import MIB
+from streamvec.sparsifying.blending import Blend
+from streamvec.sparsifying.matrix import DenseMatrix, Exporter
+from streamvec.sparsifying.rotation import VectorsOf, centring, readable_axes
+from streamvec.sparsifying.spelling import SpellingEstimate, fit_spelling
+from streamvec.sparsifying.thresholds import Sparsifier
+from streamvec.store.file import is_lmdb
+from streamvec.store.records import Precision, require_precision
+from streamvec.store.vectors import Batch, batch_words
+from streamvec.store.writer import Description, write_store
+from streamvec.text.streams import Decoding, Errors, source_name
+from streamvec.workers.local import open_pool
+from streamvec.workers.pool import fit_workers, interpreter_bytes, memory_budget
+
+_TURNS = 20
+_FLOOR, _GIVE_BACK, _MOST_BACK, _FAVOUR = 0.6, 1.0, 0.6, 0.25  # as `Sparsifier` describes them
+_WRITER_BYTES, _WORKER_BYTES = 150 * MIB, 32 * MIB  # for a band of the store; for a batch, or a part of the spelling
+_EXACT_WORDS = 200_000  # with more, the threshold is fitted to a sample
+
+
+def sparsify(
+    vectors: StrPath,
+    output: StrPath,
+    *,
+    dim: int = 1024,
+    sparsity: float = 0.95,
+    spelling: bool = True,
+    max_vocab: int | None = None,
+    encoding: str = "utf-8",
+    errors: Errors = "strict",
+    skip_bad_rows: bool = False,
+    precision: Precision = 16,
+    index: bool = True,
+    memory: str | int | None = None,
+    force: bool = False,
+    progress: Listener | None = None,
+) -> Path:
+    """Write a store of sparse, non-negative vectors, from a run, a store, or any file that `import_vectors` reads.
+
+    The file's order is taken for that of frequency. `spelling` blends it in, and keeps the table for guessing.
+    """
+    output, progress, dim, sparsity = Path(output), progress or ignore, plain(dim), plain(sparsity)
+    require_whole("--dim", dim, 2, MAX_DIM)
+    require_number("--sparsity", sparsity, zero=True, below=1)
+    require(isinstance(spelling, bool), f"--spelling must be True or False, not {spelling!r}.")
+    require_whole("--max-vocab", 1 if max_vocab is None else max_vocab)
+    require_precision(precision)
+    warn_of_suffix(output, "`streamvec export` writes a store in other formats.", progress)
+    foreign = ForeignFile(os.fspath(vectors), Decoding.of(encoding, errors), output.absolute().parent, skip_bad_rows)
+    with explained(f"write the store {output}"), locks.writing(output), ExitStack() as stack:
+        if found_content(output) is not None and not force:
+            raise StreamvecError(f"{output} exists. Add --force to replace it.")
+        with _open_source(foreign, max_vocab, progress) as source:
+            workers = fit_workers(None, memory_budget(memory), partial(_memory_for, dim, source.about.dim))
+            copy = _DenseCopy(stack.enter_context(_scratch(output)), source.about.dim)
+            has_counts = copy.write(source.batches)
+        foreign.warn(progress)
+
+        pool = stack.enter_context(open_pool(workers, ["axes"], progress))
+        batches = list(spans(len(copy.vocabulary), batch_words(max(dim, copy.width))))
+        matrix = DenseMatrix(copy.read, copy.vocabulary, batches, copy.folder, partial(pool.map, queued=True), workers)
+        exporter, table = _fit(matrix, source_name(foreign.source), dim, sparsity, spelling, progress)
+        options = {"dim": dim, "sparsity": sparsity, "spelling": spelling}
+        about = Description(dim, source.about.tokenizer, source.about.provenance | {"options": options}, table)
+        with publishing(output) as draft:
+            write_store(draft, _coded(matrix, exporter, has_counts, progress), about, precision, index)
+    return output
+
+
+def _memory_for(dim: int, width: int, workers: int) -> int:
+    fitting = 32 * dim * width + 32 * width**2 + 12 * dim**2  # the atoms, their whitening, and their order
+    return interpreter_bytes(workers) + max(_WRITER_BYTES, fitting) + workers * (_WORKER_BYTES + 16 * dim * width)
+
+
+class _Source(NamedTuple):
+    batches: Iterator[Batch]
+    about: Description
+
+
+@contextmanager
+def _open_source(foreign: ForeignFile, max_vocab: int | None, progress: Listener) -> Iterator[_Source]:
+    with ExitStack() as stack:
+        with explained(f"read {foreign.source}"):
+            is_ours = (path := Path(foreign.source)).is_dir() or is_lmdb(path)
+            native = stack.enter_context(open_native(path)) if is_ours else None
+        if native and native.warning:
+            progress(Notice(native.warning, warning=True))
+        first = next(batches := distinct((native or foreign).batches(), max_vocab, "reading", progress))
+        provenance: dict[str, Any] = {"sparsified_from": ascii(path.name)[1:-1]}
+        about = Description((native or foreign).dim, native.tokenizer if native else None, provenance)
+        yield _Source(chain([first], batches), about)
+
+
+@contextmanager
+def _scratch(output: Path) -> Iterator[Path]:
+    clear(folder := hidden_sibling(output, "work"))  # of an attempt that was killed
+    try:
+        yield folder
+    finally:
+        clear(folder)
+
+
+@dataclass(frozen=True)
+class _DenseCopy:
+    """The input's words and vectors, in files that can be read by rank."""
+
+    folder: Path
+    width: int
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.folder)
+
+    @property
+    def _values(self) -> ArrayFile:
+        return ArrayFile(self.folder / "values.npy", "<f4")
+
+    def write(self, batches: Iterator[Batch]) -> bool:
+        """Return whether the input has counts. Otherwise the copy gets those that are typical of each rank."""
+        vocabulary, has_counts = Vocabulary.create(self.folder), True
+        for words, counts, rows in batches:
+            offsets = offsets_of(np.array(list(map(len, words))))
+            vocabulary.append(Words(np.frombuffer(b"".join(words), np.uint8), offsets, counts))
+            self._values.append(rows.to_dense(self.width).ravel())
+            has_counts &= bool(counts.all())
+        for start, stop in () if has_counts else spans(total := len(vocabulary), BATCH):
+            vocabulary.counts.write(
+                start, 5 * (total / np.arange(start + 1, stop + 1)) ** 1.5
+            )  # Zipf's law, in its tail
+        return has_counts
+
+    def read(self, start: int, stop: int) -> Array:
+        return self._values.read(start * self.width, stop * self.width).reshape(-1, self.width)
+
+
+def _fit(
+    matrix: DenseMatrix, name: str, dim: int, sparsity: float, spelling: bool, progress: Listener
+) -> tuple[Exporter, bytes | None]:
+    """The function from dense rows to sparse vectors, and the spelling table."""
+
+    def begin(step: int) -> None:
+        progress(Progress("fitting", step, 2 + spelling, "steps"))
+
+    begin(0)
+    if (common := matrix.first(COMMON_WORDS)).words < 10 * dim:
+        advice = f"Give a --dim of {max(common.words // 10, 2):,} or less."
+        progress(
+            Notice(f"{dim:,} dimensions are many for {common.words:,} words, so some will be twins. {advice}", True)
+        )
+    atoms = matrix.share(readable_axes(common, np.asarray, _TURNS, dim))
+    begin(1)
+    mean = (1 - sparsity) * dim
+    projections = partial(_projections, centring(common, np.asarray), atoms)
+    floor, give_back = max(round(_FLOOR * mean), 1), _GIVE_BACK * mean
+    exporter = Sparsifier(projections, False, 0.0, 1.0, floor, give_back, _MOST_BACK, favour=_FAVOUR)
+    exporter = exporter.fitted(sparsity, matrix if matrix.words <= _EXACT_WORDS else matrix.sample())
+    if not any(len(rows.values) for rows in common.sample().scan(exporter)):
+        raise StreamvecError(
+            f"The vectors of {name} all point the same way, so there is nothing to tell them apart by."
+        )
+    if not spelling:
+        return exporter, None
+    begin(2)
+    table = fit_spelling(matrix, exporter, dim, signed=False).to_bytes()
+    estimate = SpellingEstimate(matrix.share(np.frombuffer(table, np.uint8)), SPELLING_WEIGHT)
+    return Blend(exporter, dim, False, [estimate]), table
+
+
+def _projections(centred: VectorsOf, atoms: Callable[[], Array], rows: Array) -> Array:
+    return centred(rows) @ atoms().T
+
+
+def _coded(matrix: DenseMatrix, exporter: Exporter, has_counts: bool, progress: Listener) -> Iterator[Batch]:
+    for (start, stop), rows in zip(matrix.batches, matrix.scan(exporter), strict=True):
+        words = matrix.vocabulary.read(start, stop)
+        yield Batch(words.spellings(), words.counts * has_counts, rows)
+        progress(Progress("coding", stop, matrix.batches[-1][1], "words"))

@@ -1,0 +1,79 @@
+"""HTML, WARC and WET."""
+
+import gzip
+
+import pytest
+from support import decoded_lines, encode_bytes
+
+import streamvec
+from streamvec import StreamvecError
+
+PAGE = """<!DOCTYPE html><html><head><title>Tab</title><style>p {color: red}</style>
+<script>if (a < b) write("<p>code</p>")</script></head>
+<nav hidden>menu<p>item</nav><h1>Caf&eacute; &amp; tea</h1><!-- note -->
+<p>One <b>bo</b>ld
+word<br>next<p>two<span style="display: none">secret</span>
+<ul><li>a<li>b</ul><table><tr><td>c<td>d</table><pre>e
+f</pre><ruby>漢<rt>kan</rt></ruby>"""
+LINES = ["café tea", "one bold word", "next", "two", *"abcdef", "漢"]
+
+
+def lines_of(corpus):
+    return list(map(" ".join, decoded_lines(corpus)))
+
+
+def record(kind, body, content_type="application/http; msgtype=response"):
+    head = f"WARC/1.0\r\nWARC-Type: {kind}\r\nWARC-Target-URI: http://example.org/\r\nContent-Type: {content_type}\r\n"
+    return f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body + b"\r\n\r\n"
+
+
+def response(body, headers="Content-Type: text/html", status="200 OK"):
+    return record("response", f"HTTP/1.1 {status}\r\n{headers}\r\n\r\n".encode() + body)
+
+
+PACKED = gzip.compress(b"<p>packed")
+CRAWL = [
+    record("warcinfo", b"software: crawler", "application/warc-fields"),
+    record("request", b"GET / HTTP/1.1\r\n\r\n", "application/http; msgtype=request"),
+    response(PAGE.encode()),
+    response("<p>москва".encode("cp1251"), "Content-Type: text/html; charset=windows-1251"),
+    response('<meta charset="shift_jis"><p>東京'.encode("shift_jis")),
+    response(
+        b"%x\r\n%b\r\n0\r\n\r\n" % (len(PACKED), PACKED),
+        "Content-Type: text/html\r\nContent-Encoding: gzip\r\nTransfer-Encoding: chunked",
+    ),
+    response(b"<p>broken \xff page"),
+    response(b""),
+    response(b"<p>not found", status="404 Not Found"),
+    response(b"\x89PNG\0", "Content-Type: image/png"),
+    record("conversion", b"a <b> of\nwet text", "text/plain"),
+]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [PAGE.encode(), PAGE.encode("utf-16"), PAGE.replace("<head>", "<head><meta charset=euc-jp>").encode("euc-jp")],
+    ids=range(3),
+)
+def test_html_gives_its_visible_text_with_blocks_as_lines(tmp_path, content):
+    assert lines_of(encode_bytes(content, tmp_path)) == LINES
+
+
+def test_a_long_or_deep_page_is_read_whole_and_known_by_its_suffix(tmp_path):
+    (tmp_path / "page.htm").write_text("<div>" * 5000 + "<p>naïve&nbsp;<i>word</i></p>" * 30_000, "utf-8")
+    corpus = streamvec.encode(tmp_path / "page.htm", tmp_path / "corpus", boundary="paragraph", workers=1)
+    assert lines_of(corpus) == ["naïve word"] * 30_000
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_crawl_gives_its_pages(tmp_path, pack):
+    corpus = encode_bytes(b"".join(map(pack, CRAWL)), tmp_path)
+    assert lines_of(corpus) == [*LINES, "москва", "東京", "packed", "broken page", "a b of", "wet text"]
+    about = streamvec.info(corpus)
+    assert (about["files"], about["skipped"], about["replaced"]) == ({"WARC": 1}, {"records_without_page": 4}, 1)
+
+
+@pytest.mark.parametrize("cut", [10, 60, 110])
+def test_a_crawl_that_is_cut_short_is_an_error(tmp_path, cut):
+    with pytest.raises(StreamvecError, match="input is cut short"):
+        encode_bytes(b"".join(CRAWL)[:-cut], tmp_path)
