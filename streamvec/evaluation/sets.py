@@ -17,9 +17,12 @@ from streamvec.options.units import MIB
 from streamvec.text.streams import BROKEN, Decoding, open_stream
 
 _LARGEST_MIB, _WIDEST = 256, 200
-# Names of columns: of the mean rating, of any rating, and of what is neither a word nor a rating.
-_MEAN, _RATING = re.compile(r"mean|average|avg"), re.compile(r"sim|score|rating|human|gold|related|judg|value|label")
-_OTHER = re.compile(r"(^|[\W_])(sd|std|stdev|dev|var|variance|id|index|unnamed|pos|count|freq|conc)([\W_]|$)|^#$")
+# Names of columns: of the rating for certain, of what may be the rating, and of what is neither that nor a word.
+_RATING = r"sim(ilarity|lex\d*)?|score|rating|human|gold|relatedness|judge?ment|mean|average|avg"
+_RATINGS = re.compile(rf"(({_RATING})[\W_]*)+"), re.compile(rf"(.*[\W_])?({_RATING}|label|value)([\W_].*)?")
+_OTHER = re.compile(
+    r"(^|[\W_])(sd|std|stdev|dev|var|variance|id|index|unnamed|pos|count|num|n|freq|conc|rt)([\W_]|$)|^#$"
+)
 
 
 class Question(NamedTuple):
@@ -117,7 +120,11 @@ def _is_header(row: _Row) -> bool:
         return len(names) >= 3
     numbers = [field for field in names if _number(field) is not None]
     raters = numbers == [str(n) for n in range(1, len(numbers) + 1)] and len(numbers) != 1  # or no numbers at all
-    return raters and len(names) - len(numbers) >= 3 and bool(_word_columns(names) or any(map(_RATING.search, names)))
+    return (
+        raters
+        and len(names) - len(numbers) >= 3
+        and bool(_word_columns(names) or any(map(_RATINGS[0].fullmatch, names)))
+    )
 
 
 def _columns(path: Path, header: _Row, rows: list[_Row]) -> tuple[int, int, int]:
@@ -136,11 +143,13 @@ def _columns(path: Path, header: _Row, rows: list[_Row]) -> tuple[int, int, int]
         return i < words[0] and all(map(str.isdigit, columns[i])) and len(set(columns[i])) == len(rows)
 
     possible = sorted((i for i in numeric if not _OTHER.search(header[i])), key=lambda i: i < words[1])
-    named = [i for pattern in (_MEAN, _RATING) for i in possible if pattern.search(header[i])]
     unnamed = [i for i in possible if not is_index(i)]
-    if not named and (not unnamed or (len(unnamed) > 1 and any(map(str.isalpha, "".join(header.fields))))):
-        raise StreamvecError(f"{path}: it is not clear which column holds the ratings. Call it `score` in a header.")
-    return words[0], words[1], (named or unnamed)[0]
+    if not any(map(str.isalpha, "".join(header.fields))):
+        unnamed = unnamed[:1]  # published sets have the mean first, and then each rater
+    named = ([i for i in possible if pattern.fullmatch(header[i])] for pattern in _RATINGS)
+    if len(found := next(filter(None, named), unnamed)) != 1:
+        raise StreamvecError(f"{path}: it is not clear which column holds the ratings. Call that one alone `score`.")
+    return words[0], words[1], found[0]
 
 
 def read_pairs(path: Path) -> list[Pair]:

@@ -63,6 +63,8 @@ class ForeignFile:
                 elif any(spellings):
                     yield Batch(spellings, counts, rows).filtered(np.array(list(map(bool, spellings))))
                 done += sum(map(bool, spellings))
+        if self.bad_rows > done > 0:  # as when the first row, which gives the dimensions, is the bad one
+            raise StreamvecError(f"Most rows of {name} cannot be read. The first: {self.first_fault}")
         if not done:
             raise StreamvecError(f"{name} holds no vectors. {self.first_fault}".strip())
 

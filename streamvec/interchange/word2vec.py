@@ -19,7 +19,7 @@ LONGEST_WORD = 1 << 16  # bytes
 _HEADER = re.compile(rb"\s*(\d{1,18})[ \t]+(\d{1,18})[ \t]*(?:\r\n?|\n|\Z)")
 _NUMBER = re.compile(rb"[-+]?(\d[\d.,]*|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
 _CONTROLS = re.compile(rb"[\x00-\x08\x0e-\x1a]")
-_WORD_PART = re.compile(rb"[^\x00-\x20\x7f]{1,100} ")
+_WORD_PART = re.compile(rb"[^\x00-\x20\x7f]{0,100} ")
 _LOOKAHEAD = LONGEST_WORD + 2048  # bytes beyond a binary row's values, with which to find where its word ends
 
 
@@ -71,11 +71,15 @@ def _trailing_numbers(line: bytes) -> int:
 
 
 def _is_text(body: bytes, dim: int) -> bool:
-    """Whether what follows a header begins with a word and numbers in digits."""
-    line = next(iter(body.lstrip(b"\r\n").splitlines()), b"")
-    values = line.split()[not line[:1].isspace() :]  # the word may be empty
-    numbers = sum(bool(_NUMBER.fullmatch(field)) for field in values)
-    return not line or (not any(map(_CONTROLS.search, values)) and numbers >= min(dim, 2))
+    """Whether what follows a header is words and numbers in digits. Its first rows may be faulty."""
+
+    def is_row(line: bytes) -> bool:
+        values = line.split()[not line[:1].isspace() :]  # the word may be empty
+        numbers = sum(bool(_NUMBER.fullmatch(field)) for field in values)
+        return not any(map(_CONTROLS.search, values)) and numbers >= min(dim, 2)
+
+    lines = body.lstrip(b"\r\n").splitlines()[: 3 if dim > 1 else 1]
+    return not lines or any(map(is_row, lines))
 
 
 def _text_row(number: int, line: bytes, dim: int, name: str) -> Row:
@@ -120,6 +124,7 @@ def _end_of_word(content: bytes, gap: int, dim: int, decoding: Decoding) -> int:
     """
 
     def oddities(gap: int) -> int:
+        """How many signs there are that the values do not start after this space."""
         sizes = abs(np.frombuffer(content, "<f4", dim, gap + 1))
         after = content[(end := gap + 1 + 4 * dim) : end + 102].lstrip(b"\n")
         return int(np.sum(~((sizes == 0) | ((sizes > 1e-14) & (sizes < 1e7))))) + bool(
@@ -132,7 +137,8 @@ def _end_of_word(content: bytes, gap: int, dim: int, decoding: Decoding) -> int:
     gaps = [gap]
     while len(gaps) < 16 and is_word_part(content[gaps[-1] + 1 : gaps[-1] + 102]):
         gaps.append(content.index(b" ", gaps[-1] + 1))
-    return min((each for each in gaps if each < len(content) - 4 * dim), key=oddities)
+    best = min((each for each in gaps if each < len(content) - 4 * dim), key=oddities)
+    return best if oddities(best) <= dim // 10 else gap  # or else the values themselves are unusual
 
 
 def write_word2vec(file: IO[bytes], batches: Iterable[Batch], words: int, dim: int, binary: bool) -> None:

@@ -32,7 +32,6 @@ from streamvec.models.dictionary import SIDES, FirstDictionary, fitting_bytes
 from streamvec.models.frequencies import COMMON_WORDS, Frequencies
 from streamvec.models.layout import Allocate, RowLayout, RowPart, State, mean_of, merged_by
 from streamvec.models.rule import (
-    Blending,
     Needs,
     ParentRun,
     Rotation,
@@ -46,8 +45,10 @@ from streamvec.models.rule import (
 from streamvec.models.sgd import SGD, RunSize
 from streamvec.models.threshold import Threshold, tau_growth
 from streamvec.options.models import SPVEC
-from streamvec.sparsifying.matrix import DenseMatrix, Exporter
+from streamvec.sparsifying.blending import ContextEstimate
+from streamvec.sparsifying.matrix import DenseMatrix, DenseRows, Exporter
 from streamvec.sparsifying.rotation import orthonormal
+from streamvec.store.vectors import SparseRows
 
 _TASK, _BATCH = 4096, 256  # slots
 
@@ -75,10 +76,12 @@ class SPVECRule(Rule[SPVECState], frozen=True, kw_only=True):
     absorb: float  # x moves this many times as far as the dense vector did
     first_spread: float = 0.02  # of x
     atom_step: float = 0.2
-    length_power: float = 0.5  # of the pull on an atom: at 0, all atoms are drawn to one length
     normalizer_step: float = 0.1  # as a share of the step
     dense_start: float = 0.0  # the fraction of the run that has no codes yet
     rotation_turns: int = 16
+    export_contexts: float = 0.0  # the weight of the context's side in an exported code
+    # The defaults of the next two are for runs of version 0.1, whose atoms could die or become copies of a few.
+    length_power: float = 0.5  # of the pull on an atom: at 0, all atoms are drawn to one length
     nearest_pulls: bool = False  # whether a word pulls only its nearest atom, which keeps atoms distinct
 
     @classmethod
@@ -94,10 +97,10 @@ class SPVECRule(Rule[SPVECState], frozen=True, kw_only=True):
                 model.l1,
                 bool(model.signed),
                 run.epochs,
-                least_use=0.0,
+                least_use=0.2 * (model.dense_start == 0),  # atoms that start at random can lose all their words
                 export_floor=0.6,
                 export_give_back=1.0,
-                export_favour=0.23,
+                export_favour=0.25,
             ),
             noise=AdaptiveNoise(clusters=model.clusters) if model.clusters else None,
             atom_dim=model.atom_dim,
@@ -107,7 +110,7 @@ class SPVECRule(Rule[SPVECState], frozen=True, kw_only=True):
             dense_start=run.dense_start(model.dense_start, 0.95),
             nearest_pulls=True,
             length_power=0.0,
-            blending=Blending(context_weight=0.5),
+            export_contexts=0.0 if model.shared_codes else 0.7,
         )
 
     @property
@@ -256,9 +259,16 @@ class SPVECRule(Rule[SPVECState], frozen=True, kw_only=True):
             state.noise.rebuild_tables(frequencies)
 
     def exporter(self, state: SPVECState, matrix: DenseMatrix) -> Exporter:
-        by_count = self.threshold.export_favour and self.threshold.l1 is None  # a word's count alone sets its length
-        sums_of = partial(_unit_projections if by_count else _projections, state.atoms, self._codes[-1])
+        sums_of = partial(_projections, state.atoms, code := self._codes[-1])
+        if self.threshold.export_favour and self.threshold.l1 is None:  # then a word's count alone sets its length
+            contexts = self._context_estimate(matrix) if self.export_contexts else None
+            sums_of = partial(_blended_projections, state.atoms[:, code], code, contexts)
         return replace(self.threshold.sparsifier(sums_of, state.thresholds[-1], matrix), prune=self.prune)
+
+    def _context_estimate(self, matrix: DenseMatrix) -> ContextEstimate:
+        contexts_of, word = partial(self.layout.view, "context"), self.layout.columns("word")
+        words, width = partial(_dense_vectors, word), word.stop - word.start
+        return ContextEstimate.fitted(matrix.first(COMMON_WORDS), contexts_of, words, width, self.export_contexts)
 
     def snapshot_arrays(self, state: SPVECState) -> dict[str, Array]:
         return {"atoms": self.layout.view("word", state.atoms)}
@@ -280,5 +290,11 @@ def _projections(atoms: Array, code: slice, rows: Array) -> Array:
     return rows[:, code] @ atoms[:, code].T
 
 
-def _unit_projections(atoms: Array, code: slice, rows: Array) -> Array:
-    return unit(rows[:, code]) @ atoms[:, code].T
+def _dense_vectors(code: slice, rows: DenseRows) -> SparseRows:
+    return SparseRows.from_dense(rows.values[:, code])
+
+
+def _blended_projections(atoms: Array, code: slice, contexts: ContextEstimate | None, rows: Array) -> Array:
+    """Those of x at unit length, after it has been blended with what the context's side predicts of it."""
+    x = unit(rows[:, code])
+    return (unit(x + contexts.of(rows)) if contexts else x) @ atoms.T

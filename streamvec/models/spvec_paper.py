@@ -97,7 +97,7 @@ class SPVECPaperRule(Rule[SPVECPaperState], frozen=True, kw_only=True):
     def of(cls, model: SPVEC, run: RunSize) -> Self:
         fits = not model.shared_codes or model.dim >= 2 * model.atom_dim  # whether a row has room for u and v
         require(fits or not model.dense_start, "With shared codes, --dense-start needs a --dim of twice --atom-dim.")
-        share = run.dense_start(model.dense_start, 0.8 * fits)
+        share = run.dense_start(model.dense_start, 0.8 if fits else 0.0)
         started: dict[str, Any] = {
             "dense_decay": run.decay(0.8),
             "first_l1": 0.02,

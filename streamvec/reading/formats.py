@@ -101,11 +101,14 @@ class ReadOptions:
         if re.match(_PARQUET, head):
             return "Parquet"
         start = self.decoding.open(io.BytesIO(head)).read(_SNIFFED)
-        for kind, pattern in (("JSON Lines", _JSON_LINES), ("MediaWiki", _MEDIAWIKI), ("WARC", _WARC), ("HTML", _HTML)):
+        for kind, pattern in (("JSON Lines", _JSON_LINES), ("MediaWiki", _MEDIAWIKI), ("WARC", _WARC)):
             if re.match(pattern, start):
                 return kind
-        if by_suffix := _SUFFIXES.get(Path(re.sub(r"(\.(gz|bz2|xz|zstd?))+$", "", name.lower())).suffix[1:]):
+        suffix = Path(re.sub(r"(\.(gz|bz2|xz|zstd?))+$", "", name.lower())).suffix[1:]
+        if by_suffix := _SUFFIXES.get(suffix):
             return by_suffix
+        if re.match(_HTML, start) and suffix != "txt":
+            return "HTML"
         prose = "If it is prose, give --format text."
         if re.match(_JSON_ARRAY, start):
             raise StreamvecError(

@@ -97,7 +97,8 @@ class RecordReader:
         except csv.Error as error:
             raise StreamvecError(
                 f"{self.name}, line {line:,}: cannot read this row: {str(error).replace(chr(9), 'a tab')}. A cell that "
-                "holds a separator, a quote or a line break must be in quotes, with its own quotes doubled."
+                "holds a separator, a quote or a line break must be in quotes, with its own quotes doubled. "
+                "From a table that has no quoting, pipe in one column with `cut -f`."
             ) from None
 
     def _header(self, head: list[str]) -> tuple[int, str, list[str]]:
@@ -109,7 +110,10 @@ class RecordReader:
                 found += [(reader.line_num, separator, row) for row in reader]
         found.sort(key=lambda each: (each[0], -len(each[2])))
         for end, separator, row in found:
-            if set(self.fields) & set(_names(row)):
+            above = [other for before, mark, other in found if before < end and mark == separator]
+            # Beneath a full row of names, one with a number is data, in which some cell happens to be the field's name.
+            is_data = any(map(str.isdigit, row)) and any(len(other) == len(row) and all(other[1:]) for other in above)
+            if set(self.fields) & set(_names(row)) and not is_data:
                 return end, separator if len(row) > 1 else _NO_SEPARATOR, row
         if not (filled := [(separator, row) for _, separator, row in found if any(_names(row))]):
             return len(head), _NO_SEPARATOR, []

@@ -14,10 +14,11 @@ from streamvec.text.streams import BROKEN, Decoding, peek
 _HIDDEN = {"title", "script", "style", "template", "noscript", "noframes", "noembed", "iframe", "object", "svg"}
 _HIDDEN |= {"audio", "video", "canvas", "datalist", "rt", "rp", "annotation", "annotation-xml"}
 _BLOCKS = {"address", "article", "aside", "blockquote", "body", "caption", "center", "dd", "details", "dialog", "div"}
-_BLOCKS |= {"dl", "dt", "fieldset", "figcaption", "figure", "footer", "form", "h1", "h2", "h3", "h4", "h5", "h6", "hr"}
+_BLOCKS |= {"dl", "dt", "fieldset", "figcaption", "figure", "footer", "form", "h1", "h2", "h3", "h4", "h5", "h6"}
 _BLOCKS |= {"header", "legend", "li", "main", "menu", "nav", "ol", "option", "p", "pre", "section", "summary", "table"}
 _BLOCKS |= {"td", "textarea", "th", "tr", "ul"}
-_GAPS = dict.fromkeys(_BLOCKS, "\n\n") | dict.fromkeys(("img", "input", "button", "select"), " ")
+_GAPS = dict.fromkeys(_BLOCKS, "\n\n") | dict.fromkeys(("button", "select"), " ")
+_VOID = {"br": "\n", "hr": "\n\n", "img": " ", "input": " ", "embed": " ", "source": "", "track": "", "wbr": ""}
 _NOT_DISPLAYED = re.compile(r"(?i)display\s*:\s*none|visibility\s*:\s*hidden")
 _PAGE_TYPES = {"text/html": True, "application/xhtml+xml": True, "text/plain": False}  # and whether it is HTML
 _CHUNK = 1 << 16
@@ -32,13 +33,17 @@ class _VisibleText:
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
         hides = attributes and ("hidden" in attributes or _NOT_DISPLAYED.search(attributes.get("style", "")))
-        if self._hidden or tag in _HIDDEN or (hides and tag not in ("html", "body")):  # a script shows those later
+        if tag in _VOID:
+            self._texts.append("" if self._hidden else _VOID[tag])
+        elif self._hidden or tag in _HIDDEN or (hides and tag not in ("html", "body")):  # a script shows those later
             self._hidden += 1
         else:
             self._preformatted += tag == "pre"
-            self._texts.append("\n" if tag == "br" else _GAPS.get(tag, ""))
+            self._texts.append(_GAPS.get(tag, ""))
 
     def end(self, tag: str) -> None:
+        if tag in _VOID:
+            return
         if self._hidden:
             self._hidden -= 1
         else:

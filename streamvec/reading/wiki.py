@@ -21,13 +21,16 @@ _INSIDE_WORDS |= {"sup", "tt", "u", "var"}
 _FILES_AND_CATEGORIES = ("6", "14")  # the numbers of their namespaces, whose names the dump gives
 # A wiki's other names for files are not in its dump, so those are known by their suffix.
 _MEDIA = "jpe?g|png|svg|gif|tiff?|webp|xcf|bmp|pdf|djvu|og[agv]|webm|mpe?g|mp[34]|midi?|flac|wav|opus|stl"
-_NOT_SHOWN = re.compile(rf"(?i)\s*((file|image|category)\s*:|(?!\s*media\s*:)[^:]+:[^:]*\.({_MEDIA})\s*$)")
-_OTHER_LANGUAGE = re.compile(r"([a-z]{2,3}(-[a-z]+)*|simple):")
+_SHOWN = "media|help|wikipedia|template|portal|user|talk|commons|wikisource|[a-z]"  # other namespaces, and other wikis
+_NOT_SHOWN = re.compile(rf"(?i)\s*((file|image|category)\s*:|(?!\s*({_SHOWN})\s*:)[^:]+:[^:]*\.({_MEDIA})\s*$)")
+_OTHER_LANGUAGE = re.compile(r"([a-z]{2,3}(-[a-z]+)*|simple):(?! )")
 _BEFORE_TEMPLATE, _INDENTED_TABLE = re.compile(r"(?<![{\s])(?=\{\{)"), re.compile(r"(?m)^:+ *(?=\{\|)")
 _WITH_EMPHASIS, _APOSTROPHE = re.compile(r"(?m)^.*''.*"), re.compile(r"\{\{['`](s?)\}\}")
 _VARIANTS = re.compile(r"-\{(?!\{)(?:\w\|)?(?:[a-z]{2}-[a-z]+:)?([^{};|]*)[^{}]*\}-")  # of a script: the first is kept
 _SWITCH = r"__[^\W\da-z]+__"  # such as __NOTOC__
-_LEFT_OVER = re.compile(rf"(?m){_SWITCH}|^ *(\{{\||[|!]).*")  # and rows of a table that a template opens or closes
+_LEFT_OVER = re.compile(
+    rf"(?m){_SWITCH}|^ *(\{{\||\||!(?=\s|.*[|!=])).*"
+)  # and rows of a table that a template opens or closes
 
 _TAG = r"(?:\s+[\w-]+\s*=[^<>\n]*)?\s*/?>"  # from after its name
 _EXTRACTED_ELEMENT = re.compile(rf"<({'|'.join(sorted(_NOT_PROSE))}){_TAG}(?<!/>).{{0,2000}}?</\1>")
@@ -101,7 +104,8 @@ def _without_emphasis(line: re.Match[str]) -> str:
     bold = [i for i, mark in enumerate(marks) if mark == 3]
     if bold and (marks.count(2) + marks.count(5)) % 2 and (len(bold) + marks.count(5)) % 2:
         # One bold mark is an apostrophe and italics: best after a word of one letter, and at worst after a space.
-        texts[min(bold, key=lambda i: 2 if texts[i][-1:] == " " else texts[i][-2:-1] != " ")] += "'"
+        after_word = [i for i in bold if texts[i][-1:] != " "]
+        texts[([i for i in after_word if texts[i][-2:-1] == " "] or after_word or bold)[0]] += "'"
     return "".join(texts)
 
 

@@ -65,7 +65,10 @@ class ContextEstimate:
         return cls(contexts_of, means[:-dim].astype(np.float32), matrix.share(coefficients.astype(np.float32)), weight)
 
     def __call__(self, rows: DenseRows) -> Array:
-        return self.weight * unit((unit(self.contexts_of(rows.values)) - self.mean) @ self.coefficients())
+        return self.of(rows.values)
+
+    def of(self, rows: Array) -> Array:
+        return self.weight * unit((unit(self.contexts_of(rows)) - self.mean) @ self.coefficients())
 
 
 def _products(contexts_of: VectorsOf, exporter: Exporter, dim: int, rows: DenseRows) -> Array:

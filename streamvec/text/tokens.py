@@ -12,7 +12,9 @@ def token_list(tokens: Any) -> list[str]:
     if isinstance(tokens, bytes | Mapping | Set):
         raise TypeError
     convert = next((getattr(tokens, name) for name in ("as_py", "to_pylist", "tolist") if hasattr(tokens, name)), None)
-    words = list(convert() if convert else tokens)
+    if isinstance(plain := convert() if convert else tokens, str):
+        raise TypeError
+    words = list(plain)
     if not set(map(type, words)) <= {str} and not all(isinstance(word, str) for word in words):
         raise TypeError
     return words

@@ -32,7 +32,7 @@ from streamvec.sparsifying.matrix import DenseMatrix, Exporter
 from streamvec.sparsifying.rotation import VectorsOf, centring, readable_axes
 from streamvec.sparsifying.spelling import SpellingEstimate, fit_spelling
 from streamvec.sparsifying.thresholds import Sparsifier
-from streamvec.store.file import is_lmdb
+from streamvec.store.file import is_lmdb, open_file
 from streamvec.store.records import Precision, require_precision
 from streamvec.store.vectors import Batch, batch_words
 from streamvec.store.writer import Description, write_store
@@ -92,6 +92,9 @@ def sparsify(
         about = Description(dim, source.about.tokenizer, source.about.provenance | {"options": options}, table)
         with publishing(output) as draft:
             write_store(draft, _coded(matrix, exporter, has_counts, progress), about, precision, index)
+        if abs((reached := open_file(output).manifest.sparsity) - sparsity) > 0.01:
+            why = "Negative values become zeros too." if reached > sparsity else "Each word keeps at least one value."
+            progress(Notice(f"The vectors have {reached:.1%} zeros, not {sparsity:.1%}. {why}", warning=True))
     return output
 
 
@@ -141,7 +144,7 @@ class _DenseCopy:
 
     @property
     def _values(self) -> ArrayFile:
-        return ArrayFile(self.folder / "values.npy", "<f4")
+        return ArrayFile(self.folder / "dense.npy", "<f4")
 
     def write(self, batches: Iterator[Batch]) -> bool:
         """Return whether the input has counts. Otherwise the copy gets those that are typical of each rank."""
@@ -151,10 +154,9 @@ class _DenseCopy:
             vocabulary.append(Words(np.frombuffer(b"".join(words), np.uint8), offsets, counts))
             self._values.append(rows.to_dense(self.width).ravel())
             has_counts &= bool(counts.all())
-        for start, stop in () if has_counts else spans(total := len(vocabulary), BATCH):
-            vocabulary.counts.write(
-                start, 5 * (total / np.arange(start + 1, stop + 1)) ** 1.5
-            )  # Zipf's law, in its tail
+        if not has_counts:
+            for start, stop in spans(total := len(vocabulary), BATCH):  # Zipf's law, as steep as it is in its tail
+                vocabulary.counts.write(start, 5 * (total / np.arange(start + 1, stop + 1)) ** 1.5)
         return has_counts
 
     def read(self, start: int, stop: int) -> Array:
@@ -170,17 +172,20 @@ def _fit(
         progress(Progress("fitting", step, 2 + spelling, "steps"))
 
     begin(0)
-    if (common := matrix.first(COMMON_WORDS)).words < 10 * dim:
-        advice = f"Give a --dim of {max(common.words // 10, 2):,} or less."
+    common = matrix.first(COMMON_WORDS)
+    if matrix.words < 10 * dim:
+        advice = f"Give a --dim of {max(matrix.words // 10, 2):,} or less."
         progress(
-            Notice(f"{dim:,} dimensions are many for {common.words:,} words, so some will be twins. {advice}", True)
+            Notice(f"{dim:,} dimensions are many for {matrix.words:,} words, so some will be twins. {advice}", True)
         )
     atoms = matrix.share(readable_axes(common, np.asarray, _TURNS, dim))
     begin(1)
     mean = (1 - sparsity) * dim
     projections = partial(_projections, centring(common, np.asarray), atoms)
     floor, give_back = max(round(_FLOOR * mean), 1), _GIVE_BACK * mean
-    exporter = Sparsifier(projections, False, 0.0, 1.0, floor, give_back, _MOST_BACK, favour=_FAVOUR)
+    exporter = Sparsifier(
+        projections, False, 0.0, floor=floor, give_back=give_back, most_back=_MOST_BACK, favour=_FAVOUR
+    )
     exporter = exporter.fitted(sparsity, matrix if matrix.words <= _EXACT_WORDS else matrix.sample())
     if not any(len(rows.values) for rows in common.sample().scan(exporter)):
         raise StreamvecError(

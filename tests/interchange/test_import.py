@@ -74,7 +74,7 @@ def test_gloves_header_does_not_count_its_unknown_word(tmp_path):
 @pytest.mark.parametrize("dim", [2, 3, 50])
 @pytest.mark.parametrize("end", [b"", b"\n"])
 def test_binary_words_may_hold_spaces(tmp_path, dim, end):
-    words = ["new york", "a b", "new car", "são paulo fc", *(f"w{n}" for n in range(5000)), "the end"]
+    words = ["new york", "a b", "new car", "x ", "y  z", "são paulo fc", *(f"w{n}" for n in range(5000)), "the end"]
     vectors = np.random.default_rng(0).standard_normal((len(words), dim), np.float32)
     rows = (f"{word} ".encode() + row.tobytes() + end for word, row in zip(words, vectors, strict=True))
     store = imported(tmp_path, f"{len(words)} {dim}\n".encode() + b"".join(rows), errors="replace")
@@ -87,12 +87,13 @@ def test_binary_words_may_hold_spaces(tmp_path, dim, end):
     [
         "3 2\n 0.1 0.2\na 1 2\nb 3 4\n",
         "3 2\na 1 2\nwindows 10 0.5 0.6\nb 3 4\n",
+        "3 2\nc 1\na 1 2\nb 3 4\n",
         "a 1 2\nc nan 1\nb 3 4\n",
         b"a 1 2\n\xff 1 1\nb 3 4\n",
         b"3 2\n"
         + b"".join(w + np.array(v, "<f4").tobytes() for w, v in {b"a ": [1, 2], b" ": [0, 1], b"b ": [3, 4]}.items()),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_bad_rows_are_skipped_and_counted_on_request(tmp_path, content):
     with pytest.raises(StreamvecError, match="--skip-bad-rows"):
@@ -100,6 +101,11 @@ def test_bad_rows_are_skipped_and_counted_on_request(tmp_path, content):
     store = imported(tmp_path, content, skip_bad_rows=True, progress=(events := []).append)
     assert {word: vector.values.tolist() for word, vector in store.items()} == {"a": [1, 2], "b": [3, 4]}
     assert "Bad rows skipped: 1." in warnings_of(events)
+
+
+def test_skipping_does_not_keep_a_bad_first_row_alone(tmp_path):
+    with pytest.raises(StreamvecError, match="Most rows"):
+        imported(tmp_path, "windows 10 0.5 0.6\na 1 2\nb 3 4\n", skip_bad_rows=True)
 
 
 def test_another_encoding_from_a_pipe(tmp_path):

@@ -78,7 +78,7 @@ def test_a_dense_start_resumes_bit_for_bit_and_can_be_continued(topics, tmp_path
 def test_without_a_dense_start_no_atom_dies(topics, tmp_path):
     run = train(topics, tmp_path / "run", sparsity=0.8, dense_start=0)
     assert streamvec.info(run)["before_rotation"] == []
-    assert streamvec.evaluate(run)["dead_dims"] == 0
+    assert snapshot_matrix(run).any(axis=0).all()
     assert topic_agreement(streamvec.export(run, tmp_path / "store")) > 0.98
 
 

@@ -95,6 +95,7 @@ def test_only_the_named_parquet_column_is_read(tmp_path):
         ("[[wikt:run|running]] in [[Re:Zero]] and [[Psalm 23:1|psalms]]", "running in re zero and psalms"),
         ("L''''eau''' and\nthe ''Beagle'''s '''''big''''' ''Ark''{{'}}s", "l'eau and the beagle's big ark's"),
         ("a [[Bild:A.pdf|mini|Karte]] [[Fil:B.FLAC|x]] [[Media:C.jpg|b]] [[:File:D.png|c]]", "a b c"),
+        ("[[Help:A.pdf|a]] [[war: b]]\n!Kung c", "a war b kung c"),
         ("-{zh-hans:软件;zh-hant:軟體}- <ce>H2O</ce> -{a}-", "软件 a"),
         ("ten{{nbsp}}km H<sub>2</sub>O<br>a<li>b</li><li>c</li>\n;term:def", "ten km h2o a b c term def"),
         ('a\n:{| class="x"\n| cell\n|}\n{{s-start}}\n|-\n| align=left | cell\n|}\nb', "a b"),

@@ -78,6 +78,7 @@ def test_a_table_of_one_column_keeps_its_commas(tmp_path):
         ("My talks\nid;Body text\n1;a, b, c, d e f g h\n", "no column `text`.*'id', 'Body text', or --format text"),
         ('id,text\n1,a\n2,"never closed\n3,b\n', "line 3: cannot read this row"),
         ("id,text\n1,a\n2,b, and more\n", "line 3: .*3 cells, and the header has 2"),
+        ("id,type,body\n1,image,a\n2,text,b\n3,video,c\n", "no column `text`.*'id', 'type', 'body'"),
         ("text,text\na,b\n", "several columns called `text`"),
         ("id,text\n1,\n", "No record has text in `text`"),
         ("\n", "no words"),
@@ -127,7 +128,7 @@ SAVED = {
         ("by=", "2"),
         ("by<Bo", "03"),
         ("day<=2001-01-02", "012"),
-        ("ok=True", "01"),
+        ("ok=TRUE", "01"),
     ],
 )
 def test_where_keeps_some_records_and_counts_the_rest(tmp_path, name, where, kept):
@@ -139,7 +140,12 @@ def test_where_keeps_some_records_and_counts_the_rest(tmp_path, name, where, kep
 @pytest.mark.parametrize("name", SAVED)
 @pytest.mark.parametrize(
     ("where", "message"),
-    [("yaer=1", "value in `yaer`.*id, year, day"), ("year>3000", "leaves out all 4"), ("year", "such as 'year>=1990'")],
+    [
+        ("yaer=1", "value in `yaer`.*id, year, day"),
+        ("year>3000", "leaves out all 4"),
+        ("id>1,000", "cannot put"),
+        ("year", "such as 'year>=1990'"),
+    ],
 )
 def test_a_condition_that_cannot_be_meant_is_named(tmp_path, name, where, message):
     with pytest.raises(StreamvecError, match=message):
@@ -150,6 +156,10 @@ def test_a_condition_that_cannot_be_meant_is_named(tmp_path, name, where, messag
 def test_what_would_sort_wrongly_as_text_is_refused(tmp_path, value):
     with pytest.raises(StreamvecError, match=f"line 2: --where cannot put '{value}' in order"):
         encoded(tmp_path, "r.csv", f"x;text\n{value};a", where="x>10")
+
+
+def test_a_missing_value_is_in_no_period(tmp_path):
+    assert decoded_lines(encoded(tmp_path, "r.csv", "year,text\nNA,a\n1999,b", where="year>=1945")) == [["b"]]
 
 
 def test_where_sees_into_lists_and_refuses_plain_text(tmp_path):

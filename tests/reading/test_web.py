@@ -12,7 +12,7 @@ PAGE = """<!DOCTYPE html><html><head><title>Tab</title><style>p {color: red}</st
 <script>if (a < b) write("<p>code</p>")</script></head>
 <nav hidden>menu<p>item</nav><h1>Caf&eacute; &amp; tea</h1><!-- note -->
 <p>One <b>bo</b>ld
-word<br>next<p>two<span style="display: none">secret</span>
+word<br>next<p>t<source hidden>w<wbr>o<span style="display: none">secret</span>
 <ul><li>a<li>b</ul><table><tr><td>c<td>d</table><pre>e
 f</pre><ruby>漢<rt>kan</rt></ruby>"""
 LINES = ["café tea", "one bold word", "next", "two", *"abcdef", "漢"]
