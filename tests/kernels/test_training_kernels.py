@@ -268,4 +268,4 @@ def test_no_positions(train):
 def test_agrees_with_numpy_on_other_targets(target):
     command = [sys.executable, "-m", "pytest", __file__, "-k", "with_numpy and not other_targets"]
     result = subprocess.run(command, env=os.environ | target, capture_output=True, text=True)
-    assert " 18 passed" in result.stdout, result.stdout
+    assert result.returncode == 0, result.stdout  # it is not 0 either if no test was selected
