@@ -3,6 +3,7 @@
 import json
 import os
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -49,6 +50,8 @@ def test_build_takes_relative_paths(cluster, tmp_path):
 
 @pytest.mark.parametrize("model", EVERY_MODEL, ids=repr)
 def test_every_model_learns_on_more_replicas_than_workers(cluster, topics, tmp_path, model):
+    if isinstance(model, streamvec.SPVEC):  # an atom is one of the eight topics, and is negative for the others
+        model = replace(model, sparsity=0.9)
     run = streamvec.train(topics, tmp_path / "run", model, dask=cluster.address, workers=3, merges=2, **JOB)
     streamvec.verify(run)
     assert topic_agreement(streamvec.export(run, tmp_path / "store")) > 0.98
@@ -83,7 +86,8 @@ def test_the_atoms_of_all_replicas_are_merged(cluster, topics, tmp_path, monkeyp
 
     real, atoms = ClusterTrainer._merge, []
     monkeypatch.setattr(ClusterTrainer, "_merge", merge)
-    run = streamvec.train(topics, tmp_path / "run", EVERY_MODEL[2], dask=cluster.address, epochs=2, merges=1, sample=0)
+    model = streamvec.SPVEC(dim=96, atom_dim=24, window=4, sparsity=0.8, dense_start=0)
+    run = streamvec.train(topics, tmp_path / "run", model, dask=cluster.address, epochs=2, merges=1, sample=0)
     merged = Checkpoint(RunFolder(run).checkpoints.path(RunFolder(run).checkpoints.numbers()[-1])).state()["atoms"]
     away = [np.linalg.norm(merged - each) for each in (np.mean(atoms, axis=0), *atoms)]
     assert len(atoms) == 2
