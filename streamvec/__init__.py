@@ -11,6 +11,7 @@ from streamvec.system import forking
 if TYPE_CHECKING:
     from streamvec.corpus.corpus import Corpus as Corpus
     from streamvec.encoding.encode import encode as encode, encode_texts as encode_texts
+    from streamvec.encoding.phrases import phrases as phrases
     from streamvec.errors import (
         DamagedError as DamagedError,
         SettingError as SettingError,
@@ -25,10 +26,12 @@ if TYPE_CHECKING:
     from streamvec.options.models import CBOW as CBOW, SPVEC as SPVEC, SkipGram as SkipGram, SparseCBOW as SparseCBOW
     from streamvec.reporting.report import report as report
     from streamvec.run.run import Run as Run
-    from streamvec.store.store import Part as Part, Store as Store, open as open
+    from streamvec.store.explaining import Part as Part
+    from streamvec.store.store import Store as Store, open as open
     from streamvec.store.vectors import SparseVector as SparseVector
     from streamvec.training.train import train as train
     from streamvec.workflows.build import build as build
+    from streamvec.workflows.compare import compare as compare
     from streamvec.workflows.footprint import footprint as footprint
     from streamvec.workflows.inspection import info as info, verify as verify
     from streamvec.workflows.sparsify import sparsify as sparsify
@@ -38,6 +41,7 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "corpus.corpus": ["Corpus"],
     "encoding.encode": ["encode", "encode_texts"],
+    "encoding.phrases": ["phrases"],
     "errors": ["DamagedError", "SettingError", "StreamvecError", "TimeLimitReached", "UnknownWordError"],
     "events": ["Notice", "Progress"],
     "interchange.export": ["export"],
@@ -47,9 +51,11 @@ _EXPORTS = {
     "reporting.report": ["report"],
     "run.run": ["Run"],
     "store.vectors": ["SparseVector"],
-    "store.store": ["Part", "Store", "open"],
+    "store.explaining": ["Part"],
+    "store.store": ["Store", "open"],
     "training.train": ["train"],
     "workflows.build": ["build"],
+    "workflows.compare": ["compare"],
     "workflows.footprint": ["footprint"],
     "workflows.inspection": ["info", "verify"],
     "workflows.sparsify": ["sparsify"],

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class SparseVectorizer(TransformerMixin, BaseEstimator):
-    """Turns each text into the mean, sum or maximum of its words' vectors. A feature is a dimension of the store.
+    """Turns each text into one vector, as `Store.transform` does. A feature is a dimension of the store.
 
     It learns nothing from the texts. Fitting ties it to the store as it is then: once pickled, it refuses to load
     over another export, whose dimensions would mean other things.
@@ -44,7 +44,7 @@ class SparseVectorizer(TransformerMixin, BaseEstimator):
         return self._vectors().transform(X, pooling=self.pooling, tokenizer=self.tokenizer, guess=self.guess)
 
     def get_feature_names_out(self, input_features: object = None) -> Array:
-        """Such as "17_violin_cello_viola": the dimension, and its top words."""
+        """Such as "17_violin_cello_viola": the dimension, and its top words or the name that `export` was given."""
         return np.array(self._vectors().feature_names(), object)
 
     def __sklearn_tags__(self) -> Any:

@@ -15,7 +15,7 @@ from typing import Annotated, Any, get_args
 import typer
 
 import streamvec
-from streamvec.cli import making, measuring, querying
+from streamvec.cli import explaining, making, measuring, querying
 from streamvec.cli.options import (
     DECODING,
     FORCE,
@@ -111,14 +111,23 @@ for each in (
     command(making.demo),
     command(making.build, TEXT, DECODING, MODEL, SCHEDULE, STORE, MEMORY, WORKERS, SAVING, FORCE),
     command(making.encode, TEXT, DECODING, MEMORY, WORKERS, FORCE),
+    command(making.phrases, MEMORY, WORKERS, FORCE),
     command(making.train, MODEL, SCHEDULE, MEMORY, WORKERS, SAVING, FORCE),
     command(making.export, STORE, MEMORY, FORCE),
     command(making.import_, VECTOR_FILE, STORE, FORCE),
     command(making.sparsify, VECTOR_FILE, STORE, MEMORY, FORCE),
 ):
     app.command(each.__name__.rstrip("_"), rich_help_panel="Make vectors")(each)
-for query in (querying.similar, querying.analogy, querying.explain, querying.dims, querying.lookup):
+for query in (
+    querying.similar,
+    querying.analogy,
+    querying.lookup,
+    explaining.dims,
+    explaining.explain,
+    explaining.contrast,
+):
     app.command(rich_help_panel="Ask a store")(command(query))
+app.command(rich_help_panel="Ask a store")(command(explaining.compare, MEMORY))
 for each in (command(measuring.evaluate, SCORES), command(measuring.report, SCORES, FORCE)):
     app.command(rich_help_panel="Measure and check")(each)
 for check in (measuring.footprint, measuring.vocab, measuring.info, measuring.verify):

@@ -1,4 +1,7 @@
-"""The commands that write: encode, train, export, import, sparsify, build and demo. Each imports only its layer."""
+"""The commands that write: encode, phrases, train, export, import, sparsify, build and demo.
+
+Each imports only its layer.
+"""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -10,11 +13,13 @@ from streamvec.cli.options import given, switch
 from streamvec.cli.output import Output
 from streamvec.events import Event, Progress
 from streamvec.options.models import SPVEC
+from streamvec.options.phrases import MIN_COUNT, PASSES, THRESHOLD
 from streamvec.options.training import TrainingOptions
 from streamvec.options.units import format_size
 from streamvec.system.stopping import Deadline
 
 OutputFolder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write.")]
+CorpusPath = Annotated[Path, typer.Argument(metavar="CORPUS", help="A folder written by encode.")]
 Inputs = Annotated[
     list[str],
     typer.Argument(
@@ -54,6 +59,9 @@ def _summarize(out: Output, corpus: dict[str, Any]) -> None:
         "skipped": ", ".join(f"{reason} ({count:,})" for reason, count in skipped.items() if count) or "nothing",
         "replaced": corpus["replaced"] and f"{corpus['replaced']:,} broken bytes",
         "top words": ", ".join(corpus["top_words"]),
+        "phrases": corpus["phrases"] and f"{corpus['phrases']:,}",
+        "strongest": ", ".join(corpus["strongest_phrases"]),
+        "weakest": ", ".join(corpus["weakest_phrases"]),
     }
     for name, text in lines.items():
         if text:
@@ -68,9 +76,27 @@ def encode(
     _report(out, output)
 
 
+def phrases(
+    out: Output,
+    corpus: CorpusPath,
+    output: Annotated[Path, _output("CORPUS", "The folder to write.")],
+    threshold: Annotated[float, typer.Option(metavar="NPMI", help="From 0 to 1. Higher joins fewer.")] = THRESHOLD,
+    min_count: Annotated[int, typer.Option(metavar="N", help="Leave rarer pairs apart.")] = MIN_COUNT,
+    passes: Annotated[int, typer.Option(metavar="N", help="Each may join what the last has joined.")] = PASSES,
+    init_from: Annotated[
+        Path | None, typer.Option(metavar="RUN", help="Join this run's or store's phrases too; with --passes 0, alone.")
+    ] = None,
+    **options: Any,
+) -> None:
+    """Make a corpus with collocations, such as new_york, as words. If it is stopped, the same command continues."""
+    options = given(options) | {"threshold": threshold, "min_count": min_count, "passes": passes}
+    streamvec.phrases(corpus, output, init_from=init_from, progress=out.listen, **options)
+    _report(out, output)
+
+
 def train(
     out: Output,
-    corpus: Annotated[Path, typer.Argument(metavar="CORPUS", help="A folder written by encode.")],
+    corpus: CorpusPath,
     output: Annotated[Path, _output("RUN", "The folder for checkpoints and snapshots.")],
     resume: Annotated[bool, switch("Continue the run, or start it if there is none.", "--resume")] = False,
     dry_run: Annotated[bool, switch("Print the plan for memory and disk, and stop.", "--dry-run")] = False,
@@ -127,12 +153,17 @@ def export(
         typer.Option(help="Default: by the suffix (.txt or .vec, .bin, .npz), and otherwise lmdb."),
     ] = None,
     epoch: Annotated[int | None, typer.Option(metavar="N", help="Export this epoch instead of the last.")] = None,
+    names: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Name dimensions: each line is a number, a tab and a name.")
+    ] = None,
     **options: Any,
 ) -> None:
     """Write vectors to a store, which is one small LMDB file, or to another tool's format."""
     from streamvec.interchange.export import chosen_format
 
-    streamvec.export(source, output, format=format, epoch=epoch, progress=out.listen, **given(options))
+    output = streamvec.export(
+        source, output, format=format, epoch=epoch, names=names, progress=out.listen, **given(options)
+    )
     if (format := chosen_format(output, format)) == "lmdb":
         _report(out, output)
     else:
@@ -176,7 +207,13 @@ def sparsify(
     _report(out, streamvec.sparsify(vectors, output, progress=out.listen, **options))
 
 
-def build(out: Output, inputs: Inputs, output: OutputFolder, **options: Any) -> None:
+def build(
+    out: Output,
+    inputs: Inputs,
+    output: OutputFolder,
+    phrases: Annotated[bool, switch("Join collocations, such as new_york, before training.", "--phrases")] = False,
+    **options: Any,
+) -> None:
     """Encode, train and export to DIR/vectors.lmdb. If it is stopped, the same command continues."""
     summarized = out.as_json
 
@@ -187,7 +224,7 @@ def build(out: Output, inputs: Inputs, output: OutputFolder, **options: Any) -> 
             _report(out, output / "corpus")
         out.listen(event)
 
-    _report(out, streamvec.build(inputs, output, progress=listen, **given(options)))
+    _report(out, streamvec.build(inputs, output, phrases=phrases, progress=listen, **given(options)))
 
 
 def demo(out: Output, output: OutputFolder = Path("streamvec-demo")) -> None:

@@ -103,7 +103,7 @@ def _rows(facts: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
     for name, value in facts.items():
         if isinstance(value, dict):
             yield from _rows(value, f"{name}.")
-        elif value is not None:
+        elif value is not None and (value or not name.endswith("_phrases")):
             yield prefix + name, _readable(name, value)
 
 

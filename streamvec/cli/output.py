@@ -4,7 +4,9 @@ import json
 import re
 import sys
 import time
-from collections.abc import Collection, Iterable, Sequence
+import warnings
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -98,6 +100,14 @@ class Output:
                 self.say(event.message, "Warning" if event.warning else None)
         elif not self._quiet:
             self._show(event)
+
+    @contextmanager
+    def relaying_warnings(self) -> Iterator[None]:
+        """Show the Python warnings of this block as the program's own."""
+        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+            yield
+        for each in caught or ():
+            self.say(str(each.message), "Warning")
 
     def say(self, message: str, label: str | None = None) -> None:
         if sys.stderr.isatty():

@@ -1,4 +1,4 @@
-"""The commands that query a store: lookup, similar, analogy, dims and explain."""
+"""The commands that answer with words and vectors: lookup, similar and analogy."""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -10,7 +10,7 @@ import typer
 import streamvec
 from streamvec.cli.options import switch
 from streamvec.cli.output import Output, escape_controls
-from streamvec.errors import StreamvecError, require
+from streamvec.errors import StreamvecError
 from streamvec.events import Notice
 
 StorePath = Annotated[Path, typer.Argument(metavar="STORE", help="A file written by export or import.")]
@@ -24,11 +24,10 @@ def _word(name: str) -> Any:
 
 
 Results = Annotated[int, typer.Option("-k", metavar="N", help="How many words to list.")]
-Dimensions = Annotated[int, typer.Option("-k", metavar="N", help="How many dimensions.")]
 Guess = Annotated[bool, switch("Guess an unknown word's vector from its spelling.", "--guess")]
 Words = Annotated[list[str], _word("WORD...")]
 Negative = Annotated[list[str] | None, typer.Option(metavar="WORD", help="Subtract a word; repeatable.")]
-Numbers = Annotated[list[int] | None, typer.Argument(metavar="[DIM...]", help="From 0. Default: all.")]
+Without = Annotated[list[int] | None, typer.Option(metavar="DIM", help="Drop a dimension from the query; repeatable.")]
 Piped = Annotated[list[str], typer.Argument(metavar="WORD...", help=f"{_SPELLING} - reads lines of standard input.")]
 
 
@@ -42,8 +41,8 @@ def lookup(out: Output, store: StorePath, words: Piped, guess: Guess = False) ->
             entry = _entry(vectors, word, guess)
             if entry["indices"] is None and (unknown := unknown + 1) <= _NAMED:
                 named.append(word)
-            if entry["guessed"] and not out.as_json:
-                out.listen(Notice(next(_origins(_guesses(vectors, [word])))))
+            if (entry["guessed"] or entry["inherited"]) and not out.as_json:
+                out.listen(Notice(next(origins(guesses_of(vectors, [word]), [entry["matched"]]))))
             if not streaming:
                 entries.append(entry)
             elif out.as_json:
@@ -77,23 +76,32 @@ def _lines() -> Iterator[str]:
 
 
 def _entry(vectors: "streamvec.Store", word: str, guess: bool) -> dict[str, Any]:
+    from streamvec.store.store import is_inherited
+
     try:
         vector, guessed = vectors.guess(word) if guess else vectors[word], word not in vectors
     except KeyError:
-        return {"word": word, "matched": None, "indices": None, "values": None, "guessed": False}
-    matched = _guesses(vectors, [word])[word]["typo_of"] if guessed else vectors.match(word)
-    indices, values = vector.indices.tolist(), vector.values.tolist()
-    return {"word": word, "matched": matched, "indices": indices, "values": values, "guessed": guessed}
+        return {"word": word, "matched": None, "indices": None, "values": None, "guessed": False, "inherited": False}
+    matched = guesses_of(vectors, [word])[word]["typo_of"] if guessed else vectors.match(word)
+    entry = {"word": word, "matched": matched, "indices": vector.indices.tolist(), "values": vector.values.tolist()}
+    return entry | {"guessed": guessed, "inherited": is_inherited(vectors, word)}
 
 
-def _guesses(vectors: "streamvec.Store", words: Iterable[str]) -> dict[str, dict[str, Any]]:
+def guesses_of(vectors: "streamvec.Store", words: Iterable[str]) -> dict[str, dict[str, Any]]:
     """For each of the words that is unknown, what its guess comes from."""
     from streamvec.store.store import describe_guess
 
     return {word: origin for word in words if (origin := describe_guess(vectors, word))}
 
 
-def _origins(guesses: dict[str, dict[str, Any]]) -> Iterator[str]:
+def inherited_among(vectors: "streamvec.Store", words: Iterable[str]) -> list[str]:
+    from streamvec.store.store import is_inherited
+
+    return [word for word in words if is_inherited(vectors, word)]
+
+
+def origins(guesses: dict[str, dict[str, Any]], inherited: Iterable[str] = ()) -> Iterator[str]:
+    """A sentence for each word whose vector was not trained on the store's own text."""
     for word, origin in guesses.items():
         source = (
             f"taken for a typo of {origin['typo_of']}"
@@ -101,6 +109,8 @@ def _origins(guesses: dict[str, dict[str, Any]]) -> Iterator[str]:
             else f"guessed from {', '.join(origin['ngrams'][:6])}"
         )
         yield f"{word} is unknown, and is {source}."
+    for word in inherited:
+        yield f"{word} is inherited: its vector is from the run of --init-from, and the new text did not train it."
 
 
 def _label(entry: dict[str, Any]) -> str:
@@ -125,17 +135,21 @@ def similar(
     words: Words,
     k: Results = 10,
     negative: Negative = None,
+    without: Without = None,
     among: Among = None,
     guess: Guess = False,
 ) -> None:
     """List the nearest neighbours by cosine of a word, or of several together."""
     with streamvec.open(store) as vectors:
-        for origin in _origins(_guesses(vectors, (*words, *(negative or ())) if guess else ())):
+        for origin in origins(guesses_of(vectors, (*words, *(negative or ())) if guess else ())):
             out.listen(Notice(origin))
         for word in (*words, *(negative or ())):
             if word in vectors and not len(vectors[word].values):
                 out.listen(Notice(f"The vector of {word!r} is all zeros, so it is near no word.", warning=True))
-        _ranking(out, vectors.similar(words, k, negative=negative or (), among=among, guess=guess), "cosine")
+        ranking = vectors.similar(words, k, negative=negative or (), without=without or (), among=among, guess=guess)
+        if without and k and not ranking:
+            out.listen(Notice("Without those dimensions the query is all zeros, so it is near no word.", warning=True))
+        _ranking(out, ranking, "cosine")
 
 
 def analogy(
@@ -151,67 +165,10 @@ def analogy(
 ) -> None:
     """A is to B as C is to what?"""
     with streamvec.open(store) as vectors:
-        for origin in _origins(_guesses(vectors, (a, b, c) if guess else ())):
+        for origin in origins(guesses_of(vectors, (a, b, c) if guess else ())):
             out.listen(Notice(origin))
         _ranking(
             out,
             vectors.analogy(a, b, c, k, method=method, among=among, guess=guess),
             "3CosMul" if method == "mul" else "cosine",
         )
-
-
-def dims(out: Output, store: StorePath, numbers: Numbers = None, k: Results = 10, among: Among = 30_000) -> None:
-    """List each dimension's top words."""
-    with streamvec.open(store) as vectors:
-        tops = [(dim, vectors.top_words(dim, k, among=among)) for dim in numbers or range(vectors.dim)]
-    if out.as_json:
-        results = [{"dim": dim, "words": [w for w, _ in top], "values": [v for _, v in top]} for dim, top in tops]
-        out.json({"results": results})
-    else:
-        out.table(["dim", "top words"], ((dim, ", ".join(word for word, _ in top)) for dim, top in tops), numeric=[0])
-
-
-def explain(
-    out: Output,
-    store: StorePath,
-    words: Annotated[list[str], _word("WORD [WORD]")],
-    k: Dimensions = 10,
-    guess: Guess = False,
-) -> None:
-    """Show the dimensions that make up a word, or two words' similarity, each named by its top words."""
-    require(len(words) <= 2, f"explain takes one word or two, not {len(words)}.")
-    with streamvec.open(store) as vectors:
-        parts, guesses = vectors.explain(*words, k=k, guess=guess), _guesses(vectors, words)
-        matched, found = (
-            [word if word in guesses else vectors.match(word) for word in words],
-            list(map(vectors.guess, words)),
-        )
-        cosine = vectors.similarity(*found) if len(words) == 2 else None
-        dims = set.intersection(*(set(vector.indices.tolist()) for vector in found))
-    if out.as_json:
-        out.json(
-            {"words": matched, "cosine": cosine, "guessed": guesses, "results": [part._asdict() for part in parts]}
-        )
-        return
-    shown = sum(part.share for part in parts)
-    if cosine is None:
-        title = f"{matched[0]} uses {len(dims)} dimensions. These {len(parts)} make up {shown:.0%} of it."
-        headers, shares = ["value", "share"], [f"{part.share:.0%}" for part in parts]
-    else:
-        title = (
-            f"{' and '.join(matched)} have cosine {cosine:.3f}, from {len(dims)} shared dimensions. "
-            f"These {len(parts)} give {shown:.3f}."
-        )
-        headers, shares = [*matched, "cosine"], [f"{part.share:.3f}" for part in parts]
-    rows = (
-        [part.dim, *(f"{value:.3g}" for value in part.values), share, ", ".join(part.words)]
-        for part, share in zip(parts, shares, strict=True)
-    )
-    numeric = range(len(headers) + 1)
-    out.table(
-        ["dim", *headers, "top words"],
-        rows,
-        " ".join([*_origins(guesses), title]),
-        numeric=numeric,
-        bars=[part.share for part in parts],
-    )

@@ -34,6 +34,16 @@ class Shards:
     def file(self, number: int) -> ArrayFile:
         return ArrayFile(self.folder / f"{number:06}.npy", "<u4")
 
+    def read(self, start: int, stop: int) -> Array:
+        """The ids in start..stop. Before the first and after the last, there are line ends."""
+        ids, at = np.full(stop - start, END_OF_LINE, np.uint32), max(start, 0)
+        while at < min(stop, self.length):
+            shard, first = divmod(at, self.shard_length)
+            size = min(stop - at, self.length - at, self.shard_length - first)
+            ids[at - start :][:size] = self.file(shard).read(first, first + size)
+            at += size
+        return ids
+
     def read_blocks(self, blocks: Array) -> Array:
         """A row of ids for each block. The corpus's last block is filled up with line ends."""
         ids = np.full((len(blocks), BLOCK), END_OF_LINE, np.uint32)
@@ -61,6 +71,7 @@ class CorpusManifest(Manifest, frozen=True, kw_only=True):
     overlong_tokens: Count
     shard_length: Count
     files: dict[str, str]
+    phrases: Count = 0  # among the words
 
 
 class CorpusFolder:

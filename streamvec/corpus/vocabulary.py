@@ -11,8 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streamvec.files.arrays import Array, ArrayFile, offsets_of, spans
+from streamvec.text.phrases import Phrases
+from streamvec.text.tokenizer import JOINER
 
 BATCH = 1 << 16
+_NEAR = 1 << 14  # ranks, within which one read is quicker than two
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,7 @@ class Vocabulary:
         self.text = ArrayFile(folder / "text.npy", "u1")
         self.offsets = ArrayFile(folder / "offsets.npy", "<i8")
         self.counts = ArrayFile(folder / "counts.npy", "<i8")
+        self._phrases = ArrayFile(folder / "phrases.npy", "u1")  # only where some were joined
 
     @classmethod
     def create(cls, folder: Path, words: int = 0, text_bytes: int = 0) -> "Vocabulary":
@@ -100,6 +104,15 @@ class Vocabulary:
     def batches(self, stop: int | None = None) -> Iterator[Words]:
         return (self.read(*span) for span in spans(len(self) if stop is None else min(stop, len(self)), BATCH))
 
+    def spellings_at(self, ranks: Array) -> list[bytes]:
+        """The words of these ascending ranks, as UTF-8."""
+        found: list[bytes] = []
+        for near in filter(len, np.split(ranks, np.flatnonzero(np.diff(ranks // _NEAR)) + 1)):
+            text, offsets, _ = self.read(first := int(near[0]), int(near[-1]) + 1)
+            places = map(slice, offsets[near - first].tolist(), offsets[near - first + 1].tolist())
+            found += map(text.tobytes().__getitem__, places)
+        return found
+
     def write(self, rank: int, byte: int, words: Words) -> None:
         self.offsets.write(rank + 1, words.offsets[1:] + byte)
         self.text.write(byte, words.text)
@@ -112,3 +125,17 @@ class Vocabulary:
 
     def spectrum(self) -> FrequencySpectrum:
         return FrequencySpectrum.of(self.counts.read(*span) for span in spans(len(self), BATCH))
+
+    def phrases(self) -> Phrases:
+        file = self._phrases
+        return Phrases.from_bytes(file.read(0, len(file)).data if file.path.exists() else b"")
+
+    def keep_phrases(self, phrases: Phrases | None) -> None:
+        if phrases and phrases.passes:
+            self._phrases.append(np.frombuffer(phrases.to_bytes(), np.uint8))
+
+    def count_phrases(self) -> int:
+        """How many of the words were joined from others."""
+        phrases = self.phrases()
+        joined = {JOINER.join(pair).encode() for n in range(len(phrases.passes)) for pair in phrases.pairs(n)}
+        return sum(len(joined.intersection(batch.spellings())) for batch in self.batches()) if joined else 0

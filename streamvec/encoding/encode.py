@@ -2,14 +2,15 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 
 from streamvec.corpus.corpus import Corpus, CorpusFolder, CorpusManifest
 from streamvec.encoding.inputs import ORIGIN_FILE, Files, Input, Origin, Texts
-from streamvec.encoding.steps import Encoder, piece_name
+from streamvec.encoding.steps import Encoder, Steps, piece_name
 from streamvec.errors import DamagedError, StreamvecError, advising, explained, require_whole
 from streamvec.events import Listener, Notice, ignore
 from streamvec.files import locks, manifest
@@ -66,7 +67,7 @@ def encode(
     files = Files(words, reading, words.splitting, summary, sources=sources)
     if all(os.path.isfile(source) and not os.path.getsize(source) for source in sources):
         raise files.no_words()
-    pool = _pool(Path(output), workers, memory, dask, deadline, progress := progress or ignore)
+    pool = open_workers(Path(output), workers, memory, dask, deadline, progress := progress or ignore)
     return _encode(files, Path(output), pool, deadline, force, progress)
 
 
@@ -95,7 +96,7 @@ def encode_texts(
     words = Tokenizer.named("whitespace" if given else tokenizer, lowercase, token_pattern, language)
     reading = ReadOptions(Decoding(), ("text",), boundary)
     source = Texts(words, reading, "given" if given else words.splitting, texts=items, lists=lists, as_given=given)
-    pool = _pool(Path(output), workers, memory, dask, deadline, progress or ignore)
+    pool = open_workers(Path(output), workers, memory, dask, deadline, progress or ignore)
     corpus = _encode(source, Path(output), pool, deadline, force, progress or ignore)
     if (warning := source.check.warning) and progress:
         progress(Notice(warning, warning=True))
@@ -107,33 +108,52 @@ def encode_texts(
 def _encode(
     input: Input, output: Path, pool: PoolOpener, deadline: Deadline, force: bool, progress: Listener
 ) -> Corpus:
+    def make(work: Path, workers: Pool) -> Path:
+        return Encoder(Steps(work, workers, deadline, progress), input, wanted).run()
+
     wanted = Origin(input.tokenizer, input.reading, input.signature())
+    if write_corpus(output, pool, make, partial(_is_current, output, wanted, input), force, progress):
+        _warn(CorpusFolder(output), wanted, progress)
+    return Corpus(output)
+
+
+def write_corpus(
+    output: Path,
+    pool: PoolOpener,
+    make: Callable[[Path, Pool], Path],
+    is_current: Callable[[Origin], bool],
+    force: bool,
+    progress: Listener,
+) -> bool:
+    """Publish the corpus that `make` builds in a work folder. Return False instead if the output is current."""
     with explained(f"write the corpus {output}"), locks.writing(output):
         if not manifest.is_vacant(output):
             if not force and manifest.kind_of(output) == CorpusManifest.KIND:
-                _require_current(output, wanted, input)
+                if not is_current(_origin_of(output)):
+                    raise StreamvecError(
+                        f"{output} holds a corpus of other text or options. Add --force to replace it."
+                    )
                 _clear_away(output)
                 progress(Notice(f"{output} is up to date."))
-                return Corpus(output)
+                return False
             manifest.require_only_our_files(output, CorpusManifest.KIND, _FILES)
         require_replaceable(output)
         with locks.replacing(output):
             with advising(lambda: "Repeat the command to continue."), pool as opened:
-                draft = Encoder(hidden_sibling(output, "work"), input, wanted, opened, deadline, progress).run()
+                draft = make(hidden_sibling(output, "work"), opened)
             if not manifest.is_vacant(output):  # again, for the user may have put something there meanwhile
                 manifest.require_only_our_files(output, CorpusManifest.KIND, _FILES)
             with publishing(output) as outside:  # a swap must not leave the old corpus among the finished work
                 draft.rename(outside)
         _clear_away(output)
-        _warn(CorpusFolder(output), wanted, progress)
-        return Corpus(output)
+        return True
 
 
 def _memory_for(workers: int) -> int:
     return interpreter_bytes(workers) + _READER_BYTES + workers * _WORKER_BYTES
 
 
-def _pool(
+def open_workers(
     output: Path, workers: int | None, memory: Memory, dask: str | None, deadline: Deadline, progress: Listener
 ) -> PoolOpener:
     """Check the options now, and return a pool of workers that starts when it is entered."""
@@ -170,8 +190,8 @@ def _clear_away(output: Path) -> None:
         remove(path)
 
 
-def _require_current(output: Path, wanted: Origin, input: Input) -> None:
-    """Raise unless the corpus matches the input. Unchanged files are trusted; streams and touched files are reread."""
+def _origin_of(output: Path) -> Origin:
+    """What an intact corpus was made from."""
     try:
         CorpusFolder(output).verify()
         if not (found := Origin.find(output)):
@@ -179,9 +199,13 @@ def _require_current(output: Path, wanted: Origin, input: Input) -> None:
     except DamagedError as error:
         # With --force, `build` would discard its training too.
         raise DamagedError(f"{error} Delete {output}, and repeat the command to encode the text again.") from error
-    if found.tokenizer.has_options_of(wanted.tokenizer) and found.reading == wanted.reading:
-        names = (piece_name(*numbered) for numbered in enumerate(input.cuts(0, resolved(output).parent)))
-        unchanged = wanted.signature is not None and found.signature == wanted.signature
-        if unchanged or all(new == old for new, old in zip_longest(names, found.pieces)):
-            return
-    raise StreamvecError(f"{output} holds a corpus of other text or options. Add --force to replace it.")
+    return found
+
+
+def _is_current(output: Path, wanted: Origin, input: Input, found: Origin) -> bool:
+    """Whether the corpus matches the input. Unchanged files are trusted; streams and touched files are reread."""
+    if not found.tokenizer.has_options_of(wanted.tokenizer) or found.reading != wanted.reading:
+        return False
+    names = (piece_name(*numbered) for numbered in enumerate(input.cuts(0, resolved(output).parent)))
+    unchanged = wanted.signature is not None and found.signature == wanted.signature
+    return unchanged or all(new == old for new, old in zip_longest(names, found.pieces))

@@ -34,7 +34,7 @@ class Vectors:
     def __init__(self, path: Path, source: NativeVectors | ForeignFile) -> None:
         self.path, self._source, self._stamp = path, source, _stamp(path)
         self.warning, self.spelling = (
-            (source.warning, source.spelling) if isinstance(source, NativeVectors) else ("", None)
+            (source.warning, source.about.spelling) if isinstance(source, NativeVectors) else ("", None)
         )
 
     def batches(self, limit: int | None = None) -> Iterator[DenseBatch]:

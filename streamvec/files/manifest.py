@@ -79,10 +79,10 @@ def kind_of(folder: Path) -> str | None:
 
 def require_no_unfinished_build(folder: Path) -> None:
     """Say so if a folder that has no manifest of its own is one in which `build` has stopped."""
-    if kind_of(folder / "corpus") == "corpus":
+    if corpus := next((name for name in ("corpus", "plain") if kind_of(folder / name) == "corpus"), None):
         raise StreamvecError(
             f"{folder} holds a build that has no store yet. Repeat `streamvec build` to finish it, or give its corpus "
-            f"or its run, such as {folder / 'corpus'}."
+            f"or its run, such as {folder / corpus}."
         )
 
 

@@ -3,32 +3,36 @@
 It knows its own files again, so that a repeated export does nothing, and --force deletes nothing of the user's.
 """
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import msgspec
+import numpy as np
 
+from streamvec.corpus.vocabulary import BATCH
 from streamvec.errors import DamagedError, StreamvecError, explained, require, require_whole
 from streamvec.events import Listener, Notice, Progress, ignore
 from streamvec.files import locks
 from streamvec.files.arrays import spans
 from streamvec.files.atomic import StrPath, hidden_sibling, publishing
 from streamvec.files.manifest import checksum, digest
+from streamvec.interchange.names import read_names
 from streamvec.interchange.npz import write_npz
 from streamvec.interchange.word2vec import write_word2vec
 from streamvec.options.units import MIB
+from streamvec.run.checkpoints import WarmStart
 from streamvec.run.run import RunFolder
 from streamvec.run.snapshots import Snapshot
 from streamvec.store.bands import read_batches
-from streamvec.store.file import SPELLING_KEY, is_store, open_file, store_in, verify_file
+from streamvec.store.file import INHERITED_KEY, SPELLING_KEY, is_store, open_file, store_in, verify_file
 from streamvec.store.records import Precision, Scaled, require_precision
 from streamvec.store.vectors import Batch, batch_words
 from streamvec.store.writer import Description, write_store
-from streamvec.text.tokenizer import Tokenizer
 from streamvec.workers.pool import fit_workers, memory_budget
 
 Format = Literal["lmdb", "word2vec", "word2vec-binary", "npz"]
@@ -41,12 +45,13 @@ _STORE_SUFFIXES = (".lmdb", ".mdb", ".db", ".store")
 @dataclass(frozen=True)
 class NativeVectors:
     words: int
-    dim: int
-    tokenizer: Tokenizer | None
-    provenance: dict[str, Any]  # equal only for equal vectors
+    about: Description  # whose provenance is equal only for equal vectors
     batches: Callable[[], Iterator[Batch]]
-    spelling: bytes | None  # the table
     warning: str = ""
+
+    @property
+    def dim(self) -> int:
+        return self.about.dim
 
 
 @contextmanager
@@ -60,10 +65,11 @@ def open_native(path: Path, epoch: int | None = None) -> Iterator[NativeVectors]
         return
     require(epoch is None, f"--epoch applies only to a run, and {path} is a file.")
     verify_file(path)
-    about = (file := open_file(path)).manifest
-    provenance = about.provenance | {"copied_from": about.id}
-    spelling = bytes(file.view(b"meta", SPELLING_KEY)) or None
-    yield NativeVectors(about.words, about.dim, about.tokenizer, provenance, partial(read_batches, file), spelling)
+    found = (file := open_file(path)).manifest
+    spelling, inherited = (bytes(file.view(b"meta", key)) for key in (SPELLING_KEY, INHERITED_KEY))
+    provenance = found.provenance | {"copied_from": found.id}
+    about = Description(found.dim, found.tokenizer, provenance, spelling, file.phrases, inherited, dict(found.names))
+    yield NativeVectors(found.words, about, partial(read_batches, file))
 
 
 def _of_run(run: RunFolder, snapshot: Snapshot, epoch: int | None) -> NativeVectors:
@@ -85,16 +91,18 @@ def _of_run(run: RunFolder, snapshot: Snapshot, epoch: int | None) -> NativeVect
         warnings.append(
             f"Epoch {made} predates the rotation: its vectors are rough, and later epochs have other dimensions."
         )
-    batches = partial(_snapshot_batches, run, snapshot)
-    return NativeVectors(
-        settings.words,
-        snapshot.manifest.dim,
-        settings.corpus.tokenizer,
-        provenance,
-        batches,
-        snapshot.spelling(),
-        " ".join(warnings),
-    )
+    about = Description(snapshot.manifest.dim, settings.corpus.tokenizer, provenance, snapshot.spelling())
+    about = about._replace(phrases=run.vocabulary.phrases(), inherited=_inherited(run))
+    return NativeVectors(settings.words, about, partial(_snapshot_batches, run, snapshot), " ".join(warnings))
+
+
+def _inherited(run: RunFolder) -> bytes:
+    """A bit for each rank. There are none if the run had no parent, or if its warm start's folder has been deleted."""
+    if not (parent := run.manifest.parent) or not (folder := run.warm_start_folder).exists():
+        return b""
+    order, trained = WarmStart(folder).checked_order(), run.manifest.words - parent.inherited_words
+    batches = (order.read(*span) >= trained for span in spans(len(order), BATCH))
+    return b"".join(np.packbits(batch, bitorder="little").tobytes() for batch in batches)
 
 
 def _snapshot_batches(run: RunFolder, snapshot: Snapshot) -> Iterator[Batch]:
@@ -112,6 +120,7 @@ def export(
     epoch: int | None = None,
     precision: Precision | None = None,
     index: bool = True,
+    names: StrPath | None = None,
     memory: str | int | None = None,
     force: bool = False,
     progress: Listener | None = None,
@@ -120,26 +129,38 @@ def export(
 
     The format follows the suffix (.txt, .vec, .bin, .npz), and is otherwise a store. Values have 16 bits in a store
     and 32 elsewhere. A store without its `index` is half the size, and finds neighbours by a scan.
+    `names` is a file of lines with a dimension's number, a tab and a name. A store may be its own output to get them.
     """
-    output, progress = Path(output), progress or ignore
+    output, progress = Path(output) if names is None else store_in(Path(output)), progress or ignore
     named, format = format, chosen_format(output, format)
     if not named and format == "lmdb":
         warn_of_suffix(output, "The other formats are .txt, .vec, .bin and .npz.", progress)
-    precision = require_precision((16 if format == "lmdb" else 32) if precision is None else precision)
+    asked, precision = (
+        precision,
+        require_precision((16 if format == "lmdb" else 32) if precision is None else precision),
+    )
     require(index or format == "lmdb", f"--no-index applies only to a store, not to --format {format}.")
+    require(names is None or format == "lmdb", f"--names applies only to a store, not to --format {format}.")
+    require(isinstance(names, str | os.PathLike | None), f"names must be the path of a file, not {names!r:.60}.")
     fit_workers(1, memory_budget(memory), lambda _: _MEMORY)
     with open_native(Path(source), epoch) as vectors, explained(f"write {output}"), locks.writing(output):
         if vectors.warning:
             progress(Notice(vectors.warning, warning=True))
-        name = content_digest(format, vectors.provenance, precision, index)
+        about, found = vectors.about, found_content(output)
+        if names is not None:
+            about = about._replace(names=read_names(os.fspath(names), about.dim))
+            if found and output.samefile(store_in(Path(source))):  # it only gets the names, and is no copy
+                own = open_file(output).manifest
+                about, precision = about._replace(provenance=own.provenance), asked or own.precision
+                index = index and own.indexed
+        name = content_digest(format, about.provenance, precision, index)
         batches = partial(_batches, vectors, format != "lmdb" and precision == 16, progress)
-        if (found := found_content(output)) is not None and not force:
-            if found != name:
-                raise StreamvecError(f"{output} holds other vectors, or is damaged. Add --force to replace it.")
+        if found not in (None, name) and not force:
+            raise StreamvecError(f"{output} holds other vectors, or is damaged. Add --force to replace it.")
+        if found and not force and (names is None or about.names == dict(open_file(output).manifest.names)):
             progress(Notice(f"{output} is up to date."))
         elif format == "lmdb":
             with publishing(output) as draft:
-                about = Description(vectors.dim, vectors.tokenizer, vectors.provenance, vectors.spelling)
                 write_store(draft, batches(), about, precision, index)
         else:
             with publishing_with_receipt(output, name) as draft, draft.open("wb") as file:
@@ -161,7 +182,7 @@ def chosen_format(output: Path, format: Format | None) -> Format:
 
 def is_current(store: Path, run: StrPath, precision: Precision, index: bool) -> bool:
     with open_native(Path(run)) as vectors:
-        return found_content(store) == content_digest("lmdb", vectors.provenance, precision, index)
+        return found_content(store) == content_digest("lmdb", vectors.about.provenance, precision, index)
 
 
 def _batches(source: NativeVectors, rounded: bool, progress: Listener) -> Iterator[Batch]:

@@ -40,6 +40,7 @@ def browser_data(store: Store, chosen: list[str]) -> dict[str, Any]:
         "words": words,
         "common": len(common),
         "examples": chosen,
+        "names": store.names,
         "sizes": _packed(sizes, "<u2"),
         "lengths": _packed(
             np.sqrt(np.bincount(by_word.row_numbers(), by_word.values.astype("f8") ** 2, len(words))), "<f4"

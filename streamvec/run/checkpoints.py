@@ -73,5 +73,10 @@ class WarmStart(Checkpoint):
         """For each trained word, the share of all its occurrences that are in the new corpus."""
         return ArrayFile(folder / "novelty.npy", "<f4")
 
+    def checked_order(self) -> ArrayFile:
+        order = self.order_in(self.folder)
+        verify_files(self.folder, {order.path.name: self.manifest.files[order.path.name]})
+        return order
+
     def inherited(self) -> Table:
         return Table.open(self.folder / INHERITED)

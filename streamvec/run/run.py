@@ -150,7 +150,7 @@ class RunFolder:
             NumberedFolders(folder / "checkpoints"),
             NumberedFolders(folder / "snapshots"),
         )
-        self.metrics_path = folder / "metrics.jsonl"
+        self.metrics_path, self.warm_start_folder = folder / "metrics.jsonl", folder / WARM_START_FOLDER
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -168,6 +168,7 @@ class RunFolder:
             copy = Vocabulary.create(draft / "vocabulary")
             for batch in vocabulary.batches(settings.words):
                 copy.append(batch)
+            copy.keep_phrases(vocabulary.phrases())
             initialize_run(draft, settings)
         return cls(path)
 
@@ -237,7 +238,7 @@ class RunFolder:
         return None
 
     def warm_start(self) -> WarmStart | None:
-        return WarmStart(self._folder / WARM_START_FOLDER) if self.manifest.parent else None
+        return WarmStart(self.warm_start_folder) if self.manifest.parent else None
 
     def verify_vocabulary(self) -> None:
         manifest.verify_files(self._folder, self.manifest.files)

@@ -86,7 +86,8 @@ class Band(NamedTuple):
         for span in spans(self.stop - self.start, batch_words(dim)):
             words = self.words(slice(*span))
             found = [get(records.key_of(word), b"") for word in words]
-            yield words, *records.unpack_many(found, dim, self.file.value_type)
+            headers, scaled = records.unpack_many(found, dim, self.file.value_type)
+            yield words, headers["count"], scaled
 
     def columns(self) -> Columns:
         """The band's columns, from the index or else by decoding it all, which is cached for the COMMON words."""

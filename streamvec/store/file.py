@@ -8,6 +8,7 @@ import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import IO, Annotated, Any
@@ -25,13 +26,14 @@ from streamvec.options.models import MAX_DIM
 from streamvec.store.records import VALUES, Precision
 from streamvec.store.typos import TypoIndex
 from streamvec.system import forking
+from streamvec.text.phrases import Phrases
 from streamvec.text.tokenizer import Tokenizer
 
 BUILT_STORE = "vectors.lmdb"  # in the folder that `build` writes
 TABLES = (b"meta", b"records", b"bands", b"index")
-MANIFEST_KEY, SPELLING_KEY = b"manifest", b"spelling"
+INHERITED_KEY, MANIFEST_KEY, PHRASES_KEY, SPELLING_KEY = b"inherited", b"manifest", b"phrases", b"spelling"
 BAND_WORDS = 1 << 16  # so that a rank within a band takes 16 bits
-DAMAGE = (lmdb.Error, ValueError, IndexError, struct.error)
+DAMAGE = (lmdb.Error, ValueError, IndexError, struct.error, msgspec.DecodeError)
 _TRAILER = struct.Struct("16s16s")
 _LMDB_MARK = b"\xde\xc0\xef\xbe"
 _TRAILER_MARK = b"streamvec xxh128"
@@ -50,6 +52,8 @@ class StoreManifest(Manifest, frozen=True, kw_only=True):
     tokenizer: Tokenizer | None
     provenance: dict[str, Any]
     spelling: bool = False  # whether it has the table
+    tokens: Count | None = None  # the sum of the words' counts; version 0.1 did not record it
+    names: list[tuple[int, str]] = msgspec.field(default_factory=list)  # which a user has given to dimensions
 
     def __post_init__(self) -> None:
         ends, sizes = self.bands[:1] + self.bands[-1:], (stop - start for start, stop in pairwise(self.bands))
@@ -81,6 +85,7 @@ class StoreFile:
         self._tables = {name: environment.open_db(name, create=False) for name in TABLES}
         self._transactions = _Transactions(environment, self._tables)
         self.value_type = VALUES[self.manifest.precision]
+        self.tokens = self.manifest.tokens  # or else, once they have been added up
         self.common_words: TypoIndex | None = None  # once a typo has been searched for
         self.index_cache: dict[int, dict[bytes, bytes]] = {}  # by band, if the file has no index
 
@@ -88,6 +93,11 @@ class StoreFile:
     def records(self) -> Any:
         """This thread's transaction on the records table. Its `get` returns a copy, not a view of the file."""
         return self._transactions.copying
+
+    @cached_property
+    def phrases(self) -> Phrases:
+        with self.reading():
+            return Phrases.from_bytes(self.view(b"meta", PHRASES_KEY))
 
     def get_many(self, words: list[str]) -> list[Any]:
         """Each word's record by its exact spelling, or None. An empty, long or invalid word may make them all None."""

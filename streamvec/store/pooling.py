@@ -1,76 +1,138 @@
 """From texts to one vector each."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, compress, islice
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
 from streamvec.errors import SettingError, require
 from streamvec.files.arrays import Array, offsets_of
+from streamvec.store.bands import read_batches
+from streamvec.store.file import StoreFile
 from streamvec.store.vectors import SparseRows
+from streamvec.text.phrases import Phrases
+from streamvec.text.tokenizer import Tokenizer, TokenizerName
 from streamvec.text.tokens import TokenCheck, token_list
 
-Pooling = Literal["mean", "sum", "max"]
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+Pooling = Literal["mean", "sum", "max", "weighted"]
 Texts = Iterable[str | Sequence[str]]
-LookUp = Callable[[list[str]], tuple[SparseRows, Array]]
 _EXAMPLES = 200
 _BATCH = 512  # texts
+_HALF_WEIGHT = 1e-4  # the relative frequency of a word that counts half as much as the rarest
+
+
+class Found(NamedTuple):
+    """Some words' vectors, with zeros for unknown words."""
+
+    rows: SparseRows
+    known: Array
+    headers: Array  # of their records
 
 
 @dataclass
-class Coverage:
+class Pooler:
+    """It pools texts, and counts the tokens that it must leave out."""
+
+    file: StoreFile
+    look_up: Callable[[list[str]], Found]
+    pooling: Pooling
+    tokenizer: Tokenizer
+    phrases: Phrases
     tokens: int = 0
     unknown: int = 0
     examples: list[str] = field(default_factory=list)  # some unknown words
     given: TokenCheck = field(default_factory=TokenCheck)  # of the texts that came as lists of words
 
+    @classmethod
+    def of(
+        cls, file: StoreFile, look_up: Callable[[list[str]], Found], pooling: Pooling, tokenizer: TokenizerName | None
+    ) -> "Pooler":
+        require(pooling in get_args(Pooling), f"pooling must be mean, sum, max or weighted, not {pooling!r}.")
+        own = None if tokenizer else file.manifest.tokenizer
+        return cls(file, look_up, pooling, own or Tokenizer.named(tokenizer or "whitespace"), file.phrases)
 
-def pool(
-    texts: Texts, pooling: Pooling, split: Callable[[str], list[str]], look_up: LookUp, dim: int
-) -> tuple[SparseRows, Coverage]:
-    """Pool each text's word vectors into one. `look_up` gives words' vectors, and which of the words are known."""
-    require(pooling in get_args(Pooling), f"pooling must be mean, sum or max, not {pooling!r}.")
-    require(not isinstance(texts, str), "Give a list of texts, not one string: transform([text]).")
-    require(not hasattr(texts, "columns"), "Give one column of texts, not a whole table.")
-    parts, coverage = [], Coverage()
-    lines = (_words(text, split, coverage.given) for text in texts)
-    while batch := list(islice(lines, _BATCH)):
-        places: dict[str, int] = {}
-        tokens = np.array([places.setdefault(word, len(places)) for word in chain.from_iterable(batch)], np.int64)
-        rows, known = look_up(list(places))
-        coverage.tokens, coverage.unknown = (
-            coverage.tokens + len(tokens),
-            coverage.unknown + int(np.sum(~known[tokens])),
-        )
-        coverage.examples += islice(compress(places, ~known), _EXAMPLES - len(coverage.examples))
-        bounds = offsets_of(np.array([len(words) for words in batch]))
-        uses = SparseRows(bounds, tokens, np.ones(len(tokens), np.float32)).filtered(known[tokens])
-        parts.append(_pooled(uses, rows, pooling, dim))
-    return SparseRows.stack(parts), coverage
+    def pool(self, texts: Texts) -> SparseRows:
+        require(not isinstance(texts, str), "Give a list of texts, not one string: transform([text]).")
+        require(not hasattr(texts, "columns"), "Give one column of texts, not a whole table.")
+        return SparseRows.stack([self._pooled(weights, vectors) for _, weights, vectors in self._batches(texts)])
+
+    def contributions(self, text: str | Sequence[str]) -> tuple[list[str], "csr_array"]:
+        """A text's distinct words, and a row for each with what it gives to the text's vector."""
+        [(words, weights, vectors)] = self._batches([text])
+        if self.pooling != "max":
+            return words, vectors.multiply(weights.T.toarray()).tocsr()
+        dense, givers = vectors[weights.indices].toarray(), [words[word] for word in weights.indices]
+        if givers:
+            dense *= np.arange(len(dense))[:, None] == dense.argmax(axis=0)
+        return givers, SparseRows.from_dense(dense).to_scipy(dense.shape[1])
+
+    def _batches(self, texts: Texts) -> Iterator[tuple[list[str], "csr_array", "csr_array"]]:
+        """For each batch of texts: its distinct words, their weights with a row for each text, and their vectors."""
+        lines = map(self._words, texts)
+        while batch := list(islice(lines, _BATCH)):
+            places: dict[str, int] = {}
+            tokens = np.array([places.setdefault(word, len(places)) for word in chain.from_iterable(batch)], np.int64)
+            found = self.look_up(list(places))
+            self.tokens, self.unknown = self.tokens + len(tokens), self.unknown + int(np.sum(~found.known[tokens]))
+            self.examples += islice(compress(places, ~found.known), _EXAMPLES - len(self.examples))
+            bounds = offsets_of(np.array([len(words) for words in batch]))
+            uses = SparseRows(bounds, tokens, np.ones(len(tokens), np.float32)).filtered(found.known[tokens])
+            weights = self._weights(uses.to_scipy(len(places)), found.headers)
+            yield list(places), weights, found.rows.to_scipy(self.file.manifest.dim)
+
+    def _words(self, text: Any) -> list[str]:
+        if isinstance(text := text.as_py() if hasattr(text, "as_py") else text, str):  # an item of an Arrow array
+            return self.phrases.split(text, self.tokenizer, self.file.manifest.tokenizer)
+        try:
+            self.given.add(words := token_list(text))
+        except TypeError:
+            raise SettingError(f"A text is a string or a list of words, not {text!r:.60}.") from None
+        return self.phrases.join(words, (self.file.manifest.tokenizer or self.tokenizer).normalize)
+
+    def _weights(self, uses: "csr_array", headers: Array) -> "csr_array":
+        uses.sum_duplicates()
+        if self.pooling == "weighted":
+            rarity = _HALF_WEIGHT / (_HALF_WEIGHT + _frequencies(self.file, headers))
+            uses.data = np.log1p(uses.data) * rarity[uses.indices].astype(np.float32)
+        if self.pooling in ("mean", "weighted"):
+            uses.data /= np.repeat(uses.sum(axis=1), np.diff(uses.indptr))
+        return uses
+
+    def _pooled(self, weights: "csr_array", vectors: "csr_array") -> SparseRows:
+        if self.pooling != "max":
+            return SparseRows.from_dense((weights @ vectors).toarray())
+        dense = np.zeros((weights.shape[0], vectors.shape[1]), np.float32)
+        for text in np.flatnonzero(np.diff(weights.indptr)):
+            dense[text] = (
+                vectors[weights.indices[weights.indptr[text] : weights.indptr[text + 1]]].max(axis=0).toarray()
+            )
+        return SparseRows.from_dense(dense)
+
+    def warning(self, path: object, is_known: Callable[[str], bool], guessing: bool) -> str:
+        """Why most tokens were left out, or nothing if they were not."""
+        if self.given.warning and any(word.split() != [word] for word in self.examples):
+            return self.given.warning
+        if self.unknown <= self.tokens / 2:
+            return ""
+        split = Tokenizer.named("unicode").split
+        if sum(any(map(is_known, split(token))) for token in self.examples) > len(self.examples) / 2:
+            cause = 'They have capitals or punctuation that its words lack: give strings, and tokenizer="unicode".'
+        else:
+            cause = "Is the text in another language, or of another kind, than its corpus?"
+            cause += " guess=True gives unknown words vectors." if self.file.manifest.spelling and not guessing else ""
+        left_out = f"{self.unknown / self.tokens:.0%} of the tokens are not in {path}, and were left out"
+        return f"{left_out}, such as {', '.join(map(repr, self.examples[:3]))}. {cause}"
 
 
-def _words(text: Any, split: Callable[[str], list[str]], check: TokenCheck) -> list[str]:
-    if isinstance(text := text.as_py() if hasattr(text, "as_py") else text, str):  # an item of an Arrow array
-        return split(text)
-    try:
-        check.add(words := token_list(text))
-    except TypeError:
-        raise SettingError(f"A text is a string or a list of words, not {text!r:.60}.") from None
-    return words
-
-
-def _pooled(uses: SparseRows, rows: SparseRows, pooling: Pooling, dim: int) -> SparseRows:
-    """Pool the word vectors `rows` for each text. `uses` has a row for each text and a column for each word."""
-    vectors, sizes = rows.to_scipy(dim), np.diff(uses.indptr)
-    if pooling == "max":
-        dense = np.zeros((len(sizes), dim), np.float32)
-        for text in np.flatnonzero(sizes):
-            words = np.unique(uses.indices[uses.indptr[text] : uses.indptr[text + 1]])
-            dense[text] = vectors[words].max(axis=0).toarray()
-    else:
-        dense = (uses.to_scipy(vectors.shape[0]) @ vectors).toarray()
-        if pooling == "mean":
-            dense /= np.maximum(sizes, 1)[:, None]
-    return SparseRows.from_dense(dense)
+def _frequencies(file: StoreFile, headers: Array) -> Array:
+    """Words' shares of the corpus. Where a store has no counts, Zipf's law gives them from the ranks."""
+    if file.tokens is None:
+        file.tokens = sum(int(batch.counts.sum()) for batch in read_batches(file))
+    if file.tokens:
+        return headers["count"] / file.tokens
+    return 1 / ((headers["rank"] + 1.0) * (np.log(file.manifest.words) + np.euler_gamma))

@@ -17,7 +17,7 @@ from streamvec.store.vectors import SparseRows, SparseVector
 
 Precision = Literal[16, 32]
 HEADER = struct.Struct("<IQbH")
-_HEADERS = np.dtype([("rank", "<u4"), ("count", "<u8"), ("exponent", "i1"), ("size", "<u2")])
+HEADERS = np.dtype([("rank", "<u4"), ("count", "<u8"), ("exponent", "i1"), ("size", "<u2")])
 VALUES: dict[int, np.dtype[Any]] = {16: np.dtype("<f2"), 32: np.dtype("<f4")}
 _ESCAPE = 255
 _LONGEST_KEY = 511  # LMDB's limit
@@ -99,12 +99,12 @@ def unpack(record: bytes, dim: int, kind: np.dtype[Any]) -> SparseVector:
 
 
 def unpack_many(records: list[bytes], dim: int, kind: np.dtype[Any]) -> tuple[Array, Scaled]:
-    """Unpack many records into their counts and vectors, without a Python loop over them."""
+    """Unpack many records into their headers and vectors, without a Python loop over them."""
     joined, lengths = np.frombuffer(b"".join(records), _BYTE), np.fromiter(map(len, records), np.int64, len(records))
     if lengths.min() < HEADER.size:
         raise ValueError("a record has no header")
     starts = offsets_of(lengths)[:-1]
-    headers = np.ndarray(len(joined) - HEADER.size + 1, f"V{HEADER.size}", joined, 0, 1)[starts].view(_HEADERS)
+    headers = np.ndarray(len(joined) - HEADER.size + 1, f"V{HEADER.size}", joined, 0, 1)[starts].view(HEADERS)
     sizes = headers["size"].astype(np.int64)
     gap_sizes = lengths - HEADER.size - sizes * kind.itemsize
     fields = np.column_stack([np.full(len(sizes), HEADER.size), sizes * kind.itemsize, gap_sizes])
@@ -119,4 +119,4 @@ def unpack_many(records: list[bytes], dim: int, kind: np.dtype[Any]) -> tuple[Ar
         raise ValueError("the gaps do not fit the values")
     indices = np.delete(sums[1:], escapes) if len(escapes) else sums[1:]
     indices -= np.repeat(bases[:-1], sizes)
-    return headers["count"], Scaled(SparseRows(indptr, indices, values), headers["exponent"])
+    return headers, Scaled(SparseRows(indptr, indices, values), headers["exponent"])

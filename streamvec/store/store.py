@@ -3,11 +3,12 @@
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
@@ -16,12 +17,13 @@ from streamvec.files.arrays import Array
 from streamvec.files.atomic import StrPath
 from streamvec.store import records
 from streamvec.store.bands import COMMON, Columns, bands, best, read_batches
-from streamvec.store.file import DAMAGE, StoreFile, open_file, store_in
+from streamvec.store.explaining import ContrastPart, Part, TextPart, TopWords, contrast_parts, parts_of, text_parts
+from streamvec.store.file import DAMAGE, INHERITED_KEY, StoreFile, open_file, store_in
 from streamvec.store.guessing import guess_in, no_table, suggest_in, unknown_word
-from streamvec.store.pooling import Coverage, Pooling, Texts, pool
+from streamvec.store.pooling import Found, Pooler, Pooling, Texts
 from streamvec.store.records import Scaled
 from streamvec.store.vectors import SparseRows, SparseVector, batch_words
-from streamvec.text.tokenizer import Tokenizer, TokenizerName
+from streamvec.text.tokenizer import TokenizerName
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -32,19 +34,11 @@ Ranking = list[tuple[str, float]]
 _EMPTY = records.HEADER.pack(0, 0, 0, 0)
 
 
-class Part(NamedTuple):
-    """One dimension's part in a word, or in two words' similarity."""
-
-    dim: int
-    share: float  # of the word's squared length, or of the cosine: all parts add up to 1, or to the cosine
-    values: tuple[float, ...]  # each word's value in this dimension
-    words: list[str]  # the dimension's top words, from its negative end if the first word's value is negative
-
-
 class Store(Mapping[str, SparseVector]):
     """A read-only mapping from words to their vectors, most frequent word first.
 
-    A word is tried as it is given, and then as the store's tokenizer would write it: "King" finds "king".
+    A word is tried as it is given, and then as the store's tokenizer would write it: "King" finds "king", and if
+    its corpus had phrases, "New York" finds "new_york".
     With `guess=True`, a call gives an unknown word the vector that `guess` would. Otherwise it is an error.
     Threads and forked children may share a store. It pickles as its path and its id.
     """
@@ -97,6 +91,11 @@ class Store(Mapping[str, SparseVector]):
         """A digest of the content."""
         return self._manifest.id
 
+    @property
+    def names(self) -> dict[int, str]:
+        """The names that `export` was given for some dimensions."""
+        return dict(self._manifest.names)
+
     # Words and their vectors
 
     def __len__(self) -> int:
@@ -129,16 +128,15 @@ class Store(Mapping[str, SparseVector]):
             get = self._file.records.get
             record = get(records.key_of(word.encode("utf-8", "surrogatepass")))
             if record is None and (tokenizer := self._manifest.tokenizer):
-                word = tokenizer.normalize(word)
+                word = tokenizer.spelling(word)
                 record = get(records.key_of(word.encode("utf-8", "surrogatepass")))
         except DAMAGE as error:
             raise self._file.damaged() from error
         if record is None and guess and (found := guess_in(self._file, word)):
             if found.vector is None:
                 return self._search(found.typo_of)
-            [record] = records.pack(
-                0, np.zeros(1, int), Scaled.of(SparseRows.from_dense(found.vector[None]), self._manifest.precision)
-            )
+            scaled = Scaled.of(SparseRows.from_dense(found.vector[None]), self._manifest.precision)
+            [record] = records.pack(len(self), np.zeros(1, int), scaled)  # as if it were the rarest word
         return word, record
 
     def _find(self, word: str, guess: bool = False) -> tuple[str, Any]:
@@ -184,22 +182,23 @@ class Store(Mapping[str, SparseVector]):
             return SparseRows.stack([batch.rows for batch in read_batches(self._file)]).to_scipy(self.dim)
         wanted = list(words)
         require(not guess or missing == "error" or self._manifest.spelling, no_table(self._file))
-        rows, known = self._look_up(wanted, guess)
+        rows, known, _ = self._look_up(wanted, guess)
         if missing == "error" and not known.all():
             raise unknown_word(self._file, wanted[known.argmin()], guess)
         return rows.to_scipy(self.dim)
 
-    def _look_up(self, words: list[str], guess: bool = False) -> tuple[SparseRows, Array]:
-        """The words' vectors, with zeros for unknown words, and a mask of the words that are known."""
+    def _look_up(self, words: list[str], guess: bool = False) -> Found:
         file, known, parts, waiting = self._file, np.ones(len(words), bool), [], iter(words)
+        headers = np.empty(len(words), records.HEADERS)
         with file.reading():
             for start in range(0, len(words), size := batch_words(self.dim)):
                 found = file.get_many(batch := list(islice(waiting, size)))
                 for place in () if all(found) else [place for place, record in enumerate(found) if record is None]:
                     record = self._search(batch[place], guess)[1]
                     found[place], known[start + place] = record or _EMPTY, record is not None
-                parts.append(records.unpack_many(found, self.dim, file.value_type)[1].unscaled())
-        return SparseRows.stack(parts), known
+                headers[start : start + size], scaled = records.unpack_many(found, self.dim, file.value_type)
+                parts.append(scaled.unscaled())
+        return Found(SparseRows.stack(parts), known, headers)
 
     # Neighbours
 
@@ -209,18 +208,27 @@ class Store(Mapping[str, SparseVector]):
         return float(np.clip(self._unit(first) @ self._unit(second), -1, 1))
 
     def similar(
-        self, query: Query, k: int = 10, *, negative: Query = (), among: int | None = None, guess: bool = False
+        self,
+        query: Query,
+        k: int = 10,
+        *,
+        negative: Query = (),
+        without: int | Iterable[int] = (),
+        among: int | None = None,
+        guess: bool = False,
     ) -> Ranking:
         """The k words with the highest cosine to a word, a vector, or the sum of several at unit length.
 
         The query's own words are left out. `among` limits the answers to that many most frequent words.
-        A query that is all zeros has no neighbours.
+        The dimensions `without` are set to zero in the query. A query that is all zeros has no neighbours.
         """
-        added, subtracted = (
-            [self._guessed(term) if guess else term for term in _terms(each)] for each in (query, negative)
-        )
+        added, subtracted = self._terms(query, guess), self._terms(negative, guess)
         require(bool(added or subtracted), "The query is empty. Give a word or a vector.")
-        unit = self._unit(np.asarray(sum(map(self._unit, added)) - sum(map(self._unit, subtracted))))
+        vector = self._sum(added) - self._sum(subtracted)
+        for dim in without if isinstance(without, Iterable) else [without]:
+            require_whole("--without", dim, 0, self.dim - 1)
+            vector[dim] = 0
+        unit = self._unit(vector)
         ranking = self._best(lambda columns: columns.cosines(unit), k, among, added + subtracted)
         return ranking if unit.any() else []
 
@@ -249,6 +257,16 @@ class Store(Mapping[str, SparseVector]):
 
         return self._best(multiplied, k, among, [a, b, c])
 
+    def _terms(self, query: Any, guess: bool) -> list[Term]:
+        is_one = isinstance(query, str) or hasattr(query, "toarray") or not isinstance(query, Iterable)
+        terms = [query] if is_one else list(query)
+        if not is_one and terms and isinstance(terms[0], Real):
+            return [np.array(terms)]
+        return [self._guessed(term) if guess else term for term in terms]
+
+    def _sum(self, terms: list[Term]) -> Array:
+        return sum(map(self._unit, terms), np.zeros(self.dim))
+
     def _guessed(self, term: Term, as_word: bool = False) -> Term:
         """A guess in place of an unknown word. With `as_word`, that for a typo is the word that was meant."""
         if not isinstance(term, str) or term in self:
@@ -266,13 +284,16 @@ class Store(Mapping[str, SparseVector]):
         return [pair for pair in ranking if pair[0] not in left_out][:k]
 
     def _unit(self, term: Term) -> Array:
+        return (vector := self._dense(term)) / (np.linalg.norm(vector) or 1)
+
+    def _dense(self, term: Term) -> Array:
         given = self[term] if isinstance(term, str) else term
         vector = np.asarray(given.toarray().ravel() if hasattr(given, "toarray") else given)  # scipy's rows too
         require(vector.dtype.kind in "biuf", f"Give a word or a vector, not {term!r:.60}.")
         vector = vector.astype(np.float64)
         require(vector.shape == (self.dim,), f"A query vector needs {self.dim} values, not the shape {vector.shape}.")
         require(bool(np.isfinite(vector).all()), "A query vector must hold finite values only.")
-        return vector / (np.linalg.norm(vector) or 1)
+        return vector
 
     # Dimensions
 
@@ -283,19 +304,43 @@ class Store(Mapping[str, SparseVector]):
         ranking = self._best(lambda columns: sign * columns.column(dim), k, among)
         return [(word, sign * size) for word, size in ranking if size > 0]
 
+    def _top_words(self, top: int) -> TopWords:
+        return lambda dim, lowest: [word for word, _ in self.top_words(dim, top, lowest=lowest)]
+
     def explain(
-        self, word: str, other: str | None = None, *, k: int | None = None, top: int = 5, guess: bool = False
+        self, word: Query, other: Query | None = None, *, k: int | None = None, top: int = 5, guess: bool = False
     ) -> list[Part]:
-        """The dimensions that make up a word, or its cosine to another, largest first, each named by `top` words."""
-        if k is not None:
-            require_whole("-k", k, 0)
-        vectors = [self._vector(each, guess).toarray() for each in (word, other) if each is not None]
-        shares, parts = self._unit(vectors[0]) * self._unit(vectors[-1]), []
-        for dim in np.argsort(-abs(shares), kind="stable")[: np.count_nonzero(shares)][:k].tolist():
-            values = tuple(vector.item(dim) for vector in vectors)
-            named = self.top_words(dim, top, lowest=values[0] < 0)
-            parts.append(Part(dim, shares.item(dim), values, [name for name, _ in named]))
-        return parts
+        """The dimensions that make up a word, or its cosine to another, largest first, each named by `top` words.
+
+        Either may be a vector, or a list, which stands for the sum of its items at unit length.
+        """
+        queries = [self._terms(each, guess) for each in ([word] if other is None else [word, other])]
+        require(all(queries), "The query is empty. Give a word or a vector.")
+        vectors = [self._dense(terms[0]) if len(terms) == 1 else self._sum(terms) for terms in queries]
+        return parts_of(vectors, k, self._top_words(top))
+
+    def contrast(
+        self, words: Query, negative: Query, k: int | None = 10, *, top: int = 5, guess: bool = False
+    ) -> list[ContrastPart]:
+        """The dimensions in which the means of two lists of words, each at unit length, differ most."""
+        sides = [self._terms(each, guess) for each in (words, negative)]
+        require(all(sides), "A contrast needs at least one word on each side.")
+        first, second = (self._sum(terms) / len(terms) for terms in sides)
+        return contrast_parts(first, second, k, self._top_words(top))
+
+    def explain_text(
+        self,
+        text: str | Sequence[str],
+        k: int | None = None,
+        *,
+        top: int = 5,
+        pooling: Pooling = "mean",
+        tokenizer: TokenizerName | None = None,
+        guess: bool = False,
+    ) -> list[TextPart]:
+        """The dimensions of a text's vector from `transform`, largest first, each with the words that gave it."""
+        with self._pooler(pooling, tokenizer, guess) as pooler:
+            return text_parts(*pooler.contributions(text), k, self._top_words(top))
 
     # Other libraries
 
@@ -304,33 +349,24 @@ class Store(Mapping[str, SparseVector]):
     ) -> "csr_array":
         """A row for each text, or list of words: the mean, sum or maximum of the vectors of its known words.
 
-        Texts are split as the corpus was, unless a `tokenizer` is named. An imported store splits at white space.
+        The weighted mean counts rare words more, and repeats less. Texts are split as the corpus was, unless a
+        `tokenizer` is named, and its phrases are joined. An imported store splits at white space.
         """
-        own = None if tokenizer else self._manifest.tokenizer
-        split = (own or Tokenizer.named(tokenizer or "whitespace")).split
-        require(not guess or self._manifest.spelling, no_table(self._file))
-        pooled, coverage = pool(texts, pooling, split, partial(self._look_up, guess=guess), self.dim)
-        unsplit = coverage.given.warning if any(word.split() != [word] for word in coverage.examples) else ""
-        if (unsplit or coverage.unknown > coverage.tokens / 2) and not self._has_warned:
-            self._has_warned = True
-            warnings.warn(unsplit or self._low_coverage(coverage, guess), stacklevel=2)
-        return pooled.to_scipy(self.dim)
+        with self._pooler(pooling, tokenizer, guess) as pooler:
+            return pooler.pool(texts).to_scipy(self.dim)
 
-    def _low_coverage(self, coverage: Coverage, guessing: bool) -> str:
-        """The warning that most tokens were left out, with the likely cause."""
-        examples, split = coverage.examples, Tokenizer.named("unicode").split
-        if sum(any(word in self for word in split(token)) for token in examples) > len(examples) / 2:
-            cause = 'They have capitals or punctuation that its words lack: give strings, and tokenizer="unicode".'
-        else:
-            cause = "Is the text in another language, or of another kind, than its corpus?"
-            cause += " guess=True gives unknown words vectors." if self._manifest.spelling and not guessing else ""
-        left_out = f"{coverage.unknown / coverage.tokens:.0%} of the tokens are not in {self.path}, and were left out"
-        return f"{left_out}, such as {', '.join(map(repr, examples[:3]))}. {cause}"
+    @contextmanager
+    def _pooler(self, pooling: Pooling, tokenizer: TokenizerName | None, guess: bool) -> Iterator[Pooler]:
+        require(not guess or self._manifest.spelling, no_table(self._file))
+        yield (pooler := Pooler.of(self._file, partial(self._look_up, guess=guess), pooling, tokenizer))
+        if not self._has_warned and (warning := pooler.warning(self.path, self.__contains__, guess)):
+            self._has_warned = True
+            warnings.warn(warning, stacklevel=4)
 
     def feature_names(self, *, top: int = 3) -> list[str]:
-        """A unique name for each dimension, such as "17_violin_cello_viola"."""
-        tops = (self.top_words(dim, top) for dim in range(self.dim))
-        return ["_".join([str(dim), *(word for word, _ in named)]) for dim, named in enumerate(tops)]
+        """A unique name for each dimension, such as "17_violin_cello_viola", or "17_strings" if a user has named it."""
+        names, top_words = self.names, self._top_words(top)
+        return ["_".join([str(n), *([names[n]] if n in names else top_words(n, False))]) for n in range(self.dim)]
 
     def to_gensim(self) -> Any:
         """Dense KeyedVectors, in memory, with the words' counts."""
@@ -355,11 +391,14 @@ def describe_guess(store: Store, word: str) -> dict[str, Any] | None:
     return found and {"typo_of": found.typo_of, "ngrams": found.ngrams()}
 
 
-def _terms(query: Any) -> list[Term]:
-    if isinstance(query, str) or hasattr(query, "toarray") or not isinstance(query, Iterable):
-        return [query]
-    terms = list(query)
-    return [np.array(terms)] if terms and isinstance(terms[0], Real) else terms
+def is_inherited(store: Store, word: str) -> bool | None:
+    """Whether a word kept its vector from the run of --init-from, untrained. None if the store did not record that."""
+    file = store._file
+    if word not in store or not file.manifest.provenance.get("parent"):
+        return False
+    byte, bit = divmod(store.rank(word), 8)
+    with file.reading():
+        return bool(bits[byte] >> bit & 1) if (bits := file.view(b"meta", INHERITED_KEY)) else None
 
 
 def open(path: StrPath) -> Store:

@@ -3,7 +3,7 @@
 import heapq
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -18,9 +18,19 @@ from streamvec.files.atomic import raise_write_error
 from streamvec.options.units import MIB
 from streamvec.store import records
 from streamvec.store.bands import BAND_KEY, OFFSETS, TEXT, index_blobs
-from streamvec.store.file import BAND_WORDS, MANIFEST_KEY, SPELLING_KEY, TABLES, StoreManifest, append_checksum
+from streamvec.store.file import (
+    BAND_WORDS,
+    INHERITED_KEY,
+    MANIFEST_KEY,
+    PHRASES_KEY,
+    SPELLING_KEY,
+    TABLES,
+    StoreManifest,
+    append_checksum,
+)
 from streamvec.store.records import Precision, Scaled
 from streamvec.store.vectors import Batch, SparseRows
+from streamvec.text.phrases import Phrases
 from streamvec.text.tokenizer import Tokenizer
 
 Pair = tuple[bytes, bytes]
@@ -62,11 +72,14 @@ class Description(NamedTuple):
     tokenizer: Tokenizer | None
     provenance: dict[str, Any]
     spelling: bytes | None = None  # the table
+    phrases: Phrases = Phrases()
+    inherited: bytes = b""  # a bit for each rank, lowest first
+    names: Mapping[int, str] = {}
 
 
 class _Band:
     def __init__(self, first_rank: int) -> None:
-        self.first_rank, self.nonzeros = first_rank, 0
+        self.first_rank, self.nonzeros, self.tokens = first_rank, 0, 0
         self.words: list[bytes] = []
         self.records: list[bytes] = []
         self._parts: list[Scaled] = []
@@ -79,6 +92,7 @@ class _Band:
         self._parts.append(scaled := Scaled.of(batch.rows, precision))
         self.records += records.pack(self.first_rank + len(self.words), batch.counts, scaled)
         self.words += batch.words
+        self.tokens += int(batch.counts.sum())
         self.nonzeros += len(scaled.rows.values)
 
     def word_blobs(self, number: int) -> list[Pair]:
@@ -140,14 +154,14 @@ def write_store(
             lmdb.open(os.fsencode(path), max_dbs=len(TABLES), lib_version=0, **options) as environment,
             tempfile.TemporaryFile(dir=path.parent) as scratch,
         ):
-            tables, sorter, starts, nonzeros = _Tables(environment, path), ExternalSorter(scratch), [0], 0
+            tables, sorter, starts, nonzeros, tokens = _Tables(environment, path), ExternalSorter(scratch), [0], 0, 0
             for number, band in enumerate(_bands(batches, precision)):
                 tables.append(b"bands", band.word_blobs(number))
                 if indexed:
                     tables.append(b"index", band.index_blobs(number))
                 sorter.add_run(zip(map(records.key_of, band.words), band.records, strict=True))
                 starts.append(band.first_rank + len(band.words))
-                nonzeros += band.nonzeros
+                nonzeros, tokens = nonzeros + band.nonzeros, tokens + band.tokens
                 del band  # before the next is built
             tables.append(b"records", sorter)
             tables.content.update(msgspec.json.encode([about.dim, about.tokenizer]))
@@ -162,9 +176,12 @@ def write_store(
                 tokenizer=about.tokenizer,
                 provenance=about.provenance,
                 spelling=bool(about.spelling),
+                tokens=tokens,
+                names=list(about.names.items()),
             )
-            tables.append(b"meta", [(MANIFEST_KEY, manifest.encode())])
-            tables.append(b"meta", [(SPELLING_KEY, about.spelling)] if about.spelling else [])
+            meta = {INHERITED_KEY: about.inherited, MANIFEST_KEY: manifest.encode(), SPELLING_KEY: about.spelling}
+            meta[PHRASES_KEY] = about.phrases.to_bytes() if about.phrases.passes else None
+            tables.append(b"meta", sorted((key, value) for key, value in meta.items() if value))
     except lmdb.Error as error:
         if isinstance(error, lmdb.MemoryError):
             raise MemoryError from error

@@ -24,6 +24,7 @@ from streamvec.text.characters import (
 
 TokenizerName = Literal["unicode", "whitespace", "icu"]
 MAX_WORD_BYTES = 255
+JOINER = "_"  # between the words of a phrase
 
 # Unicode's SpecialCasing.txt: what a language does to capitals, in decomposed text, before the usual lower case.
 _DOTLESS = re.compile("I(?![\u0300-\u036f])"), "\N{LATIN SMALL LETTER DOTLESS I}"
@@ -32,7 +33,7 @@ _HAS_LETTER = re.compile(r"[^\W_]")
 
 
 class Tokenizer(msgspec.Struct, frozen=True):
-    """The last two fields are left out of a record that lacks them, since a store's id is a digest of its record."""
+    """The last three fields are left out of a record that lacks them, since a store's id is a digest of its record."""
 
     name: Literal["unicode", "whitespace", "icu", "pattern"]
     lowercase: bool
@@ -40,6 +41,7 @@ class Tokenizer(msgspec.Struct, frozen=True):
     pattern: str | None = None
     rule: Literal[1, 2] | msgspec.UnsetType = msgspec.UNSET
     language: str | msgspec.UnsetType = msgspec.UNSET
+    phrases: str | msgspec.UnsetType = msgspec.UNSET  # a digest of those that are joined after splitting
 
     @classmethod
     def named(
@@ -70,6 +72,9 @@ class Tokenizer(msgspec.Struct, frozen=True):
     def has_options_of(self, other: "Tokenizer") -> bool:
         """Whether both have the same options. The versions of Unicode and of the rule are not options."""
         return self == msgspec.structs.replace(other, unicode_version=self.unicode_version, rule=self.rule)
+
+    def without_phrases(self) -> "Tokenizer":
+        return msgspec.structs.replace(self, phrases=msgspec.UNSET)
 
     @property
     def version(self) -> int:
@@ -112,6 +117,10 @@ class Tokenizer(msgspec.Struct, frozen=True):
 
     def normalize(self, word: str) -> str:
         return self.fold(self.clean(word))
+
+    def spelling(self, word: str) -> str:
+        """How a corpus would write what a user has typed. Where phrases are joined, "New York" is new_york."""
+        return JOINER.join(words) if self.phrases and len(words := self.split(word)) > 1 else self.normalize(word)
 
     def gaps_among(self, characters: set[str], splitting: Splitting) -> list[str]:
         """Those of these characters, and the pairs of them, that no word can span."""

@@ -143,9 +143,7 @@ def _saved_state(table: ParameterTable, checkpoint: Checkpoint) -> State:
 
 def warm_start(job: Job, parent: RunFolder, progress: Listener) -> Job:
     """Create the job's run from its parent. Return the job that resumes that run."""
-    if not parent.manifest.corpus.tokenizer.has_options_of(job.corpus.manifest.tokenizer):
-        effect = "Fewer words may match, and queries will follow the new one"
-        progress(Notice(f"{parent.path} was trained with another tokenizer. {effect}.", warning=True))
+    _warn_of_other_words(job, parent, progress)
     last, trained = _last_checkpoint(parent), job.plan.words
     old = ParameterTable.on_disk(last.rows(), rule_of(parent.manifest.recipe))
     old = with_inherited(old, parent.warm_start(), old_state := _saved_state(old, last), 1)
@@ -175,6 +173,17 @@ def warm_start(job: Job, parent: RunFolder, progress: Listener) -> Job:
     return replace(job, resumed=RunFolder(job.output), parent=None)
 
 
+def _warn_of_other_words(job: Job, parent: RunFolder, progress: Listener) -> None:
+    old, new = (each.without_phrases() for each in (parent.manifest.corpus.tokenizer, job.corpus.manifest.tokenizer))
+    if not old.has_options_of(new):
+        effect = "Fewer words may match, and queries will follow the new one"
+        progress(Notice(f"{parent.path} was trained with another tokenizer. {effect}.", warning=True))
+    if not job.corpus.vocabulary.phrases().begin_with(parent.vocabulary.phrases()):
+        effect = "so some will not be trained, or joined in queries"
+        advice = f"To keep them, make the corpus with `streamvec phrases --init-from {parent.path}`"
+        progress(Notice(f"The corpus lacks the phrases of {parent.path}, {effect}. {advice}.", warning=True))
+
+
 def _last_checkpoint(parent: RunFolder) -> Checkpoint:
     too_little = "and its vectors alone are not enough to continue."
     if not (numbers := parent.checkpoints.numbers()):
@@ -201,6 +210,7 @@ def _copy_rows(
         progress(Progress("copying rows", done := done + len(rows), words, "words"))
 
     vocabulary = Vocabulary.create(folder.with_name("vocabulary"))
+    vocabulary.keep_phrases(job.corpus.vocabulary.phrases())
     inherited = Table.create(folder / INHERITED, (words - trained, rule.layout.width), table.dtype)
     for spellings, old_rows, new_rows in matching.by_rank(batch_rows(rule)):
         inherited.write(done - trained, rows := rule.layout.scaled(factor, old.take(old_rows[new_rows == NO_ROW])))

@@ -8,11 +8,13 @@ from typing import Any
 
 from streamvec.corpus.corpus import CorpusFolder
 from streamvec.encoding.encode import encode
+from streamvec.encoding.phrases import is_joined_from, phrases as join_phrases, phrases_of
 from streamvec.errors import StreamvecError, require
 from streamvec.events import Listener, Notice, ignore
 from streamvec.files.atomic import StrPath
 from streamvec.interchange.export import export, found_content, is_current
 from streamvec.options.models import Model
+from streamvec.options.phrases import PASSES
 from streamvec.options.training import TrainingOptions
 from streamvec.run.run import RunFolder
 from streamvec.store.file import BUILT_STORE, open_file
@@ -30,6 +32,7 @@ def build(
     output: StrPath,
     model: Model | str | None = None,
     *,
+    phrases: bool = False,
     precision: Precision = 16,
     index: bool = True,
     workers: int | None = None,
@@ -43,12 +46,14 @@ def build(
     """Write `corpus`, `run` and `vectors.lmdb` into the folder `output`, and return the path of the last.
 
     Further `options` are those of `encode` and `train`, and where `model` is a name, that model's.
+    With `phrases`, or if the run of `init_from` has some, the text is first encoded to `plain`, and then joined.
     The same call again continues, and `force` starts over.
     """
     output, deadline = Path(output), Deadline(time_limit)
     encoding = {name: options.pop(name) for name in _ENCODING if name in options}
     resources: dict[str, Any] = {"workers": workers, "memory": memory, "dask": dask}
-    encoding |= resources | {"time_limit": time_limit, "force": force, "progress": progress}
+    working: dict[str, Any] = resources | {"force": force, "progress": progress}
+    require(isinstance(phrases, bool), f"phrases must be True or False, not {phrases!r}. `phrases` has the options.")
     require("resume" not in options, "build always continues where it stopped, so it takes no resume.")
     chosen = TrainingOptions.of(model, not force, force, **resources, **options)
     require_precision(precision)
@@ -58,7 +63,12 @@ def build(
         if force or not run.exists():
             resolve_new(run, chosen)
         has_store = bool(found_content(store))
-        corpus = encode(inputs, output / "corpus", **encoding)._folder
+        joining = _joining(output, phrases, chosen.init_from, force)
+        text = encode(inputs, output / ("plain" if joining else "corpus"), time_limit=time_limit, **encoding, **working)
+        if joining and (force or not run.exists() or not is_joined_from(output / "corpus", text.path)):
+            left = None if time_limit is None else max(deadline.left, 1e-9)
+            join_phrases(text, output / "corpus", time_limit=left, **joining, **working)
+        corpus = CorpusFolder(output / "corpus")
         if has_store and not force and _should_keep_store(store, corpus, run, chosen, precision, index):
             progress(Notice(f"{store} is up to date, and is kept. Its run holds no intact training.", warning=True))
             return store
@@ -67,6 +77,17 @@ def build(
         # The store follows the run. Advice to add --force would here throw the training away.
         stale = not is_current(store, run, precision, index)
         return export(run, store, precision=precision, index=index, memory=memory, force=stale, progress=progress)
+
+
+def _joining(output: Path, wanted: bool, parent: StrPath | None, force: bool) -> dict[str, Any]:
+    """The options for `phrases`, or none if nothing is joined. A run that has begun keeps to what it began with."""
+    with suppress(StreamvecError):
+        if not force and RunFolder(output / "run").manifest.corpus.tokenizer.phrases:
+            return {"passes": PASSES if wanted or not parent else 0, "init_from": parent}
+    kept = parent if parent and (force or not (output / "run").exists()) and phrases_of(parent).passes else None
+    if wanted and not force and (output / "run").exists():
+        raise StreamvecError(f"{output} was built without --phrases. Add --force to start over with them.")
+    return {"passes": PASSES * wanted, "init_from": kept} if wanted or kept else {}
 
 
 @contextmanager

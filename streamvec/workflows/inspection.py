@@ -12,8 +12,9 @@ from streamvec.files.atomic import StrPath, folder_bytes
 from streamvec.files.manifest import NAME, Manifest, kind_of, require_no_unfinished_build
 from streamvec.run.run import RunFolder
 from streamvec.store.file import StoreManifest, open_file, store_in, verify_file
+from streamvec.text.tokenizer import JOINER
 
-_TOP_WORDS = 12
+_TOP_WORDS, _PHRASES = 12, 8
 
 
 def _open_folder(path: Path) -> CorpusFolder | RunFolder:
@@ -47,11 +48,15 @@ def info(path: StrPath) -> dict[str, Any]:
 def _corpus_facts(corpus: CorpusFolder) -> dict[str, Any]:
     from streamvec.encoding.inputs import Origin
 
-    facts = {name: getattr(corpus.manifest, name) for name in ("words", "tokens", "lines", "overlong_tokens")}
+    facts = {
+        name: getattr(corpus.manifest, name) for name in ("words", "tokens", "lines", "overlong_tokens", "phrases")
+    }
     summary = origin.summary if (origin := Origin.find(corpus.path)) else None
     facts |= {name: summary and getattr(summary, name) for name in ("files", "skipped", "replaced")}
     top = corpus.vocabulary.read(0, min(corpus.words, _TOP_WORDS)).spellings()
     facts["top_words"] = [word.decode(errors="replace") for word in top]
+    joined = [JOINER.join(pair) for pair in corpus.vocabulary.phrases().pairs(0)]
+    facts |= {"strongest_phrases": joined[:_PHRASES], "weakest_phrases": joined[_PHRASES:][-_PHRASES:]}
     return facts | {"tokenizer": corpus.manifest.tokenizer, "fingerprint": corpus.fingerprint}
 
 
@@ -78,14 +83,14 @@ def _store_facts(store: StoreManifest) -> dict[str, Any]:
     return {
         name: getattr(store, name)
         for name in ("words", "dim", "sparsity", "precision", "indexed", "spelling", "id", "tokenizer", "provenance")
-    }
+    } | {"named_dims": len(store.names)}
 
 
 def verify(path: StrPath) -> None:
     """Check every checksum of a corpus, run or store. Raise DamagedError, naming the file, at the first that fails."""
     path = Path(path)
     if store_in(path) != path:  # the folder that `build` wrote
-        for part in filter(Path.exists, (path / "corpus", path / "run", store_in(path))):
+        for part in filter(Path.exists, (path / "plain", path / "corpus", path / "run", store_in(path))):
             verify(part)
     elif path.is_dir():
         with locks.reading(path):

@@ -89,7 +89,9 @@ def sparsify(
         matrix = DenseMatrix(copy.read, copy.vocabulary, batches, copy.folder, partial(pool.map, queued=True), workers)
         exporter, table = _fit(matrix, source_name(foreign.source), dim, sparsity, spelling, progress)
         options = {"dim": dim, "sparsity": sparsity, "spelling": spelling}
-        about = Description(dim, source.about.tokenizer, source.about.provenance | {"options": options}, table)
+        about = source.about._replace(
+            dim=dim, provenance=source.about.provenance | {"options": options}, spelling=table
+        )
         with publishing(output) as draft:
             write_store(draft, _coded(matrix, exporter, has_counts, progress), about, precision, index)
         if abs((reached := open_file(output).manifest.sparsity) - sparsity) > 0.01:
@@ -118,7 +120,8 @@ def _open_source(foreign: ForeignFile, max_vocab: int | None, progress: Listener
             progress(Notice(native.warning, warning=True))
         first = next(batches := distinct((native or foreign).batches(), max_vocab, "reading", progress))
         provenance: dict[str, Any] = {"sparsified_from": ascii(path.name)[1:-1]}
-        about = Description((native or foreign).dim, native.tokenizer if native else None, provenance)
+        own = native.about if native else Description(foreign.dim, None, {})
+        about = Description(own.dim, own.tokenizer, provenance, phrases=own.phrases)
         yield _Source(chain([first], batches), about)
 
 

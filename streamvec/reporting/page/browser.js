@@ -39,6 +39,7 @@ function line(length, action, ...cells) {
 
 function dimensionLine(dim, length, note) {
   const names = (length < 0 ? lowest : highest)(dim).slice(0, 6).map(([rank]) => element("bdi", "", data.words[rank]));
+  if (dim in data.names) names.unshift(element("bdi", "", element("b", "", `${data.names[dim]}:`)));
   const made = line(
     length,
     () => go({ dim }, { pane: "dimension-pane" }),
@@ -79,7 +80,7 @@ function showDimension({ word, dim }) {
   const high = highest(dim), low = lowest(dim), each = high.length && low.length ? 15 : Infinity;
   const values = (negative ? [low, high] : [high, low]).flatMap((end) => end.slice(0, each));
   const largest = Math.max(...values.map(([, value]) => Math.abs(value)));
-  $("dimension").textContent = `Dimension ${dim}`;
+  $("dimension").textContent = `Dimension ${dim}` + (dim in data.names ? `: ${data.names[dim]}` : "");
   $("dimension-facts").textContent =
     `Used by ${count(use[dim])} of ${count(data.common)} words.` + (low.length ? " Negative values are red." : "");
   $("dimension-words").replaceChildren(

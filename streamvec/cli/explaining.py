@@ -1,0 +1,185 @@
+"""The commands that answer in dimensions: dims, explain, contrast and compare."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+import streamvec
+from streamvec.cli.options import given
+from streamvec.cli.output import Output
+from streamvec.cli.querying import Among, Guess, Results, StorePath, Words, guesses_of, inherited_among, origins
+from streamvec.errors import require
+from streamvec.events import Notice
+
+Dimensions = Annotated[int, typer.Option("-k", metavar="N", help="How many dimensions.")]
+Numbers = Annotated[list[int] | None, typer.Argument(metavar="[DIM...]", help="From 0. Default: all.")]
+_TEXT_WORDS = 5
+
+
+def _label(name: str | None, words: Iterable[str]) -> str:
+    return f"{name}: " * bool(name) + ", ".join(words)
+
+
+def _results(parts: Iterable[Any], names: Mapping[int, str]) -> list[dict[str, Any]]:
+    return [part._asdict() | {"name": names.get(part.dim)} for part in parts]
+
+
+def dims(out: Output, store: StorePath, numbers: Numbers = None, k: Results = 10, among: Among = 30_000) -> None:
+    """List each dimension's top words."""
+    with streamvec.open(store) as vectors:
+        names, tops = vectors.names, [(n, vectors.top_words(n, k, among=among)) for n in numbers or range(vectors.dim)]
+    results: list[dict[str, Any]] = [
+        {"dim": dim, "name": names.get(dim), "words": [w for w, _ in top], "values": [v for _, v in top]}
+        for dim, top in tops
+    ]
+    if out.as_json:
+        out.json({"results": results})
+    else:
+        out.table(["dim", "top words"], ((r["dim"], _label(r["name"], r["words"])) for r in results), numeric=[0])
+
+
+def explain(
+    out: Output,
+    store: StorePath,
+    words: Annotated[list[str] | None, typer.Argument(metavar="[WORD [WORD]]", show_default=False)] = None,
+    text: Annotated[str | None, typer.Option("--text", metavar="TEXT", help="Explain a text instead.")] = None,
+    pooling: Annotated[
+        Literal["mean", "sum", "max", "weighted"] | None,
+        typer.Option(metavar="NAME", help="With --text: mean (default), sum, max, or weighted, for rare words."),
+    ] = None,
+    k: Dimensions = 10,
+    guess: Guess = False,
+) -> None:
+    """Show the dimensions that make up a word, a text, or two words' similarity, each named by its top words."""
+    require(bool(words) == (text is None), "Give one word, two words, or --text.")
+    require(len(words := words or []) <= 2, f"explain takes one word or two, not {len(words)}. For more, give --text.")
+    require(pooling is None or text is not None, "--pooling applies only to --text.")
+    with streamvec.open(store) as vectors:
+        if text is None:
+            _explain_words(out, vectors, words, k, guess)
+        else:
+            _explain_text(out, vectors, text, k, pooling or "mean", guess)
+
+
+def _explain_words(out: Output, vectors: "streamvec.Store", words: list[str], k: int, guess: bool) -> None:
+    parts, guesses, names = vectors.explain(*words, k=k, guess=guess), guesses_of(vectors, words), vectors.names
+    matched = [word if word in guesses else vectors.match(word) for word in words]
+    found, inherited = list(map(vectors.guess, words)), inherited_among(vectors, matched)
+    cosine = vectors.similarity(*found) if len(words) == 2 else None
+    if out.as_json:
+        facts = {"words": matched, "cosine": cosine, "guessed": guesses, "inherited": inherited}
+        out.json(facts | {"results": _results(parts, names)})
+        return
+    used, shown = len(set.intersection(*(set(each.indices.tolist()) for each in found))), sum(p.share for p in parts)
+    if cosine is None:
+        title = f"{matched[0]} uses {used} dimensions. These {len(parts)} make up {shown:.0%} of it."
+        headers, shares = ["value", "share"], [f"{part.share:.0%}" for part in parts]
+    else:
+        title = (
+            f"{' and '.join(matched)} have cosine {cosine:.3f}, from {used} shared dimensions. "
+            f"These {len(parts)} give {shown:.3f}."
+        )
+        headers, shares = [*matched, "cosine"], [f"{part.share:.3f}" for part in parts]
+    rows = (
+        [part.dim, *(f"{value:.3g}" for value in part.values), share, _label(names.get(part.dim), part.words)]
+        for part, share in zip(parts, shares, strict=True)
+    )
+    title, bars = " ".join([*origins(guesses, inherited), title]), [part.share for part in parts]
+    out.table(["dim", *headers, "top words"], rows, title, numeric=range(len(headers) + 1), bars=bars)
+
+
+def _explain_text(out: Output, vectors: "streamvec.Store", text: str, k: int, pooling: Any, guess: bool) -> None:
+    with out.relaying_warnings():
+        parts, names = vectors.explain_text(text, k, pooling=pooling, guess=guess), vectors.names
+    if out.as_json:
+        out.json({"results": _results(parts, names)})
+    elif k and not parts:
+        out.listen(Notice("The text has no known word with a vector, so it uses no dimension.", warning=True))
+    else:
+        rows = (
+            [
+                part.dim,
+                f"{part.share:.0%}",
+                _label(names.get(part.dim), part.words),
+                ", ".join(f"{word} {value / part.value:.0%}" for word, value in part.text_words[:_TEXT_WORDS]),
+            ]
+            for part in parts
+        )
+        title = f"These {len(parts)} dimensions make up {sum(part.share for part in parts):.0%} of the text."
+        out.table(["dim", "share", "top words", "from"], rows, title, numeric=[0, 1], bars=[p.share for p in parts])
+
+
+def contrast(
+    out: Output,
+    store: StorePath,
+    words: Words,
+    negative: Annotated[list[str], typer.Option(metavar="WORD", help="A word of the other list; repeatable.")],
+    k: Dimensions = 10,
+    guess: Guess = False,
+) -> None:
+    """Show the dimensions that separate two lists of words."""
+    with streamvec.open(store) as vectors:
+        parts, names = vectors.contrast(words, negative, k, guess=guess), vectors.names
+        for origin in origins(guesses_of(vectors, [*words, *negative])):
+            out.listen(Notice(origin))
+    if out.as_json:
+        out.json({"results": _results(parts, names)})
+    elif k and not parts:
+        out.listen(Notice("The two lists have the same mean, so no dimension separates them.", warning=True))
+    else:
+        title = (
+            f"These {len(parts)} dimensions make up {sum(part.share for part in parts):.0%} of the difference. "
+            f"+ is towards {_first(words)}, and - towards {_first(negative)}."
+        )
+        rows = ([p.dim, f"{p.value:+.3f}", f"{p.share:.0%}", _label(names.get(p.dim), p.words)] for p in parts)
+        out.table(["dim", "value", "share", "top words"], rows, title, numeric=range(3), bars=[p.value for p in parts])
+
+
+def _first(words: list[str]) -> str:
+    return ", ".join(words[:3]) + ", …" * (len(words) > 3)
+
+
+def compare(
+    out: Output,
+    store: StorePath,
+    first: Annotated[
+        Path, typer.Argument(metavar="CORPUS", help="A folder written by encode, such as the earlier text.")
+    ],
+    second: Annotated[Path, typer.Argument(metavar="CORPUS", help="Another, in which dimensions are gained or lost.")],
+    k: Results = 20,
+    min_count: Annotated[int, typer.Option(metavar="N", help="Leave out words that either has less often.")] = 50,
+    word: Annotated[list[str] | None, typer.Option("--word", metavar="WORD", help="Ask about it; repeatable.")] = None,
+    **options: Any,
+) -> None:
+    """List the words that two corpora use most differently, with the dimensions that each gained and lost."""
+    options = given(options) | {"k": k, "min_count": min_count, "words": word or ()}
+    found = streamvec.compare(store, first, second, progress=out.listen, **options)
+    if out.as_json:
+        out.result(found, "")
+        return
+    results, beyond = found["results"], found["beyond_chance"]
+    title = f"Words that differ beyond chance: {beyond:,} of {found['compared']:,}."
+    if not results:
+        out.close()
+        print(title if beyond else f"Nothing differs beyond chance, among {found['compared']:,} words.")
+        return
+    title += " Changes in brackets may be chance." * any(
+        r["change"] is not None and not r["beyond_chance"] for r in results
+    )
+    rows = (
+        [r["word"], _change(r), "{:,} → {:,}".format(*r["counts"]), *map(_dims, (r["lost"], r["gained"]))]
+        for r in results
+    )
+    out.table(["word", "change", "counts", "lost", "gained"], rows, title, numeric=[1, 2])
+
+
+def _change(result: dict[str, Any]) -> str:
+    if result["change"] is None:
+        return "too rare"
+    return f"{result['change']:.3f}" if result["beyond_chance"] else f"({result['change']:.3f})"
+
+
+def _dims(found: list[dict[str, Any]]) -> str:
+    return "; ".join(f"{each['dim']} {each['name'] or ' '.join(each['words'][:3])}" for each in found[:2])

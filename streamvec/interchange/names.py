@@ -1,0 +1,41 @@
+"""The file of `export --names`, in which a user names dimensions."""
+
+import csv
+
+from streamvec.errors import StreamvecError
+from streamvec.text.streams import BROKEN, Decoding, open_stream, source_name
+
+_LONGEST = 200  # characters
+
+
+def read_names(source: str, dim: int) -> dict[int, str]:
+    """Names by dimension, from lines of DIM, a tab and a name. A header, blank lines and empty names are skipped."""
+    names: dict[int, str] = {}
+    seen: set[int] = set()
+    with open_stream(source) as stream:
+        rows, is_first = csv.reader(Decoding().open(stream), "excel-tab"), True
+        try:
+            for cells in filter(any, ([cell.strip() for cell in row] for row in rows)):
+                is_header, is_first = is_first and cells[0].lower() in ("dim", "dimension"), False
+                if not is_header:
+                    number, name = _entry(cells, dim, seen)
+                    names |= {number: name} if name else {}
+        except (ValueError, csv.Error) as error:
+            raise StreamvecError(f"{source_name(source)}, line {rows.line_num:,}: {error}.") from None
+    return dict(sorted(names.items()))
+
+
+def _entry(cells: list[str], dim: int, seen: set[int]) -> tuple[int, str]:
+    number, name, *more = *cells, ""
+    if not number.isdecimal() or any(more):
+        raise ValueError(f"a line is a dimension's number, a tab and a name, and not {chr(9).join(cells)!r:.60}")
+    if int(number) >= dim:
+        raise ValueError(f"there is no dimension {number}, since the vectors have those from 0 to {dim - 1}")
+    if int(number) in seen:
+        raise ValueError(f"dimension {number} is named twice")
+    if len(name) > _LONGEST or "\n" in name:
+        raise ValueError(f"a name is one line of at most {_LONGEST} characters, so a quotation mark may be left open")
+    if BROKEN.search(name):
+        raise ValueError("the text is not UTF-8. Save the file in that encoding")
+    seen.add(int(number))
+    return int(number), name

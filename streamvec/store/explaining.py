@@ -1,0 +1,86 @@
+"""Which dimensions make up a vector, a similarity, a contrast or a text."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from streamvec.errors import require_whole
+from streamvec.files.arrays import Array
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+TopWords = Callable[[int, bool], list[str]]  # of a dimension, and with True those of its negative end
+
+
+class Part(NamedTuple):
+    """One dimension's part in a word, or in two words' similarity."""
+
+    dim: int
+    share: float  # of the word's squared length, or of the cosine: all parts add up to 1, or to the cosine
+    values: tuple[float, ...]  # each word's value in this dimension
+    words: list[str]  # the dimension's top words, from its negative end if the first word's value is negative
+
+
+class ContrastPart(NamedTuple):
+    """One dimension's part in the difference between the means of two lists of unit vectors."""
+
+    dim: int
+    share: float  # of the difference's squared length
+    value: float  # positive if the first list has more of this dimension, and negative if the second has
+    words: list[str]  # the dimension's top words, from the end at which the lists' words are
+
+
+class TextPart(NamedTuple):
+    """One dimension's part in a text's vector."""
+
+    dim: int
+    share: float  # of the vector's squared length
+    value: float  # as `transform` gives it
+    words: list[str]  # the dimension's top words
+    text_words: list[tuple[str, float]]  # those that gave the value, each with how much of it, largest first
+
+
+def _largest(shares: Array, k: int | None) -> Iterator[tuple[int, float]]:
+    """The k dimensions whose shares are furthest from 0, with those shares."""
+    if k is not None:
+        require_whole("-k", k, 0)
+    dims = np.argsort(-abs(shares), kind="stable")[: np.count_nonzero(shares)][:k]
+    return zip(dims.tolist(), shares[dims].tolist(), strict=True)
+
+
+def _unit(vector: Array) -> Array:
+    return (vector := vector.astype(np.float64)) / (np.linalg.norm(vector) or 1)
+
+
+def parts_of(vectors: list[Array], k: int | None, top_words: TopWords) -> list[Part]:
+    """Those of one vector, or of the cosine of two."""
+    return [
+        Part(dim, share, tuple(vector.item(dim) for vector in vectors), top_words(dim, vectors[0].item(dim) < 0))
+        for dim, share in _largest(_unit(vectors[0]) * _unit(vectors[-1]), k)
+    ]
+
+
+def contrast_parts(first: Array, second: Array, k: int | None, top_words: TopWords) -> list[ContrastPart]:
+    difference, ends = np.where(np.isclose(first, second, 0, 1e-12), 0, first - second), np.sign(first + second)
+    ends = np.where(ends, ends, 1)
+    return [
+        ContrastPart(dim, share, ends.item(dim) * difference.item(dim), top_words(dim, ends.item(dim) < 0))
+        for dim, share in _largest(_unit(difference) ** 2, k)
+    ]
+
+
+def text_parts(words: list[str], given: "csr_array", k: int | None, top_words: TopWords) -> list[TextPart]:
+    """`given` has a row for each word, with what that gives to each dimension of the text's vector."""
+    vector = given.sum(axis=0)
+    return [
+        TextPart(
+            dim,
+            share,
+            vector.item(dim),
+            top_words(dim, vector.item(dim) < 0),
+            [(words[word], value) for word, value in _largest(given[:, [dim]].toarray().ravel(), None)],
+        )
+        for dim, share in _largest(_unit(vector) ** 2, k)
+    ]

@@ -1,0 +1,188 @@
+"""`compare`: the words that two corpora use differently, and the dimensions that each has gained and lost."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamvec.corpus.corpus import CorpusFolder
+from streamvec.encoding.phrases import phrases
+from streamvec.errors import StreamvecError, explained, require, require_whole
+from streamvec.evaluation.usage import LEAST_PARTS, PARTS, PERMUTATIONS, Found, Neighbours, changes
+from streamvec.events import Listener, Notice, Progress, ignore
+from streamvec.files.arrays import Array, spans, unit
+from streamvec.files.atomic import StrPath
+from streamvec.options.units import MIB
+from streamvec.store.bands import COMMON
+from streamvec.store.file import open_file
+from streamvec.store.store import Store
+from streamvec.workers.local import open_pool
+from streamvec.workers.pool import fit_workers, interpreter_bytes, memory_budget
+
+_MOST_WORDS = 200_000  # of each corpus
+_LEVEL = 0.05  # the share of a list's words that may be there by chance; for a word that is asked about, its p-value
+_FLOOR = 1e-4  # a change below this is rounding
+_DIMS, _TOP_WORDS = 3, 5
+_BINS = np.linspace(0, 2, 20_001)  # of the changes that chance gives
+_OTHER_BYTES, _LEAST_WORDS = 100 * MIB, 500  # for the lists of words, the tables by rank, and batches
+
+
+class _Measures(NamedTuple):
+    """Each but the last has a row for each word."""
+
+    change: Array
+    p_value: Array
+    gained: Array
+    lost: Array  # dimensions, or -1
+    by_chance: Array  # for each bin, how many words' changes fall into it after a permutation, on average
+
+
+def compare(
+    store: StrPath,
+    first: StrPath,
+    second: StrPath,
+    *,
+    k: int = 20,
+    min_count: int = 50,
+    words: str | Iterable[str] = (),
+    memory: str | int | None = None,
+    progress: Listener | None = None,
+) -> dict[str, Any]:
+    """The k words whose use differs most from the first corpus to the second, or else the given `words`.
+
+    No word is listed if none differs beyond chance. docs/questions.md has the method, and the result's keys.
+    """
+    require_whole("-k", k, 0)
+    require_whole("--min-count", min_count)
+    asked, progress = [words] if isinstance(words, str) else list(words or ()), progress or ignore
+    require(all(isinstance(word, str) for word in asked), f"Give words, not {words!r:.60}.")
+    with Store(store) as vectors, ExitStack() as stack, explained(f"compare {first} and {second}"):
+        fixed = interpreter_bytes(1) + _OTHER_BYTES + 4 * (vectors.dim + 1) * min(len(vectors), COMMON)
+        budget, per_word = memory_budget(memory), 4 * 2 * PARTS * (vectors.dim + 1)
+        fit_workers(1, budget, lambda _: fixed + _LEAST_WORDS * per_word)
+        corpora = [_opened(Path(path), vectors, stack, memory, progress) for path in (first, second)]
+        chosen = _spelled(asked, corpora) if asked else _shared_words(corpora, min_count)
+        counts = np.column_stack([Found.of(corpus, chosen).counts for corpus in corpora])
+        if asked and not counts.all():
+            word, side = np.argwhere(counts == 0)[0]
+            raise StreamvecError(f"{chosen[word]!r} does not occur in {(first, second)[side]}.")
+        neighbours = Neighbours.of(vectors, corpora)
+        for path, corpus, found in zip((first, second), corpora, neighbours.found, strict=True):
+            _check_coverage(path, found.counts.sum() / corpus.tokens, progress)
+        with open_pool(1, ["contexts"], progress):
+            measures = _measure(neighbours, chosen, (budget - fixed) // per_word, progress)
+
+        order = np.argsort(-measures.change, kind="stable")  # which puts NaN last
+        beyond = (measures.p_value <= _LEVEL) & (measures.change > _FLOOR) if asked else _discoveries(measures, order)
+        if not (compared := int(np.isfinite(measures.change).sum())) and not asked:
+            raise StreamvecError(f"No word is in {LEAST_PARTS} of the {PARTS} parts of each corpus. Give more text.")
+        results = [
+            {
+                "word": chosen[word],
+                "change": None if np.isnan(change := measures.change.item(word)) else change,
+                "beyond_chance": beyond.item(word),
+                "counts": counts[word].tolist(),
+                "gained": _named(vectors, measures.gained[word]),
+                "lost": _named(vectors, measures.lost[word]),
+            }
+            for word in (order if asked else order[: min(k, compared) * beyond.any()]).tolist()
+        ]
+    return {"compared": compared, "beyond_chance": int(beyond.sum()), "results": results}
+
+
+def _opened(path: Path, store: Store, stack: ExitStack, memory: str | int | None, progress: Listener) -> CorpusFolder:
+    """The corpus, or if it lacks the store's phrases, a temporary copy in which they are joined."""
+    corpus, theirs = CorpusFolder(path), open_file(store.path).manifest.tokenizer
+    if theirs and not theirs.without_phrases().has_options_of(corpus.manifest.tokenizer.without_phrases()):
+        progress(Notice(f"{path} was split with another tokenizer than {store.path}, so fewer words may match.", True))
+    if (ours := corpus.manifest.tokenizer.phrases) and ours != (theirs and theirs.phrases):
+        effect = "so words may seem to change only because they were joined differently"
+        progress(Notice(f"{path} has other phrases than {store.path}, {effect}. Give the plain corpus.", True))
+    if theirs and theirs.phrases and not ours:
+
+        def show_progress(event: Progress | Notice) -> None:
+            if isinstance(event, Progress):
+                progress(event)
+
+        copy = Path(stack.enter_context(tempfile.TemporaryDirectory()), "corpus")
+        corpus = phrases(path, copy, passes=0, init_from=store, memory=memory, progress=show_progress)._folder
+    stack.enter_context(corpus.in_use())
+    corpus.verify()
+    return corpus
+
+
+def _check_coverage(path: StrPath, share: float, progress: Listener) -> None:
+    if not share:
+        raise StreamvecError(f"{path} has none of the store's most frequent words, so its uses cannot be measured.")
+    if share < 0.5:
+        progress(Notice(f"Only {share:.0%} of the tokens of {path} are among the store's most frequent words.", True))
+
+
+def _spelled(words: list[str], corpora: list[CorpusFolder]) -> list[str]:
+    """Each word as it is given, or else as the first corpus would write it."""
+    tokenizer, is_known = (
+        corpora[0].manifest.tokenizer,
+        Found.of(corpora[0], unique := list(dict.fromkeys(words))).counts,
+    )
+    return list(dict.fromkeys(w if known else tokenizer.spelling(w) for w, known in zip(unique, is_known, strict=True)))
+
+
+def _shared_words(corpora: list[CorpusFolder], min_count: int) -> list[str]:
+    second = {word for word, _ in corpora[1].vocab(_MOST_WORDS, min_count)}
+    if not (words := [word for word, _ in corpora[0].vocab(_MOST_WORDS, min_count) if word in second]):
+        raise StreamvecError(f"No word occurs {min_count:,} times in each corpus. Give a lower --min-count.")
+    return words
+
+
+def _measure(neighbours: Neighbours, words: list[str], most: int, progress: Listener) -> _Measures:
+    """The corpora are read once for each `most` words."""
+    groups, done = list(spans(len(words), most)), 0
+    total = len(groups) * sum(corpus.shards.length for corpus in neighbours.corpora)
+
+    def read(ids: int) -> None:
+        nonlocal done
+        progress(Progress("comparing", done := done + ids, total, "words"))
+
+    parts, by_chance = [], np.zeros(len(_BINS))
+    for start, stop in groups:
+        for part in _measure_batches(neighbours.uses(words[start:stop], read)):
+            parts.append(part[:-1])
+            by_chance += part.by_chance
+    return _Measures._make([*map(np.concatenate, zip(*parts, strict=True)), by_chance])
+
+
+def _measure_batches(uses: Array) -> Iterator[_Measures]:
+    for start, stop in spans(uses.shape[1], min(256, max((1 << 17) // uses.shape[2], 1))):
+        true, permuted = np.hsplit(changes(batch := uses[:, start:stop]), [1])
+        p_value = (1 + (permuted >= true).sum(axis=1)) / (1 + np.isfinite(permuted).sum(axis=1))
+        by_chance = np.bincount(_bin_of(permuted[permuted > 0]), minlength=len(_BINS)) / PERMUTATIONS
+        difference = unit(batch[PARTS:].sum(axis=0)) - unit(batch[:PARTS].sum(axis=0))
+        yield _Measures(true[:, 0], p_value, _largest(difference), _largest(-difference), by_chance)
+
+
+def _bin_of(values: Array) -> Array:
+    return (np.nan_to_num(values) / _BINS[1]).astype(int).clip(0, len(_BINS) - 1)
+
+
+def _largest(values: Array) -> Array:
+    dims = np.argsort(-values, axis=1)[:, :_DIMS]
+    return np.where(np.take_along_axis(values, dims, axis=1) > 0, dims, -1)
+
+
+def _discoveries(measures: _Measures, order: Array) -> Array:
+    """A mask of the longest list of the most changed words whose false discovery rate is within the level."""
+    expected = np.cumsum(measures.by_chance[::-1])[::-1][_bin_of(change := measures.change[order])]
+    passing = np.flatnonzero((expected <= _LEVEL * np.arange(1, len(order) + 1)) & (change > _FLOOR))
+    mask = np.zeros(len(order), bool)
+    mask[order[: passing.max(initial=-1) + 1]] = True
+    return mask
+
+
+def _named(store: Store, dims: Array) -> list[dict[str, Any]]:
+    return [
+        {"dim": dim, "name": store.names.get(dim), "words": [word for word, _ in store.top_words(dim, _TOP_WORDS)]}
+        for dim in dims[dims >= 0].tolist()
+    ]
