@@ -18,7 +18,7 @@ from streamvec.options.models import MODELS
 
 PAGES = {page.stem: page for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
 # These need a cluster, a job scheduler or a download, so their commands are only parsed.
-ELSEWHERE = {"clusters", "inputs", "large-corpora"}
+ELSEWHERE = {"clusters", "inputs", "large-corpora", "questions"}
 TOPICS = "violin piano cello opera", "king queen man woman", "jaguar tiger cat dog", "paris france rome italy"
 
 

@@ -40,11 +40,20 @@ def dims(out: Output, store: StorePath, numbers: Numbers = None, k: Results = 10
         out.table(["dim", "top words"], ((r["dim"], _label(r["name"], r["words"])) for r in results), numeric=[0])
 
 
+def _excuse_words(context: typer.Context, text: str | None) -> str | None:
+    """`explain` requires words only if it has no text."""
+    next(each for each in context.command.params if each.name == "words").required = text is None
+    return text
+
+
 def explain(
     out: Output,
     store: StorePath,
-    words: Annotated[list[str] | None, typer.Argument(metavar="[WORD [WORD]]", show_default=False)] = None,
-    text: Annotated[str | None, typer.Option("--text", metavar="TEXT", help="Explain a text instead.")] = None,
+    words: Annotated[list[str], typer.Argument(metavar="WORD [WORD]", help="None with --text.", show_default=False)],
+    text: Annotated[
+        str | None,
+        typer.Option("--text", metavar="TEXT", help="Explain a text instead.", callback=_excuse_words, is_eager=True),
+    ] = None,
     pooling: Annotated[
         Literal["mean", "sum", "max", "weighted"] | None,
         typer.Option(metavar="NAME", help="With --text: mean (default), sum, max, or weighted, for rare words."),
@@ -53,7 +62,7 @@ def explain(
     guess: Guess = False,
 ) -> None:
     """Show the dimensions that make up a word, a text, or two words' similarity, each named by its top words."""
-    require(bool(words) == (text is None), "Give one word, two words, or --text.")
+    require(bool(words) == (text is None), "Give words or --text, not both.")
     require(len(words := words or []) <= 2, f"explain takes one word or two, not {len(words)}. For more, give --text.")
     require(pooling is None or text is not None, "--pooling applies only to --text.")
     with streamvec.open(store) as vectors:
