@@ -96,10 +96,13 @@ class Rotation(NamedTuple):
 
     rows: Callable[[Array], Array]  # which the trainer applies once to every batch of rows
     atoms: Callable[[], Array] | None = None  # the dictionary, for a state that has one
+    centring: State | None = None  # likewise
 
     def seed(self, state: Any) -> None:
         if self.atoms:
             state.atoms[:] = self.atoms()
+        if self.centring:
+            state.centring.load(self.centring.arrays())
 
 
 class Component(msgspec.Struct, frozen=True):

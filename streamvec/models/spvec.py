@@ -13,7 +13,7 @@ that for u, so it is enough to sum the latter, in x. Then α = soft(Bᵀx, τ), 
 
 Most of a run is a dense start, in which u is just a multiple of x. At its end the atoms are fitted to the words, as
 `sparsify` fits them. The longer x is trained through its code, the more it bends to undo what decoding loses, and
-similar words then share fewer atoms.
+similar words then share fewer atoms. So a warm start from such a run is dense throughout, and keeps the atoms.
 
 docs/models.md gives the reason for each departure from the paper, whose own rule is in `spvec_paper.py`.
 """
@@ -51,6 +51,15 @@ from streamvec.sparsifying.rotation import orthonormal
 from streamvec.store.vectors import SparseRows
 
 _TASK, _BATCH = 4096, 256  # slots
+_EXPORT = "least_use", "export_floor", "export_give_back", "export_favour"
+
+
+@dataclass(frozen=True)
+class Centring(State):
+    """What the end of the dense start did to every x: x ← (x - mean) · factors. A warm start undoes it."""
+
+    mean: Array = merged_by(mean_of)  # with weight decay applied, so that it holds at any time
+    factors: Array = merged_by(mean_of)
 
 
 @dataclass(frozen=True)
@@ -59,6 +68,7 @@ class SPVECState(State):
     pull: Array = merged_by(mean_of)  # Σ α·x over the hot words: minus the penalty's gradient for the atoms
     thresholds: Array = merged_by(mean_of)  # τ for each code and atom; the word's code is the last
     noise: NoiseState | None = None
+    centring: Centring | None = None
 
 
 Space = Workspace[SPVECState]
@@ -80,13 +90,16 @@ class SPVECRule(Rule[SPVECState], frozen=True, kw_only=True):
     dense_start: float = 0.0  # the fraction of the run that has no codes yet
     rotation_turns: int = 16
     export_contexts: float = 0.0  # the weight of the context's side in an exported code
-    # The defaults of the next two are for runs of version 0.1, whose atoms could die or become copies of a few.
+    stays_dense: bool = False  # in a warm start from a dense one
+    # The defaults of the rest are for runs of version 0.1, whose atoms could die or become copies of a few.
     length_power: float = 0.5  # of the pull on an atom: at 0, all atoms are drawn to one length
     nearest_pulls: bool = False  # whether a word pulls only its nearest atom, which keeps atoms distinct
+    keeps_centring: bool = False
 
     @classmethod
     def of(cls, model: SPVEC, run: RunSize) -> Self:
         lr = run.falling_step(0.045)
+        is_dense = model.dense_start != 0  # If not, x bends to suit training's threshold, so that must export it.
         return cls(
             dim=model.dim,
             sampling=Sampling(model.window, model.negatives),
@@ -97,10 +110,10 @@ class SPVECRule(Rule[SPVECState], frozen=True, kw_only=True):
                 model.l1,
                 bool(model.signed),
                 run.epochs,
-                least_use=0.2 * (model.dense_start == 0),  # atoms that start at random can lose all their words
-                export_floor=0.6,
-                export_give_back=1.0,
-                export_favour=0.25,
+                least_use=0.0 if is_dense else 0.2,  # atoms that start at random can lose all their words
+                export_floor=0.6 if is_dense else 0.3,
+                export_give_back=1.0 if is_dense else 0.37,
+                export_favour=0.25 * is_dense,
             ),
             noise=AdaptiveNoise(clusters=model.clusters) if model.clusters else None,
             atom_dim=model.atom_dim,
@@ -108,9 +121,11 @@ class SPVECRule(Rule[SPVECState], frozen=True, kw_only=True):
             prune=model.prune or 0.0,
             absorb=1.5 if model.shared_codes else 2.5,
             dense_start=run.dense_start(model.dense_start, 0.95),
+            first_spread=0.002 if is_dense else 0.02,
             nearest_pulls=True,
             length_power=0.0,
-            export_contexts=0.0 if model.shared_codes else 0.7,
+            keeps_centring=True,
+            export_contexts=0.7 if is_dense and not model.shared_codes else 0.0,
         )
 
     @property
@@ -140,7 +155,8 @@ class SPVECRule(Rule[SPVECState], frozen=True, kw_only=True):
         atoms, pull = (new((self.dim, self._both.stop), "f4") for _ in range(2))
         hot = min(words, self.rounds.hot_words or words)
         noise = self.noise.new_state(new, hot, self.atom_dim) if self.noise else None
-        return SPVECState(atoms, pull, new((len(self._codes), self.dim), "f4"), noise)
+        centring = Centring(*(new((self._both.stop,), "f4") for _ in range(2))) if self.keeps_centring else None
+        return SPVECState(atoms, pull, new((len(self._codes), self.dim), "f4"), noise, centring)
 
     def new_scratch(self, new: Allocate, slots: int) -> dict[str, Array]:
         nce = {"normalizers": new((slots,), "f4"), "clusters": new((slots,), "u2")} if self.noise else {}
@@ -161,30 +177,39 @@ class SPVECRule(Rule[SPVECState], frozen=True, kw_only=True):
         return self.sgd.word_constants(counts, novelty, frequencies, self.sampling.negatives)
 
     def begin_round(self, space: Space, now: RoundContext) -> None:
-        is_dense = now.fraction_done < self.dense_start
-        calls = ((space, is_dense, *span) for span in spans(len(space.rows), _TASK))
+        calls = ((space, now.fraction_done, *span) for span in spans(len(space.rows), _TASK))
         space.state.pull[:] = sum(now.map(self._decode, calls))
         if self.noise:
             v, u = (self.layout.view(side, space.scratch["dense"]) for side in SIDES)
             gain = self.sgd.scale(now.fraction_done) ** 2
             self.noise.begin_round(space, u, v, gain, now)
 
-    def _decode(self, space: Space, is_dense: bool, start: int, stop: int) -> Array:
+    def _decode(self, space: Space, fraction_done: float, start: int, stop: int) -> Array:
         """Set the dense vectors of these slots, and return their part of the pull."""
         atoms, pull, hot = space.state.atoms, np.zeros_like(space.state.atoms), space.noise.hot
+        is_dense, absorb = self._is_dense(fraction_done), self._absorbing(space.state)
         for first, last in spans(stop, _BATCH, start):
             rows, dense = space.rows[first:last], space.scratch["dense"][first:last]
             if is_dense:
-                np.divide(rows[:, self._both], self.absorb, out=dense)
+                np.divide(rows[:, self._both], absorb, out=dense)
+            if self.stays_dense and space.state.centring:
+                dense += space.state.centring.mean / (self.absorb * self.sgd.scale(fraction_done))
             for code, high in () if is_dense else zip(self._codes, space.state.thresholds, strict=True):
                 dictionary = kernels.codes.Dictionary(
                     atoms, code.start, code.stop, self._low(high), high, self.nearest_pulls
                 )
                 kernels.codes.decode(dictionary, _projections(atoms, code, rows), rows, hot - first, dense, pull)
-            rows[:, self._both] -= self.absorb * dense  # `_absorb` adds it again once it has moved
+            rows[:, self._both] -= absorb * dense  # `_absorb` adds it again once it has moved
         if self.noise:
             space.scratch["normalizers"][start:stop] = self.layout.view("normalizer", space.rows[start:stop])[:, 0]
         return pull
+
+    def _is_dense(self, fraction_done: float) -> bool:
+        return self.stays_dense or fraction_done < self.dense_start
+
+    def _absorbing(self, state: SPVECState) -> Array | float:
+        """How far x moves for a step of the dense vector."""
+        return self.absorb * state.centring.factors if self.stays_dense and state.centring else self.absorb
 
     def _low(self, high: Array) -> Array:
         """The lower bounds in α = Bᵀx - clip(Bᵀx, low, high)."""
@@ -208,12 +233,12 @@ class SPVECRule(Rule[SPVECState], frozen=True, kw_only=True):
 
     def _absorb(self, space: Space, start: int, stop: int) -> None:
         for first, last in spans(stop, _BATCH, start):
-            space.rows[first:last, self._both] += self.absorb * space.scratch["dense"][first:last]
+            space.rows[first:last, self._both] += self._absorbing(space.state) * space.scratch["dense"][first:last]
         if self.noise:
             self.layout.view("normalizer", space.rows[start:stop])[:, 0] = space.scratch["normalizers"][start:stop]
 
     def adjust(self, state: SPVECState, rows: Array, sample: Array, now: RoundContext) -> float:
-        if now.fraction_done < self.dense_start and self.threshold.l1 is None:  # only a penalty's snapshots need τ yet
+        if self._is_dense(now.fraction_done) and self.threshold.l1 is None:  # only a penalty's snapshots need τ yet
             return 0.0
         list(now.map(self._turn_atoms, ((state, side, now.fraction_done) for side in SIDES)))
         calls = ((state, rows, sample, number, now.fraction_done) for number in range(len(self._codes)))
@@ -241,7 +266,8 @@ class SPVECRule(Rule[SPVECState], frozen=True, kw_only=True):
         factors = np.ones(self._both.stop, np.float32)
         for code in self._codes:
             factors[code] = self._lengthening(first.sample[:, code], first.atoms[:, code])
-        return Rotation(partial(self._centred, first.mean, factors), matrix.share(first.atoms))
+        centring = Centring(first.mean * self.sgd.scale(self.dense_start), factors)
+        return Rotation(partial(self._centred, first.mean, factors), matrix.share(first.atoms), centring)
 
     def _lengthening(self, x: Array, atoms: Array) -> float:
         """The factor on x at which u, which the threshold now shortens, is as long as it was in the dense start."""
@@ -278,11 +304,20 @@ class SPVECRule(Rule[SPVECState], frozen=True, kw_only=True):
         state.atoms[:], state.thresholds[:] = parent.state.atoms, parent.state.thresholds * factor
         threshold = self.threshold.warm_start(parent, float(parent.state.thresholds[-1].max()) * factor)
         # Atoms that turn freely trade meanings with their neighbours, and leave the words that are not trained.
-        atom_step = self.atom_step / 10 / (1 + parent.length)
-        return msgspec.structs.replace(self, sgd=sgd, threshold=threshold, atom_step=atom_step), factor
+        atom_step, old = self.atom_step / 10 / (1 + parent.length), parent.rule
+        if state.centring and parent.state.centring:
+            state.centring.load(parent.state.centring.arrays())
+        # The parent's rows suit the parent's export.
+        threshold = msgspec.structs.replace(threshold, **{name: getattr(old.threshold, name) for name in _EXPORT})
+        rule = msgspec.structs.replace(self, sgd=sgd, threshold=threshold, export_contexts=old.export_contexts)
+        stays_dense = bool(old.dense_start or old.stays_dense) and threshold.l1 is None
+        return msgspec.structs.replace(
+            rule, atom_step=atom_step, stays_dense=stays_dense, first_spread=old.first_spread
+        ), factor
 
     def inherited_growth(self, first: SPVECState, state: SPVECState, fraction_done: float) -> float:
-        return tau_growth(first.thresholds[-1], state.thresholds[-1]) or self.sgd.growth(fraction_done)
+        growth = None if self.stays_dense else tau_growth(first.thresholds[-1], state.thresholds[-1])
+        return growth or self.sgd.growth(fraction_done)
 
 
 def _projections(atoms: Array, code: slice, rows: Array) -> Array:

@@ -15,9 +15,7 @@ from streamvec.files.arrays import Array
 from streamvec.models.rule import Component, ParentRun
 from streamvec.models.sgd import SGD
 from streamvec.sparsifying.matrix import DenseMatrix
-from streamvec.sparsifying.thresholds import Sparsifier, by_dimension, quantile, relative_to, strengths
-
-_SAMPLED = 1000  # words
+from streamvec.sparsifying.thresholds import Sparsifier, by_dimension, quantile, strengths
 
 
 class Threshold(Component, frozen=True):
@@ -55,9 +53,8 @@ class Threshold(Component, frozen=True):
     def sparsifier(self, sums_of: Callable[[Array], Array], thresholds: Array, matrix: DenseMatrix) -> Sparsifier:
         """The exporter of the sums that `sums_of` takes from rows. A target sparsity is met over all of `matrix`."""
         tau = float(thresholds.max())
-        plain = Sparsifier(sums_of, self.signed, tau, relative_to(thresholds, tau), favour=self.export_favour)
-        if self.export_favour and self.least_use and self.sparsity is not None:  # training's τ were for other values
-            plain = plain.keeping_alive(self.least_use, self.sparsity, matrix.first(_SAMPLED))
+        plain = Sparsifier(sums_of, self.signed, tau, np.maximum(thresholds / tau, 1e-6) if tau else 1.0)
+        plain = replace(plain, favour=self.export_favour)
         mean = plain.mean_passing(matrix) if self.sparsity is None else (1 - self.sparsity) * len(thresholds)
         floor = max(round(self.export_floor * mean), 1)
         full = replace(plain, floor=floor, give_back=self.export_give_back * mean, most_back=self.export_most_back)

@@ -35,10 +35,6 @@ def by_dimension(strength: Array, threshold: float, least_use: float) -> Array:
     return thresholds
 
 
-def relative_to(thresholds: Array, tau: float) -> Array | float:
-    return np.maximum(thresholds / tau, 1e-6) if tau else 1.0
-
-
 def pruned(vectors: SparseRows, share: float) -> SparseRows:
     """The vectors without the values that are below this share of their own largest magnitude."""
     return vectors.filtered(abs(vectors.values) >= vectors.per_value(share * vectors.largest())) if share else vectors
@@ -75,12 +71,6 @@ class Sparsifier:
         passing = np.cumsum(histogram[::-1])[::-1]
         lowest = np.count_nonzero(passing > max(allowed, 0))
         return replace(self, threshold=float(np.uint32(lowest << _DROPPED_BITS).view(np.float32)))
-
-    def keeping_alive(self, least_use: float, sparsity: float, matrix: DenseMatrix) -> "Sparsifier":
-        """A copy whose `relative` thresholds are those of `by_dimension`, for a matrix that fits in memory."""
-        strength = strengths(np.vstack(list(matrix.scan(self._values))), self.signed)
-        tau = quantile(strength, sparsity)
-        return replace(self, relative=relative_to(by_dimension(strength, tau, least_use), tau))
 
     def mean_passing(self, matrix: DenseMatrix) -> float:
         """The number of a word's values that pass τ. It is an error if none at all does."""
