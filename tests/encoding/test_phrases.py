@@ -19,7 +19,7 @@ TRAINING = {"dim": 16, "epochs": 2, "min_count": 1, "workers": 1}
 
 def lines_with(names, lines=1500, seed=0):
     random = np.random.default_rng(seed)
-    words = [*(f"w{n}" for n in range(200)), *["of", "the", "of the"] * 15, *names]
+    words = [*(f"w{n}" for n in range(200)), *["of", "the"] * 15, *["of the"] * 4, *names]
     return [" ".join(random.choice(words, random.integers(1, 25))) for _ in range(lines)]
 
 
@@ -52,13 +52,18 @@ def one_pass(lines, threshold, min_count):
                 order[a, b] = score, -rank[a], -rank[b]
     for line in lines:
         strength = [(), *(order.get(pair, ()) for pair in pairwise(line)), ()]
-        glue = ["_" if before < own >= after else " " for before, own, after in zip(strength, strength[1:], strength[2:], strict=False)]
+        glue = [
+            "_" if before < own >= after else " "
+            for before, own, after in zip(strength, strength[1:], strength[2:], strict=False)
+        ]
         yield "".join(chain(*zip(line, [*glue, ""], strict=True))).split(" ")
 
 
 def test_collocations_are_joined_and_chance_pairs_are_not(plain, joined):
     counts = dict(joined.vocab())
-    assert {"new_york", "prime_minister", "new_york_times_company", "rio_de_janeiro", "bora_bora", "café_olé"} < set(counts)
+    assert {"new_york", "prime_minister", "new_york_times_company", "rio_de_janeiro", "bora_bora", "café_olé"} < set(
+        counts
+    )
     assert not {"of_the", "route_66", "prime"} & set(counts)
     assert counts["new"] == counts["york"] == 1  # on two lines
     assert ["_".join(line) for line in decoded_lines(joined)] == ["_".join(line) for line in decoded_lines(plain)]
@@ -79,7 +84,9 @@ def test_small_parts_agree_with_a_plain_reference(plain, tmp_path, monkeypatch, 
     expected = decoded_lines(plain)
     for _ in range(passes):
         expected = list(one_pass(expected, threshold, min_count))
-    found = streamvec.phrases(plain, tmp_path / "out", threshold=threshold, min_count=min_count, passes=passes, workers=1)
+    found = streamvec.phrases(
+        plain, tmp_path / "out", threshold=threshold, min_count=min_count, passes=passes, workers=1
+    )
     assert decoded_lines(found) == expected
     recorded = found._folder.vocabulary.phrases()
     assert list(map(recorded.join, decoded_lines(plain))) == expected
@@ -154,7 +161,9 @@ def test_a_store_finds_phrases_and_joins_new_text_as_training_did(plain, joined,
 
 def test_a_paragraphs_phrases_cross_line_ends(tmp_path):
     (tmp_path / "text").write_text("\n\n".join(lines_with(["new\nyork"])) + "\n\nnew\n\nyork")
-    store = streamvec.open(streamvec.build(tmp_path / "text", tmp_path / "out", phrases=True, boundary="paragraph", **TRAINING))
+    store = streamvec.open(
+        streamvec.build(tmp_path / "text", tmp_path / "out", phrases=True, boundary="paragraph", **TRAINING)
+    )
     for text, words in (("new\r\nyork", {"new_york"}), ("new\r\n \r\nyork", {"new", "york"})):
         assert {word for part in store.explain_text(text) for word, _ in part.text_words} == words
 
@@ -163,7 +172,7 @@ def test_build_continues_with_its_phrases_and_only_on_its_text(plain, built, tmp
     before = files_of(built)
     streamvec.build(plain.path.with_name("text.txt"), built, workers=1)
     assert files_of(built) == before
-    (tmp_path / "other").write_text("other text")
+    (tmp_path / "other").write_text("\n".join(lines_with([])))
     with pytest.raises(streamvec.StreamvecError, match="other text"):
         streamvec.build(tmp_path / "other", built, phrases=True, workers=1)
     streamvec.build(tmp_path / "other", tmp_path / "out", **TRAINING)
@@ -175,7 +184,9 @@ def test_build_continues_with_its_phrases_and_only_on_its_text(plain, built, tmp
 def test_a_warm_start_keeps_the_old_phrases(built, tmp_path, finds_more):
     (tmp_path / "text").write_text("\n".join([*lines_with(["climate change"], seed=1), "a prime minister"]))
     events, job = [], {"init_from": built / "run", "workers": 1}
-    store = streamvec.open(streamvec.build(tmp_path / "text", tmp_path / "out", phrases=finds_more, progress=events.append, **job))
+    store = streamvec.open(
+        streamvec.build(tmp_path / "text", tmp_path / "out", phrases=finds_more, progress=events.append, **job)
+    )
     assert "phrases" not in warnings_of(events)
     assert store.count("prime minister") == streamvec.open(built).count("prime minister") + 1
     assert ("climate change" in store) == finds_more

@@ -8,7 +8,7 @@ from support import cli, encode_lines, make_store, topic_lines
 import streamvec
 from streamvec.files.arrays import unit
 
-WORDS = "the apple pear laptop minus".split()
+WORDS = ["the", "apple", "pear", "laptop", "minus"]
 DENSE = np.array([[1, 1, 1, 1], [3, 4, 0, 0], [2, 0, 0, 0], [0, 5, 1, 0], [0, 0, 0, -2]], "f4")
 
 
@@ -85,7 +85,12 @@ def test_names_are_shown_wherever_a_dimension_is(store, tmp_path):
     copy = streamvec.open(streamvec.export(named, tmp_path / "copy"))
     assert copy.feature_names(top=1) == ['0_[b]fruit, "ripe"', "1_laptop", "2_the", "3_the"]
     assert copy.id == store.id
-    for command, *more in (["dims"], ["explain", "pear"], ["explain", "--text", "pear"], ["contrast", "pear", "--negative", "the"]):
+    for command, *more in (
+        ["dims"],
+        ["explain", "pear"],
+        ["explain", "--text", "pear"],
+        ["contrast", "pear", "--negative", "the"],
+    ):
         assert '[b]fruit, "ripe": apple' in cli(command, copy.path, *more).stdout
         assert json.loads(cli(command, copy.path, *more, "--json").stdout)["results"][0]["name"] == copy.names[0]
 
