@@ -112,12 +112,17 @@ def _explain_text(out: Output, vectors: "streamvec.Store", text: str, k: int, po
                 part.dim,
                 f"{part.share:.0%}",
                 _label(names.get(part.dim), part.words),
-                ", ".join(f"{word} {value / part.value:.0%}" for word, value in part.text_words[:_TEXT_WORDS]),
+                _givers(part.text_words, part.value),
             ]
             for part in parts
         )
         title = f"These {len(parts)} dimensions make up {sum(part.share for part in parts):.0%} of the text."
         out.table(["dim", "share", "top words", "from"], rows, title, numeric=[0, 1], bars=[p.share for p in parts])
+
+
+def _givers(words: list[tuple[str, float]], total: float) -> str:
+    shares = ((word, value / total) for word, value in words[:_TEXT_WORDS])
+    return ", ".join(f"{word} {share:.0%}" for n, (word, share) in enumerate(shares) if not n or abs(share) >= 0.05)
 
 
 def contrast(

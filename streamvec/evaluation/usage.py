@@ -5,7 +5,7 @@ cut into parts, and the word gets a sum in each. Its change is how much more ali
 cosine, than parts of different corpora. Dealing all parts out at random to two corpora shows what chance would give.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice, pairwise
@@ -53,6 +53,44 @@ class Found(NamedTuple):
         return table
 
 
+@cache
+def _deals() -> Array:
+    """Ways to deal the parts out, each with 1 for those that go to the first corpus. The true one comes first."""
+    true, random = np.repeat(np.array([1, 0], np.float32), PARTS), np.random.default_rng(0)
+    others = random.permuted(np.tile(true, (2 * PERMUTATIONS, 1)), axis=1)
+    return np.vstack([true, others[others @ true % PARTS != 0][:PERMUTATIONS]])
+
+
+class Uses(NamedTuple):
+    sums: Array  # for each part of each corpus, and each word
+    drift: Array  # the direction in which the corpora differ as wholes, such as by the style of their times
+
+    def _without_drift(self) -> Array:
+        return self.sums - (self.sums @ self.drift)[..., None] * self.drift
+
+    def changes(self) -> Array:
+        """Each word's change, and then its change after each permutation. It is NaN if too few parts have the word."""
+        units = unit(self._without_drift().reshape(-1, len(self.drift))).reshape(self.sums.shape).transpose(1, 0, 2)
+        cosines, present = (units @ units.transpose(0, 2, 1)).reshape(len(units), -1), units.any(axis=2)
+
+        def total(rows: Array, columns: Array) -> Array:
+            return cosines @ (rows[:, :, None] * columns[:, None, :]).reshape(len(rows), -1).T
+
+        sides = _deals(), 1 - _deals()
+        sizes = [present @ side.T for side in sides]
+        with np.errstate(all="ignore"):
+            within = sum((total(side, side) - n) / (n * (n - 1)) for side, n in zip(sides, sizes, strict=True)) / 2
+            return np.where(np.minimum(*sizes) >= LEAST_PARTS, within - total(*sides) / (sizes[0] * sizes[1]), np.nan)
+
+    def gains(self) -> Array:
+        """What each word has gained in each dimension, both in fact and beyond the drift. A loss is negative."""
+        fact, beyond = (
+            unit(each[PARTS:].sum(axis=0)) - unit(each[:PARTS].sum(axis=0))
+            for each in (self.sums, self._without_drift())
+        )
+        return np.where(fact * beyond > 0, np.copysign(np.minimum(abs(fact), abs(beyond)), fact), 0)
+
+
 @dataclass(frozen=True)
 class Neighbours:
     """The store's most frequent words, which stand for the words around a word."""
@@ -73,24 +111,18 @@ class Neighbours:
         rows[:-1] *= np.minimum(np.sqrt(ratio) + ratio, 1).astype(np.float32)[:, None]
         return cls(corpora, found, rows)
 
-    def uses(self, words: list[str], read: Callable[[int], None]) -> Array:
-        """For each part of each corpus, and each word, the sum of its neighbours' vectors.
-
-        What all words of a part have in common, such as the style of its time, is taken out.
-        """
-        sums: Array = np.zeros((len(self.corpora), PARTS, len(words), self.rows.shape[1]), np.float32)
-        totals = np.vstack([self._add_sums(number, words, out, read) for number, out in enumerate(sums)])
-        sums, means = sums.reshape(-1, *sums.shape[2:]), totals / np.maximum(totals[:, -1:], 1e-30)
-        for part, shift in zip(sums, (means - means.mean(axis=0)).astype(np.float32), strict=True):
-            for span in spans(len(words), batch_words(len(shift))):
-                rows = part[slice(*span)]
-                rows[:, :-1] -= rows[:, -1:] * shift[:-1]
-                rows[rows[:, -1] < 1e-6] = 0  # what rounding leaves where there was no neighbour
-        return sums[..., :-1]
+    def uses(self, words: list[str], read: Callable[[int], None]) -> Iterator[Uses]:
+        """Read the corpora once, and give the words' uses in batches."""
+        sums = np.zeros((len(self.corpora), PARTS, len(words), width := self.rows.shape[1]), np.float32)
+        totals = np.array([self._add_sums(number, words, out, read) for number, out in enumerate(sums)])
+        [drift] = unit(np.diff(totals[:, :-1] / totals[:, -1:], axis=0))
+        for start, stop in spans(len(words), min(max((1 << 17) // width, 1), 256)):
+            batch = sums[:, :, start:stop].reshape(2 * PARTS, -1, width)
+            yield Uses(batch[..., :-1] * (batch[..., -1:] > 1e-6), drift)  # or rounding would stand for neighbours
 
     def _add_sums(self, number: int, words: list[str], sums: Array, read: Callable[[int], None]) -> Array:
-        """Add up one corpus's `sums`, and return the sum of all rows in each of its parts."""
-        shards, counts = self.corpora[number].shards, np.zeros((PARTS, len(self.rows)), np.float32)
+        """Add up one corpus's `sums`, and return the sum of the rows of all its tokens."""
+        shards, counts = self.corpora[number].shards, np.zeros(len(self.rows), np.float32)
         row_of, target_of = (
             self.found[number].by_rank(len(self.rows) - 1),
             Found.of(self.corpora[number], words).by_rank(-1),
@@ -102,29 +134,6 @@ class Neighbours:
                 rows, targets = row_of.take(ids, mode="clip"), target_of.take(ids, mode="clip")
                 ends = np.append(np.flatnonzero(ids == END_OF_LINE), len(ids))
                 kernels.contexts.add_sums(rows, targets, ends, WINDOW, self.rows, slope, level, sums[run % PARTS])
-                counts[run % PARTS] += np.bincount(rows, minlength=len(self.rows))
+                counts += np.bincount(rows, minlength=len(self.rows))
                 read(len(ids))
         return counts @ self.rows
-
-
-@cache
-def _deals() -> Array:
-    """Ways to deal the parts out, each with 1 for those that go to the first corpus. The true one comes first."""
-    true, random = np.repeat(np.array([1, 0], np.float32), PARTS), np.random.default_rng(0)
-    others = random.permuted(np.tile(true, (2 * PERMUTATIONS, 1)), axis=1)
-    return np.vstack([true, others[others @ true % PARTS != 0][:PERMUTATIONS]])
-
-
-def changes(uses: Array) -> Array:
-    """Each word's change, and then its change after each permutation. It is NaN if too few parts have the word."""
-    units = unit(uses.reshape(-1, uses.shape[2])).reshape(uses.shape).transpose(1, 0, 2)
-    cosines, present = (units @ units.transpose(0, 2, 1)).reshape(len(units), -1), units.any(axis=2)
-
-    def total(rows: Array, columns: Array) -> Array:
-        return cosines @ (rows[:, :, None] * columns[:, None, :]).reshape(len(rows), -1).T
-
-    sides = _deals(), 1 - _deals()
-    sizes = [present @ side.T for side in sides]
-    with np.errstate(all="ignore"):
-        within = sum((total(side, side) - n) / (n * (n - 1)) for side, n in zip(sides, sizes, strict=True)) / 2
-        return np.where(np.minimum(*sizes) >= LEAST_PARTS, within - total(*sides) / (sizes[0] * sizes[1]), np.nan)

@@ -1,8 +1,9 @@
 """`compare`: the words that two corpora use differently, and the dimensions that each has gained and lost."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,9 +12,9 @@ import numpy as np
 from streamvec.corpus.corpus import CorpusFolder
 from streamvec.encoding.phrases import phrases
 from streamvec.errors import StreamvecError, explained, require, require_whole
-from streamvec.evaluation.usage import LEAST_PARTS, PARTS, PERMUTATIONS, Found, Neighbours, changes
+from streamvec.evaluation.usage import LEAST_PARTS, PARTS, PERMUTATIONS, Found, Neighbours
 from streamvec.events import Listener, Notice, Progress, ignore
-from streamvec.files.arrays import Array, spans, unit
+from streamvec.files.arrays import Array, spans
 from streamvec.files.atomic import StrPath
 from streamvec.options.units import MIB
 from streamvec.store.bands import COMMON
@@ -147,20 +148,12 @@ def _measure(neighbours: Neighbours, words: list[str], most: int, progress: List
         progress(Progress("comparing", done := done + ids, total, "words"))
 
     parts, by_chance = [], np.zeros(len(_BINS))
-    for start, stop in groups:
-        for part in _measure_batches(neighbours.uses(words[start:stop], read)):
-            parts.append(part[:-1])
-            by_chance += part.by_chance
-    return _Measures._make([*map(np.concatenate, zip(*parts, strict=True)), by_chance])
-
-
-def _measure_batches(uses: Array) -> Iterator[_Measures]:
-    for start, stop in spans(uses.shape[1], min(256, max((1 << 17) // uses.shape[2], 1))):
-        true, permuted = np.hsplit(changes(batch := uses[:, start:stop]), [1])
+    for uses in chain.from_iterable(neighbours.uses(words[start:stop], read) for start, stop in groups):
+        (true, permuted), gains = np.hsplit(uses.changes(), [1]), uses.gains()
         p_value = (1 + (permuted >= true).sum(axis=1)) / (1 + np.isfinite(permuted).sum(axis=1))
-        by_chance = np.bincount(_bin_of(permuted[permuted > 0]), minlength=len(_BINS)) / PERMUTATIONS
-        difference = unit(batch[PARTS:].sum(axis=0)) - unit(batch[:PARTS].sum(axis=0))
-        yield _Measures(true[:, 0], p_value, _largest(difference), _largest(-difference), by_chance)
+        parts.append((true[:, 0].copy(), p_value, _largest(gains), _largest(-gains)))
+        by_chance += np.bincount(_bin_of(permuted[permuted > 0]), minlength=len(_BINS)) / PERMUTATIONS
+    return _Measures._make([*map(np.concatenate, zip(*parts, strict=True)), by_chance])
 
 
 def _bin_of(values: Array) -> Array:

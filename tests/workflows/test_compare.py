@@ -50,7 +50,7 @@ def test_a_change_is_the_mean_cosine_within_less_that_across():
         side / np.linalg.norm(side, axis=1, keepdims=True) for side in (uses[1:8, 0], uses[[8, *range(10, 16)], 0])
     )
     within = np.mean([(side @ side.T)[np.triu_indices(7, 1)].mean() for side in (first, second)])
-    found = usage.changes(uses)[:, 0]
+    found = usage.Uses(uses, np.zeros(5)).changes()[:, 0]
     assert found[0] == pytest.approx(within - (first @ second.T).mean(), abs=1e-5)
     assert np.isnan(found[1])
 
@@ -64,6 +64,13 @@ def test_swapped_words_come_first_with_the_topics_that_they_gained_and_lost(topi
     first = found["results"][0]
     assert first["counts"] == [dict(corpus.vocab())[first["word"]] for corpus in (halves[0], swapped)]
     assert "40 of 160" in cli("compare", topics_store, halves[0].path, swapped.path).stdout
+
+
+def test_what_all_words_gain_is_no_change(topics_store, halves, tmp_path):
+    styled = encode_lines([line.replace(" ", " t7w0 ", 4) for line in LINES[1::2]], tmp_path)
+    uses = usage.Neighbours.of(streamvec.open(topics_store), [halves[0]._folder, styled._folder]).uses(["t0w0"], print)
+    [(sums, drift)] = uses
+    assert usage.Uses(sums, drift).changes()[0, 0] < usage.Uses(sums, 0 * drift).changes()[0, 0] / 5
 
 
 def test_two_halves_of_one_text_do_not_differ(topics_store, halves):
