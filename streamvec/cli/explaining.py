@@ -101,7 +101,7 @@ def _explain_words(out: Output, vectors: "streamvec.Store", words: list[str], k:
 
 def _explain_text(out: Output, vectors: "streamvec.Store", text: str, k: int, pooling: Any, guess: bool) -> None:
     with out.relaying_warnings():
-        parts, names = vectors.explain_text(text, k, pooling=pooling, guess=guess), vectors.names
+        parts, names = vectors.explain_text(text, k=k, pooling=pooling, guess=guess), vectors.names
     if out.as_json:
         out.json({"results": _results(parts, names)})
     elif k and not parts:
@@ -163,7 +163,7 @@ def compare(
     ],
     second: Annotated[Path, typer.Argument(metavar="CORPUS", help="Another, in which dimensions are gained or lost.")],
     k: Results = 20,
-    min_count: Annotated[int, typer.Option(metavar="N", help="Leave out words that either has less often.")] = 50,
+    min_count: Annotated[int, typer.Option(metavar="N", help="List no word that either has less often.")] = 50,
     word: Annotated[list[str] | None, typer.Option("--word", metavar="WORD", help="Ask about it; repeatable.")] = None,
     **options: Any,
 ) -> None:

@@ -136,6 +136,8 @@ class Vocabulary:
 
     def count_phrases(self) -> int:
         """How many of the words were joined from others."""
-        phrases = self.phrases()
-        joined = {JOINER.join(pair).encode() for n in range(len(phrases.passes)) for pair in phrases.pairs(n)}
-        return sum(len(joined.intersection(batch.spellings())) for batch in self.batches()) if joined else 0
+        if not (phrases := self.phrases()).passes:
+            return 0
+        pairs = (pair for number in range(len(phrases.passes)) for pair in phrases.pairs(number))
+        joined = np.fromiter(map(hash, map(JOINER.join, pairs)), np.int64)  # which take less memory than the words
+        return sum(int(np.isin(list(map(hash, batch.decoded())), joined).sum()) for batch in self.batches())

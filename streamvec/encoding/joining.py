@@ -14,7 +14,7 @@ from streamvec.corpus.vocabulary import BATCH, Vocabulary
 from streamvec.encoding import pairs
 from streamvec.encoding.counting import merge_tree
 from streamvec.encoding.pairs import Scoring, keys_of, ranks_in
-from streamvec.encoding.pieces import Piece, RawPiece, write_piece
+from streamvec.encoding.pieces import PIECE_BYTES, Piece, RawPiece, write_piece
 from streamvec.encoding.steps import Steps
 from streamvec.events import Notice
 from streamvec.files.arrays import Array, ArrayFile, offsets_of, spans
@@ -25,7 +25,7 @@ from streamvec.text.phrases import Phrases
 from streamvec.text.tokenizer import JOINER, MAX_WORD_BYTES, Tokenizer
 
 MOST_PAIRS = 300_000  # of a pass, so that they fit in memory here and in `transform`
-PIECE = 1 << 19  # ids
+PIECE = 1 << 19  # ids, or fewer where words are long
 _FILTER_BITS = 22
 
 
@@ -41,11 +41,13 @@ class Pass:
         phrases = before.with_pass(self._chosen(kept))
         with publishing(table := steps.work / "joined.npy") as draft:
             ArrayFile(draft, "<u8").append(_keys_in(vocabulary, phrases))
-        parts = {f"{number:08}": span for number, span in enumerate(spans(shards.length, PIECE))}
+        text_bytes = sum(int(batch.counts @ np.diff(batch.offsets)) for batch in vocabulary.batches())
+        size = min(PIECE, PIECE_BYTES * shards.length // text_bytes)
+        parts = {f"{number:08}": span for number, span in enumerate(spans(shards.length, size))}
         calls = [(steps.work / name, (table, name, shards, vocabulary, *span)) for name, span in parts.items()]
         steps.run("joining", write_joined, calls)
-        pieces = [piece for name in parts if (piece := Piece.find(steps.work, name))]
-        tokenizer = msgspec.structs.replace(self.source.manifest.tokenizer, phrases=digest(phrases))
+        pieces = [Piece.read(steps.work, name) for name in parts]
+        tokenizer = msgspec.structs.replace(self.source.manifest.tokenizer, phrases_digest=digest(phrases.passes))
         return steps.assemble(pieces, tokenizer, phrases, self.source.manifest.overlong_tokens)
 
     def _chosen(self, kept: Iterator[tuple[str, str]]) -> list[tuple[str, str]]:

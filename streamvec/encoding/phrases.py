@@ -51,11 +51,11 @@ def phrases(
     deadline, output, progress = Deadline(time_limit), Path(output), progress or ignore
     require_number("--threshold", threshold := plain(threshold), below=1)
     require_whole("--min-count", min_count := plain(min_count))
-    require_whole("--passes", passes := plain(passes), int(init_from is None), 8)
+    require_whole("--passes", passes := plain(passes), 1 if init_from is None else 0, 8)
     source, kept = CorpusFolder(resolved(Path(corpus))), Phrases() if init_from is None else phrases_of(init_from)
     require(resolved(output) != source.path, "phrases needs an output that is not its input.")
     require(bool(passes or kept.passes), f"{init_from} has no phrases, so --passes 0 would join nothing.")
-    if source.manifest.tokenizer.phrases:
+    if source.manifest.tokenizer.phrases_digest:
         raise StreamvecError(
             f"{corpus} has phrases already. Give the corpus that it was made from, with more --passes."
         )
@@ -122,8 +122,9 @@ class _Plan:
             draft = Pass(steps, corpus, scoring if number < self.passes else None).run(before, self.kept.pairs(number))
             self.source.require_unchanged()
             publish(draft, work / f"corpus-{number + 1}")
-            for spent in (folder, corpus.path)[: 1 + (corpus is not self.source)]:
-                discard(spent)
+            discard(folder)
+            if corpus is not self.source:
+                discard(corpus.path)
             corpus = CorpusFolder(work / f"corpus-{number + 1}")
         msgspec.structs.replace(self.origin, tokenizer=corpus.manifest.tokenizer).write(corpus.path)
         return corpus.path

@@ -100,9 +100,12 @@ class Piece(msgspec.Struct, frozen=True):
     closes_with_line_end: bool
 
     @classmethod
+    def read(cls, work: Path, name: str) -> "Piece":
+        return msgspec.json.decode((work / name / _SUMMARY).read_bytes(), type=cls)
+
+    @classmethod
     def find(cls, work: Path, name: str) -> "Piece | None":
-        path = work / name / _SUMMARY
-        return msgspec.json.decode(path.read_bytes(), type=cls) if path.exists() else None
+        return cls.read(work, name) if (work / name / _SUMMARY).exists() else None
 
 
 def local_ids(folder: Path) -> ArrayFile:

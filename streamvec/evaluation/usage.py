@@ -21,25 +21,25 @@ from streamvec.store.store import Store
 from streamvec.store.vectors import batch_words
 
 WINDOW = 10
-PARTS, LEAST_PARTS = 8, 3  # of a corpus; and those that must have a word, for its change to be measured
+PARTS, LEAST_PARTS = 8, 4  # of a corpus; and those that must have a word, for its change to be measured
 PERMUTATIONS = 999
 _SHORTEST_RUN, _MOST_RUNS = 50_000, 8  # A part is a few runs of ids, each long enough that few documents are cut.
 _SAMPLE = 1e-4
-_RANKS = 1 << 21  # a corpus's rarer words are taken for unknown
+RANKS = 1 << 21  # a corpus's rarer words are taken for unknown
 _READ = 1 << 18  # ids
 
 
-class Found(NamedTuple):
+class Ranked(NamedTuple):
     """Some words' ranks and counts in a corpus. One that is not there has the count 0."""
 
     ranks: Array
     counts: Array
 
     @classmethod
-    def of(cls, corpus: CorpusFolder, words: list[str]) -> "Found":
+    def of(cls, corpus: CorpusFolder, words: list[str]) -> "Ranked":
         places, first = {word: place for place, word in enumerate(words)}, 0
         ranks, counts = np.zeros((2, len(words)), np.int64)
-        for batch in corpus.vocabulary.batches(_RANKS):
+        for batch in corpus.vocabulary.batches(RANKS):
             place = np.array([places.get(word, -1) for word in batch.decoded()])
             here = np.flatnonzero(place >= 0)
             ranks[place[here]], counts[place[here]] = first + here, batch.counts[here]
@@ -92,17 +92,19 @@ class Uses(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Neighbours:
+class Contexts:
     """The store's most frequent words, which stand for the words around a word."""
 
     corpora: list[CorpusFolder]
-    found: list[Found]  # in each corpus
-    rows: Array  # each word's unit vector less the mean, and then 1, times its chance to survive subsampling
+    found: list[Ranked]  # in each corpus
+    # For each word, its unit vector less the mean, with a 1 appended so that a sum of rows also adds up their weights.
+    # A row's weight is its word's chance to survive subsampling. A last row of zeros stands for all other words.
+    rows: Array
 
     @classmethod
     def of(cls, store: Store, corpora: list[CorpusFolder]) -> Self:
         words = list(islice(store, COMMON))
-        found, rows = [Found.of(each, words) for each in corpora], np.zeros((len(words) + 1, store.dim + 1), "f4")
+        found, rows = [Ranked.of(each, words) for each in corpora], np.zeros((len(words) + 1, store.dim + 1), "f4")
         for start, stop in spans(len(words), batch_words(store.dim)):
             rows[start:stop, :-1] = unit(store.matrix(words[start:stop]).toarray())
         rows[:-1] -= rows[:-1].mean(axis=0)
@@ -125,7 +127,7 @@ class Neighbours:
         shards, counts = self.corpora[number].shards, np.zeros(len(self.rows), np.float32)
         row_of, target_of = (
             self.found[number].by_rank(len(self.rows) - 1),
-            Found.of(self.corpora[number], words).by_rank(-1),
+            Ranked.of(self.corpora[number], words).by_rank(-1),
         )
         runs = PARTS * min(max(shards.length // (PARTS * _SHORTEST_RUN), 1), _MOST_RUNS)
         for run, (start, stop) in enumerate(pairwise(np.linspace(0, shards.length, runs + 1).astype(int).tolist())):

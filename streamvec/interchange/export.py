@@ -97,10 +97,13 @@ def _of_run(run: RunFolder, snapshot: Snapshot, epoch: int | None) -> NativeVect
 
 
 def _inherited(run: RunFolder) -> bytes:
-    """A bit for each rank. There are none if the run had no parent, or if its warm start's folder has been deleted."""
-    if not (parent := run.manifest.parent) or not (folder := run.warm_start_folder).exists():
+    """A bit for each rank. There are none if the run had no parent, or if its `start` is damaged or deleted."""
+    if not (parent := run.manifest.parent):
         return b""
-    order, trained = WarmStart(folder).checked_order(), run.manifest.words - parent.inherited_words
+    try:
+        order, trained = WarmStart(run.warm_start_folder).checked_order(), run.manifest.words - parent.inherited_words
+    except StreamvecError:
+        return b""
     batches = (order.read(*span) >= trained for span in spans(len(order), BATCH))
     return b"".join(np.packbits(batch, bitorder="little").tobytes() for batch in batches)
 
@@ -147,17 +150,19 @@ def export(
         if vectors.warning:
             progress(Notice(vectors.warning, warning=True))
         about, found = vectors.about, found_content(output)
+        old = open_file(output).manifest if found and is_store(output) else None
         if names is not None:
             about = about._replace(names=read_names(os.fspath(names), about.dim))
-            if found and output.samefile(store_in(Path(source))):  # it only gets the names, and is no copy
-                own = open_file(output).manifest
-                about, precision = about._replace(provenance=own.provenance), asked or own.precision
-                index = index and own.indexed
+            if old and output.samefile(store_in(Path(source))):  # it only gets the names, and is no copy
+                about, precision = about._replace(provenance=old.provenance), asked or old.precision
+                index = index and old.indexed
+        elif old and old.names and digest(old.provenance) == digest(about.provenance):  # they still fit
+            about = about._replace(names=dict(old.names))
         name = content_digest(format, about.provenance, precision, index)
         batches = partial(_batches, vectors, format != "lmdb" and precision == 16, progress)
         if found not in (None, name) and not force:
             raise StreamvecError(f"{output} holds other vectors, or is damaged. Add --force to replace it.")
-        if found and not force and (names is None or about.names == dict(open_file(output).manifest.names)):
+        if found and not force and (not old or about.names == dict(old.names)):
             progress(Notice(f"{output} is up to date."))
         elif format == "lmdb":
             with publishing(output) as draft:

@@ -63,6 +63,7 @@ def parts_of(vectors: list[Array], k: int | None, top_words: TopWords) -> list[P
 
 
 def contrast_parts(first: Array, second: Array, k: int | None, top_words: TopWords) -> list[ContrastPart]:
+    """Where the words' values are negative, as they may be in a signed store, to have more is to be further below 0."""
     difference, ends = np.where(np.isclose(first, second, 0, 1e-12), 0, first - second), np.sign(first + second)
     ends = np.where(ends, ends, 1)
     return [

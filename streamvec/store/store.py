@@ -331,8 +331,8 @@ class Store(Mapping[str, SparseVector]):
     def explain_text(
         self,
         text: str | Sequence[str],
-        k: int | None = None,
         *,
+        k: int | None = None,
         top: int = 5,
         pooling: Pooling = "mean",
         tokenizer: TokenizerName | None = None,
@@ -393,12 +393,13 @@ def describe_guess(store: Store, word: str) -> dict[str, Any] | None:
 
 def is_inherited(store: Store, word: str) -> bool | None:
     """Whether a word kept its vector from the run of --init-from, untrained. None if the store did not record that."""
-    file = store._file
-    if word not in store or not file.manifest.provenance.get("parent"):
+    if word not in store:
         return False
-    byte, bit = divmod(store.rank(word), 8)
+    file, (byte, bit) = store._file, divmod(store.rank(word), 8)
     with file.reading():
-        return bool(bits[byte] >> bit & 1) if (bits := file.view(b"meta", INHERITED_KEY)) else None
+        if bits := file.view(b"meta", INHERITED_KEY):
+            return bool(bits[byte] >> bit & 1)
+    return None if file.manifest.provenance.get("parent") else False
 
 
 def open(path: StrPath) -> Store:

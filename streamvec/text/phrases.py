@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 import msgspec
 
@@ -35,9 +35,10 @@ class Phrases(msgspec.Struct, frozen=True, dict=True):
             left, _, right = line[0].partition(_BETWEEN)
             yield left, right
 
-    def begin_with(self, other: "Phrases") -> bool:
+    def includes(self, other: "Phrases") -> bool:
         """Whether all the other's pairs are here too, as the strongest of their passes."""
-        return len(self.passes) >= len(other.passes) and all(map(str.startswith, self.passes, other.passes))
+        both = zip_longest(self.passes, other.passes, fillvalue="")
+        return all(not theirs or f"{ours}\n".startswith(f"{theirs}\n") for ours, theirs in both)
 
     @cached_property
     def _strengths(self) -> list[dict[str, int]]:

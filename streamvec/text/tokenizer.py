@@ -41,7 +41,7 @@ class Tokenizer(msgspec.Struct, frozen=True):
     pattern: str | None = None
     rule: Literal[1, 2] | msgspec.UnsetType = msgspec.UNSET
     language: str | msgspec.UnsetType = msgspec.UNSET
-    phrases: str | msgspec.UnsetType = msgspec.UNSET  # a digest of those that are joined after splitting
+    phrases_digest: str | msgspec.UnsetType = msgspec.UNSET  # of the pairs that are joined after splitting
 
     @classmethod
     def named(
@@ -74,7 +74,7 @@ class Tokenizer(msgspec.Struct, frozen=True):
         return self == msgspec.structs.replace(other, unicode_version=self.unicode_version, rule=self.rule)
 
     def without_phrases(self) -> "Tokenizer":
-        return msgspec.structs.replace(self, phrases=msgspec.UNSET)
+        return msgspec.structs.replace(self, phrases_digest=msgspec.UNSET)
 
     @property
     def version(self) -> int:
@@ -120,7 +120,8 @@ class Tokenizer(msgspec.Struct, frozen=True):
 
     def spelling(self, word: str) -> str:
         """How a corpus would write what a user has typed. Where phrases are joined, "New York" is new_york."""
-        return JOINER.join(words) if self.phrases and len(words := self.split(word)) > 1 else self.normalize(word)
+        words = self.split(word) if self.phrases_digest else []
+        return JOINER.join(words) if len(words) > 1 else self.normalize(word)
 
     def gaps_among(self, characters: set[str], splitting: Splitting) -> list[str]:
         """Those of these characters, and the pairs of them, that no word can span."""

@@ -178,7 +178,7 @@ def _warn_of_other_words(job: Job, parent: RunFolder, progress: Listener) -> Non
     if not old.has_options_of(new):
         effect = "Fewer words may match, and queries will follow the new one"
         progress(Notice(f"{parent.path} was trained with another tokenizer. {effect}.", warning=True))
-    if not job.corpus.vocabulary.phrases().begin_with(parent.vocabulary.phrases()):
+    if not job.corpus.vocabulary.phrases().includes(parent.vocabulary.phrases()):
         effect = "so some will not be trained, or joined in queries"
         advice = f"To keep them, make the corpus with `streamvec phrases --init-from {parent.path}`"
         progress(Notice(f"The corpus lacks the phrases of {parent.path}, {effect}. {advice}.", warning=True))

@@ -6,12 +6,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from streamvec.corpus.corpus import CorpusFolder
+from streamvec.corpus.corpus import CorpusFolder, CorpusManifest
 from streamvec.encoding.encode import encode
 from streamvec.encoding.phrases import is_joined_from, phrases as join_phrases, phrases_of
-from streamvec.errors import StreamvecError, require
+from streamvec.errors import DamagedError, StreamvecError, require
 from streamvec.events import Listener, Notice, ignore
 from streamvec.files.atomic import StrPath
+from streamvec.files.manifest import kind_of
 from streamvec.interchange.export import export, found_content, is_current
 from streamvec.options.models import Model
 from streamvec.options.phrases import PASSES
@@ -63,11 +64,15 @@ def build(
         if force or not run.exists():
             resolve_new(run, chosen)
         has_store = bool(found_content(store))
-        joining = _joining(output, phrases, chosen.init_from, force)
-        text = encode(inputs, output / ("plain" if joining else "corpus"), time_limit=time_limit, **encoding, **working)
-        if joining and (force or not run.exists() or not is_joined_from(output / "corpus", text.path)):
-            left = None if time_limit is None else max(deadline.left, 1e-9)
-            join_phrases(text, output / "corpus", time_limit=left, **joining, **working)
+        is_joined = _joins_phrases(output / "corpus", phrases, chosen.init_from, force)
+        text = encode(
+            inputs, output / ("plain" if is_joined else "corpus"), time_limit=time_limit, **encoding, **working
+        )
+        if is_joined and (force or not _stays_joined(output / "corpus", text.path, phrases, chosen.init_from)):
+            working["time_limit"] = None if time_limit is None else max(deadline.left, 1e-9)
+            join_phrases(
+                text, output / "corpus", passes=PASSES if phrases else 0, init_from=chosen.init_from, **working
+            )
         corpus = CorpusFolder(output / "corpus")
         if has_store and not force and _should_keep_store(store, corpus, run, chosen, precision, index):
             progress(Notice(f"{store} is up to date, and is kept. Its run holds no intact training.", warning=True))
@@ -79,15 +84,25 @@ def build(
         return export(run, store, precision=precision, index=index, memory=memory, force=stale, progress=progress)
 
 
-def _joining(output: Path, wanted: bool, parent: StrPath | None, force: bool) -> dict[str, Any]:
-    """The options for `phrases`, or none if nothing is joined. A run that has begun keeps to what it began with."""
-    with suppress(StreamvecError):
-        if not force and RunFolder(output / "run").manifest.corpus.tokenizer.phrases:
-            return {"passes": PASSES if wanted or not parent else 0, "init_from": parent}
-    kept = parent if parent and (force or not (output / "run").exists()) and phrases_of(parent).passes else None
-    if wanted and not force and (output / "run").exists():
-        raise StreamvecError(f"{output} was built without --phrases. Add --force to start over with them.")
-    return {"passes": PASSES * wanted, "init_from": kept} if wanted or kept else {}
+def _joins_phrases(corpus: Path, wanted: bool, parent: StrPath | None, force: bool) -> bool:
+    """Whether the corpus to train on has phrases. A build that has made its corpus keeps to that."""
+    if force or kind_of(corpus) != CorpusManifest.KIND:
+        return wanted or bool(parent and os.path.exists(parent) and phrases_of(parent).passes)
+    with suppress(DamagedError):  # which is reported, with what to do, when the corpus is to be written
+        if CorpusFolder(corpus).manifest.tokenizer.phrases_digest:
+            return True
+        if wanted:
+            raise StreamvecError(f"{corpus.parent} was built without --phrases. Add --force to start over with them.")
+    return wanted
+
+
+def _stays_joined(corpus: Path, plain: Path, wanted: bool, parent: StrPath | None) -> bool:
+    """Whether a corpus is kept as it was joined, because the options are left out or their run is gone."""
+    if wanted and (parent is None or os.path.exists(parent)):
+        return False
+    if (is_kept := is_joined_from(corpus, plain)) or wanted or parent:
+        return is_kept
+    raise StreamvecError(f"{corpus} holds a corpus of other text or options. Add --force to replace it.")
 
 
 @contextmanager

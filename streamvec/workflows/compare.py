@@ -12,7 +12,7 @@ import numpy as np
 from streamvec.corpus.corpus import CorpusFolder
 from streamvec.encoding.phrases import phrases
 from streamvec.errors import StreamvecError, explained, require, require_whole
-from streamvec.evaluation.usage import LEAST_PARTS, PARTS, PERMUTATIONS, Found, Neighbours
+from streamvec.evaluation.usage import LEAST_PARTS, PARTS, PERMUTATIONS, RANKS, Contexts, Ranked
 from streamvec.events import Listener, Notice, Progress, ignore
 from streamvec.files.arrays import Array, spans
 from streamvec.files.atomic import StrPath
@@ -25,14 +25,14 @@ from streamvec.workers.pool import fit_workers, interpreter_bytes, memory_budget
 
 _MOST_WORDS = 200_000  # of each corpus
 _LEVEL = 0.05  # the share of a list's words that may be there by chance; for a word that is asked about, its p-value
-_FLOOR = 1e-4  # a change below this is rounding
+_FLOOR = 1e-5  # changes that differ by less than this differ by rounding
 _DIMS, _TOP_WORDS = 3, 5
 _BINS = np.linspace(0, 2, 20_001)  # of the changes that chance gives
 _OTHER_BYTES, _LEAST_WORDS = 100 * MIB, 500  # for the lists of words, the tables by rank, and batches
 
 
 class _Measures(NamedTuple):
-    """Each but the last has a row for each word."""
+    """Each word's change, p-value and dimensions, and what chance gives for all the words together."""
 
     change: Array
     p_value: Array
@@ -54,11 +54,12 @@ def compare(
 ) -> dict[str, Any]:
     """The k words whose use differs most from the first corpus to the second, or else the given `words`.
 
-    No word is listed if none differs beyond chance. docs/questions.md has the method, and the result's keys.
+    No word is listed if none differs beyond chance, and otherwise each says whether it does.
+    docs/questions.md has the method, and the result's keys.
     """
     require_whole("-k", k, 0)
     require_whole("--min-count", min_count)
-    asked, progress = [words] if isinstance(words, str) else list(words or ()), progress or ignore
+    asked, progress = [words] if isinstance(words, str) else list(words), progress or ignore
     require(all(isinstance(word, str) for word in asked), f"Give words, not {words!r:.60}.")
     with Store(store) as vectors, ExitStack() as stack, explained(f"compare {first} and {second}"):
         fixed = interpreter_bytes(1) + _OTHER_BYTES + 4 * (vectors.dim + 1) * min(len(vectors), COMMON)
@@ -66,15 +67,16 @@ def compare(
         fit_workers(1, budget, lambda _: fixed + _LEAST_WORDS * per_word)
         corpora = [_opened(Path(path), vectors, stack, memory, progress) for path in (first, second)]
         chosen = _spelled(asked, corpora) if asked else _shared_words(corpora, min_count)
-        counts = np.column_stack([Found.of(corpus, chosen).counts for corpus in corpora])
+        counts = np.column_stack([Ranked.of(corpus, chosen).counts for corpus in corpora])
         if asked and not counts.all():
             word, side = np.argwhere(counts == 0)[0]
-            raise StreamvecError(f"{chosen[word]!r} does not occur in {(first, second)[side]}.")
-        neighbours = Neighbours.of(vectors, corpora)
-        for path, corpus, found in zip((first, second), corpora, neighbours.found, strict=True):
+            where = f"among the {RANKS:,} most frequent words of" if corpora[side].words > RANKS else "in"
+            raise StreamvecError(f"{chosen[word]!r} does not occur {where} {(first, second)[side]}.")
+        contexts = Contexts.of(vectors, corpora)
+        for path, corpus, found in zip((first, second), corpora, contexts.found, strict=True):
             _check_coverage(path, found.counts.sum() / corpus.tokens, progress)
         with open_pool(1, ["contexts"], progress):
-            measures = _measure(neighbours, chosen, (budget - fixed) // per_word, progress)
+            measures = _measure(contexts, chosen, (budget - fixed) // per_word, progress)
 
         order = np.argsort(-measures.change, kind="stable")  # which puts NaN last
         beyond = (measures.p_value <= _LEVEL) & (measures.change > _FLOOR) if asked else _discoveries(measures, order)
@@ -89,7 +91,7 @@ def compare(
                 "gained": _named(vectors, measures.gained[word]),
                 "lost": _named(vectors, measures.lost[word]),
             }
-            for word in (order if asked else order[: min(k, compared) * beyond.any()]).tolist()
+            for word in (order if asked else order[: min(k, compared) if beyond.any() else 0]).tolist()
         ]
     return {"compared": compared, "beyond_chance": int(beyond.sum()), "results": results}
 
@@ -99,10 +101,10 @@ def _opened(path: Path, store: Store, stack: ExitStack, memory: str | int | None
     corpus, theirs = CorpusFolder(path), open_file(store.path).manifest.tokenizer
     if theirs and not theirs.without_phrases().has_options_of(corpus.manifest.tokenizer.without_phrases()):
         progress(Notice(f"{path} was split with another tokenizer than {store.path}, so fewer words may match.", True))
-    if (ours := corpus.manifest.tokenizer.phrases) and ours != (theirs and theirs.phrases):
+    if (ours := corpus.manifest.tokenizer.phrases_digest) and ours != (theirs and theirs.phrases_digest):
         effect = "so words may seem to change only because they were joined differently"
         progress(Notice(f"{path} has other phrases than {store.path}, {effect}. Give the plain corpus.", True))
-    if theirs and theirs.phrases and not ours:
+    if theirs and theirs.phrases_digest and not ours:
 
         def show_progress(event: Progress | Notice) -> None:
             if isinstance(event, Progress):
@@ -126,7 +128,7 @@ def _spelled(words: list[str], corpora: list[CorpusFolder]) -> list[str]:
     """Each word as it is given, or else as the first corpus would write it."""
     tokenizer, is_known = (
         corpora[0].manifest.tokenizer,
-        Found.of(corpora[0], unique := list(dict.fromkeys(words))).counts,
+        Ranked.of(corpora[0], unique := list(dict.fromkeys(words))).counts,
     )
     return list(dict.fromkeys(w if known else tokenizer.spelling(w) for w, known in zip(unique, is_known, strict=True)))
 
@@ -138,19 +140,19 @@ def _shared_words(corpora: list[CorpusFolder], min_count: int) -> list[str]:
     return words
 
 
-def _measure(neighbours: Neighbours, words: list[str], most: int, progress: Listener) -> _Measures:
+def _measure(contexts: Contexts, words: list[str], most: int, progress: Listener) -> _Measures:
     """The corpora are read once for each `most` words."""
     groups, done = list(spans(len(words), most)), 0
-    total = len(groups) * sum(corpus.shards.length for corpus in neighbours.corpora)
+    total = len(groups) * sum(corpus.shards.length for corpus in contexts.corpora)
 
     def read(ids: int) -> None:
         nonlocal done
         progress(Progress("comparing", done := done + ids, total, "words"))
 
     parts, by_chance = [], np.zeros(len(_BINS))
-    for uses in chain.from_iterable(neighbours.uses(words[start:stop], read) for start, stop in groups):
+    for uses in chain.from_iterable(contexts.uses(words[start:stop], read) for start, stop in groups):
         (true, permuted), gains = np.hsplit(uses.changes(), [1]), uses.gains()
-        p_value = (1 + (permuted >= true).sum(axis=1)) / (1 + np.isfinite(permuted).sum(axis=1))
+        p_value = (1 + (permuted >= true - _FLOOR).sum(axis=1)) / (1 + np.isfinite(permuted).sum(axis=1))
         parts.append((true[:, 0].copy(), p_value, _largest(gains), _largest(-gains)))
         by_chance += np.bincount(_bin_of(permuted[permuted > 0]), minlength=len(_BINS)) / PERMUTATIONS
     return _Measures._make([*map(np.concatenate, zip(*parts, strict=True)), by_chance])

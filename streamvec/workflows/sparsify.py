@@ -121,7 +121,7 @@ def _open_source(foreign: ForeignFile, max_vocab: int | None, progress: Listener
         first = next(batches := distinct((native or foreign).batches(), max_vocab, "reading", progress))
         provenance: dict[str, Any] = {"sparsified_from": ascii(path.name)[1:-1]}
         own = native.about if native else Description(foreign.dim, None, {})
-        about = Description(own.dim, own.tokenizer, provenance, phrases=own.phrases)
+        about = Description(own.dim, own.tokenizer, provenance, phrases=own.phrases, inherited=own.inherited)
         yield _Source(chain([first], batches), about)
 
 

@@ -191,5 +191,8 @@ def test_a_warm_start_keeps_the_old_phrases(built, tmp_path, finds_more):
     assert store.count("prime minister") == streamvec.open(built).count("prime minister") + 1
     assert ("climate change" in store) == finds_more
     assert {word for part in store.explain_text("Rio de Janeiro") for word, _ in part.text_words} == {"rio_de_janeiro"}
+    if not finds_more:
+        with pytest.raises(streamvec.StreamvecError, match="other text or options"):
+            streamvec.build(tmp_path / "text", tmp_path / "out", phrases=True, **job)
     streamvec.train(tmp_path / "out" / "plain", tmp_path / "run", progress=events.append, **job)
     assert "phrases --init-from" in warnings_of(events)

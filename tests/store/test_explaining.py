@@ -1,9 +1,8 @@
 import json
-import shutil
 
 import numpy as np
 import pytest
-from support import cli, encode_lines, make_store, topic_lines
+from support import cli, encode_lines, flip_byte, make_store, topic_lines
 
 import streamvec
 from streamvec.files.arrays import unit
@@ -101,7 +100,7 @@ def test_a_build_gets_names_in_place_and_keeps_them(topics, tmp_path):
     for name in ("first", "second"):
         (tmp_path / "names").write_text(f"3\t{name}")
         cli("export", job[1], "-o", job[1], "--names", tmp_path / "names")
-        assert streamvec.open(streamvec.build(*job, precision=32)).names == {3: name}
+        assert streamvec.open(streamvec.build(*job)).names == {3: name}
 
 
 @pytest.mark.parametrize(
@@ -134,5 +133,5 @@ def test_lookup_and_explain_say_which_words_are_inherited(topics_run, topics_sto
     assert set(inherited(topics_store).values()) == {False}
     assert cli("lookup", copy, "T0W1", "t1w1").stderr.startswith("t0w1 is inherited")
     assert cli("explain", copy, "t0w1", "t1w1").stdout.count("is inherited") == 1
-    shutil.rmtree(run.path / "start")
+    flip_byte(run.path / "start" / "order.npy")
     assert set(inherited(streamvec.export(run, tmp_path / "unknowing")).values()) == {None}

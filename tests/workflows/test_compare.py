@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -68,7 +69,7 @@ def test_swapped_words_come_first_with_the_topics_that_they_gained_and_lost(topi
 
 def test_what_all_words_gain_is_no_change(topics_store, halves, tmp_path):
     styled = encode_lines([line.replace(" ", " t7w0 ", 4) for line in LINES[1::2]], tmp_path)
-    uses = usage.Neighbours.of(streamvec.open(topics_store), [halves[0]._folder, styled._folder]).uses(["t0w0"], print)
+    uses = usage.Contexts.of(streamvec.open(topics_store), [halves[0]._folder, styled._folder]).uses(["t0w0"], print)
     [(sums, drift)] = uses
     assert usage.Uses(sums, drift).changes()[0, 0] < usage.Uses(sums, 0 * drift).changes()[0, 0] / 5
 
@@ -84,6 +85,15 @@ def test_given_words_are_answered_whatever_their_change(topics_store, halves, sw
     assert "too rare" in cli("compare", topics_store, swapped.path, swapped.path, "--word", "novel").stdout
     with pytest.raises(streamvec.StreamvecError, match=f"'novel' does not occur in {halves[0].path}"):
         streamvec.compare(topics_store, halves[0].path, swapped, words="novel")
+
+
+def test_a_permutation_that_is_the_true_split_ties_with_it():
+    """Words in four parts of each corpus have 35 splits, so no p-value can be far below 1/35."""
+    sums = np.random.default_rng(0).standard_normal((16, 200, 30), "f4") + np.repeat([0, 3], 8)[:, None, None]
+    sums = (sums * np.tile([1, 0], 8)[:, None, None]).astype("f4")
+    contexts = SimpleNamespace(corpora=[], uses=lambda *_: [usage.Uses(sums, np.zeros(30, "f4"))])
+    p_values = compare._measure(contexts, ["word"], 1, print).p_value
+    assert p_values.min() == p_values.max() == pytest.approx(1 / 35, rel=0.6)
 
 
 def test_a_small_budget_reads_again_and_finds_the_same(topics_store, halves, swapped, monkeypatch):
