@@ -102,6 +102,8 @@ def _explain_words(out: Output, vectors: "streamvec.Store", words: list[str], k:
 def _explain_text(out: Output, vectors: "streamvec.Store", text: str, k: int, pooling: Any, guess: bool) -> None:
     with out.relaying_warnings():
         parts, names = vectors.explain_text(text, k=k, pooling=pooling, guess=guess), vectors.names
+    for origin in origins({}, inherited_among(vectors, dict.fromkeys(w for p in parts for w, _ in p.text_words))[:5]):
+        out.listen(Notice(origin))
     if out.as_json:
         out.json({"results": _results(parts, names)})
     elif k and not parts:
@@ -116,7 +118,7 @@ def _explain_text(out: Output, vectors: "streamvec.Store", text: str, k: int, po
             ]
             for part in parts
         )
-        title = f"These {len(parts)} dimensions make up {sum(part.share for part in parts):.0%} of the text."
+        title = f"The dimensions below make up {sum(part.share for part in parts):.0%} of the text."
         out.table(["dim", "share", "top words", "from"], rows, title, numeric=[0, 1], bars=[p.share for p in parts])
 
 
@@ -129,14 +131,16 @@ def contrast(
     out: Output,
     store: StorePath,
     words: Words,
-    negative: Annotated[list[str], typer.Option(metavar="WORD", help="A word of the other list; repeatable.")],
+    negative: Annotated[
+        list[str], typer.Option(metavar="WORD", help="One word of the other list; repeat it for each.")
+    ],
     k: Dimensions = 10,
     guess: Guess = False,
 ) -> None:
     """Show the dimensions that separate two lists of words."""
     with streamvec.open(store) as vectors:
         parts, names = vectors.contrast(words, negative, k, guess=guess), vectors.names
-        for origin in origins(guesses_of(vectors, [*words, *negative])):
+        for origin in origins(guesses_of(vectors, both := [*words, *negative]), inherited_among(vectors, both)):
             out.listen(Notice(origin))
     if out.as_json:
         out.json({"results": _results(parts, names)})
@@ -144,7 +148,7 @@ def contrast(
         out.listen(Notice("The two lists have the same mean, so no dimension separates them.", warning=True))
     else:
         title = (
-            f"These {len(parts)} dimensions make up {sum(part.share for part in parts):.0%} of the difference. "
+            f"The dimensions below make up {sum(part.share for part in parts):.0%} of the difference. "
             f"+ is towards {_first(words)}, and - towards {_first(negative)}."
         )
         rows = ([p.dim, f"{p.value:+.3f}", f"{p.share:.0%}", _label(names.get(p.dim), p.words)] for p in parts)

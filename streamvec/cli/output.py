@@ -107,7 +107,7 @@ class Output:
         with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
             yield
         for each in caught or ():
-            self.say(str(each.message), "Warning")
+            self.say(str(each.message).replace("guess=True", "--guess"), "Warning")
 
     def say(self, message: str, label: str | None = None) -> None:
         if sys.stderr.isatty():

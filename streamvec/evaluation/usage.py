@@ -25,7 +25,7 @@ PARTS, LEAST_PARTS = 8, 4  # of a corpus; and those that must have a word, for i
 PERMUTATIONS = 999
 _SHORTEST_RUN, _MOST_RUNS = 50_000, 8  # A part is a few runs of ids, each long enough that few documents are cut.
 _SAMPLE = 1e-4
-RANKS = 1 << 21  # a corpus's rarer words are taken for unknown
+_RANKS = 1 << 21  # a corpus's rarer words are taken for unknown
 _READ = 1 << 18  # ids
 
 
@@ -39,7 +39,7 @@ class Ranked(NamedTuple):
     def of(cls, corpus: CorpusFolder, words: list[str]) -> "Ranked":
         places, first = {word: place for place, word in enumerate(words)}, 0
         ranks, counts = np.zeros((2, len(words)), np.int64)
-        for batch in corpus.vocabulary.batches(RANKS):
+        for batch in corpus.vocabulary.batches(_RANKS):
             place = np.array([places.get(word, -1) for word in batch.decoded()])
             here = np.flatnonzero(place >= 0)
             ranks[place[here]], counts[place[here]] = first + here, batch.counts[here]
@@ -79,8 +79,11 @@ class Uses(NamedTuple):
         sides = _deals(), 1 - _deals()
         sizes = [present @ side.T for side in sides]
         with np.errstate(all="ignore"):
-            within = sum((total(side, side) - n) / (n * (n - 1)) for side, n in zip(sides, sizes, strict=True)) / 2
-            return np.where(np.minimum(*sizes) >= LEAST_PARTS, within - total(*sides) / (sizes[0] * sizes[1]), np.nan)
+            first, second = ((total(side, side) - n) / (n * (n - 1)) for side, n in zip(sides, sizes, strict=True))
+            # Noise shrinks a cosine by a factor for each of its two parts, so only the geometric mean is the cosine
+            # across where nothing has changed, but one corpus is smaller or has the word less often.
+            change = np.sqrt(np.maximum(first, 0) * np.maximum(second, 0)) - total(*sides) / (sizes[0] * sizes[1])
+        return np.where(np.minimum(*sizes) >= LEAST_PARTS, change, np.nan)
 
     def gains(self) -> Array:
         """What each word has gained in each dimension, both in fact and beyond the drift. A loss is negative."""

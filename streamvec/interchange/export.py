@@ -134,7 +134,7 @@ def export(
     and 32 elsewhere. A store without its `index` is half the size, and finds neighbours by a scan.
     `names` is a file of lines with a dimension's number, a tab and a name. A store may be its own output to get them.
     """
-    output, progress = Path(output) if names is None else store_in(Path(output)), progress or ignore
+    output, progress = store_in(Path(output)), progress or ignore
     named, format = format, chosen_format(output, format)
     if not named and format == "lmdb":
         warn_of_suffix(output, "The other formats are .txt, .vec, .bin and .npz.", progress)

@@ -13,7 +13,7 @@ def read_names(source: str, dim: int) -> dict[int, str]:
     names: dict[int, str] = {}
     seen: set[int] = set()
     with open_stream(source) as stream:
-        rows, is_first = csv.reader(Decoding().open(stream), "excel-tab"), True
+        rows, is_first = csv.reader(Decoding().open(stream), "excel-tab", strict=True), True
         try:
             for cells in filter(any, ([cell.strip() for cell in row] for row in rows)):
                 is_header, is_first = is_first and cells[0].lower() in ("dim", "dimension"), False
@@ -21,7 +21,10 @@ def read_names(source: str, dim: int) -> dict[int, str]:
                     number, name = _entry(cells, dim, seen)
                     names |= {number: name} if name else {}
         except (ValueError, csv.Error) as error:
-            raise StreamvecError(f"{source_name(source)}, line {rows.line_num:,}: {error}.") from None
+            cause = (
+                error if isinstance(error, ValueError) else "a name that begins with a quotation mark must end with one"
+            )
+            raise StreamvecError(f"{source_name(source)}, line {rows.line_num:,}: {cause}.") from None
     return dict(sorted(names.items()))
 
 
@@ -34,7 +37,7 @@ def _entry(cells: list[str], dim: int, seen: set[int]) -> tuple[int, str]:
     if int(number) in seen:
         raise ValueError(f"dimension {number} is named twice")
     if len(name) > _LONGEST or "\n" in name:
-        raise ValueError(f"a name is one line of at most {_LONGEST} characters, so a quotation mark may be left open")
+        raise ValueError(f"a name is one line of at most {_LONGEST} characters")
     if BROKEN.search(name):
         raise ValueError("the text is not UTF-8. Save the file in that encoding")
     seen.add(int(number))

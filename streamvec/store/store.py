@@ -225,7 +225,7 @@ class Store(Mapping[str, SparseVector]):
         added, subtracted = self._terms(query, guess), self._terms(negative, guess)
         require(bool(added or subtracted), "The query is empty. Give a word or a vector.")
         vector = self._sum(added) - self._sum(subtracted)
-        for dim in without if isinstance(without, Iterable) else [without]:
+        for dim in without if isinstance(without, Iterable) and not isinstance(without, str) else [without]:
             require_whole("--without", dim, 0, self.dim - 1)
             vector[dim] = 0
         unit = self._unit(vector)

@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterable
 from contextlib import ExitStack
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 from streamvec.corpus.corpus import CorpusFolder
 from streamvec.encoding.phrases import phrases
 from streamvec.errors import StreamvecError, explained, require, require_whole
-from streamvec.evaluation.usage import LEAST_PARTS, PARTS, PERMUTATIONS, RANKS, Contexts, Ranked
+from streamvec.evaluation.usage import LEAST_PARTS, PARTS, PERMUTATIONS, Contexts, Ranked
 from streamvec.events import Listener, Notice, Progress, ignore
 from streamvec.files.arrays import Array, spans
 from streamvec.files.atomic import StrPath
@@ -26,6 +26,7 @@ from streamvec.workers.pool import fit_workers, interpreter_bytes, memory_budget
 _MOST_WORDS = 200_000  # of each corpus
 _LEVEL = 0.05  # the share of a list's words that may be there by chance; for a word that is asked about, its p-value
 _FLOOR = 1e-5  # changes that differ by less than this differ by rounding
+_SMALL = 200_000  # tokens, below which a corpus's parts are likely to share documents
 _DIMS, _TOP_WORDS = 3, 5
 _BINS = np.linspace(0, 2, 20_001)  # of the changes that chance gives
 _OTHER_BYTES, _LEAST_WORDS = 100 * MIB, 500  # for the lists of words, the tables by rank, and batches
@@ -57,6 +58,7 @@ def compare(
     No word is listed if none differs beyond chance, and otherwise each says whether it does.
     docs/questions.md has the method, and the result's keys.
     """
+    first, second = Path(first), Path(second)
     require_whole("-k", k, 0)
     require_whole("--min-count", min_count)
     asked, progress = [words] if isinstance(words, str) else list(words), progress or ignore
@@ -65,16 +67,18 @@ def compare(
         fixed = interpreter_bytes(1) + _OTHER_BYTES + 4 * (vectors.dim + 1) * min(len(vectors), COMMON)
         budget, per_word = memory_budget(memory), 4 * 2 * PARTS * (vectors.dim + 1)
         fit_workers(1, budget, lambda _: fixed + _LEAST_WORDS * per_word)
-        corpora = [_opened(Path(path), vectors, stack, memory, progress) for path in (first, second)]
+        corpora = [_opened(path, vectors, stack, memory, progress) for path in (first, second)]
         chosen = _spelled(asked, corpora) if asked else _shared_words(corpora, min_count)
         counts = np.column_stack([Ranked.of(corpus, chosen).counts for corpus in corpora])
-        if asked and not counts.all():
-            word, side = np.argwhere(counts == 0)[0]
-            where = f"among the {RANKS:,} most frequent words of" if corpora[side].words > RANKS else "in"
-            raise StreamvecError(f"{chosen[word]!r} does not occur {where} {(first, second)[side]}.")
+        if asked and not counts.all(axis=1).any():
+            absent = (
+                f"{w!r} does not occur in {first if n else second}"
+                for w, n in zip(chosen, counts[:, 0] == 0, strict=True)
+            )
+            raise StreamvecError(f"No word can be compared: {'; '.join(islice(absent, 5))}.")
         contexts = Contexts.of(vectors, corpora)
         for path, corpus, found in zip((first, second), corpora, contexts.found, strict=True):
-            _check_coverage(path, found.counts.sum() / corpus.tokens, progress)
+            _check_size(path, corpus.tokens, int(found.counts.sum()), progress)
         with open_pool(1, ["contexts"], progress):
             measures = _measure(contexts, chosen, (budget - fixed) // per_word, progress)
 
@@ -117,11 +121,14 @@ def _opened(path: Path, store: Store, stack: ExitStack, memory: str | int | None
     return corpus
 
 
-def _check_coverage(path: StrPath, share: float, progress: Listener) -> None:
-    if not share:
+def _check_size(path: StrPath, tokens: int, known: int, progress: Listener) -> None:
+    if not (share := known / tokens):
         raise StreamvecError(f"{path} has none of the store's most frequent words, so its uses cannot be measured.")
     if share < 0.5:
         progress(Notice(f"Only {share:.0%} of the tokens of {path} are among the store's most frequent words.", True))
+    if tokens < _SMALL:
+        effect = "If they are a few long documents, what is peculiar to those will count as beyond chance."
+        progress(Notice(f"{path} has only {tokens:,} tokens. {effect}", warning=True))
 
 
 def _spelled(words: list[str], corpora: list[CorpusFolder]) -> list[str]:
@@ -151,7 +158,8 @@ def _measure(contexts: Contexts, words: list[str], most: int, progress: Listener
 
     parts, by_chance = [], np.zeros(len(_BINS))
     for uses in chain.from_iterable(contexts.uses(words[start:stop], read) for start, stop in groups):
-        (true, permuted), gains = np.hsplit(uses.changes(), [1]), uses.gains()
+        true, permuted = np.hsplit(uses.changes(), [1])
+        gains = uses.gains() * np.isfinite(true)
         p_value = (1 + (permuted >= true - _FLOOR).sum(axis=1)) / (1 + np.isfinite(permuted).sum(axis=1))
         parts.append((true[:, 0].copy(), p_value, _largest(gains), _largest(-gains)))
         by_chance += np.bincount(_bin_of(permuted[permuted > 0]), minlength=len(_BINS)) / PERMUTATIONS

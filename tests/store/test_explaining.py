@@ -111,6 +111,7 @@ def test_a_build_gets_names_in_place_and_keeps_them(topics, tmp_path):
         (b"1,a", "a tab"),
         (b"1\ta\tb", "a tab"),
         (b'1\t"a\n2\tb', "quotation mark"),
+        (b'1\t"New Deal" programs', "quotation mark"),
         (b"1\tcaf\xe9", "UTF-8"),
     ],
 )

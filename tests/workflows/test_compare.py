@@ -45,12 +45,12 @@ def test_the_kernel_agrees_with_numpy():
 
 
 def test_a_change_is_the_mean_cosine_within_less_that_across():
-    uses = np.random.default_rng(0).standard_normal((16, 2, 5), "f4")
+    uses = np.random.default_rng(0).standard_normal((16, 2, 5), "f4") + 1
     uses[[0, 9], 0], uses[:6, 1] = 0, 0
     first, second = (
         side / np.linalg.norm(side, axis=1, keepdims=True) for side in (uses[1:8, 0], uses[[8, *range(10, 16)], 0])
     )
-    within = np.mean([(side @ side.T)[np.triu_indices(7, 1)].mean() for side in (first, second)])
+    within = np.prod([(side @ side.T)[np.triu_indices(7, 1)].mean() for side in (first, second)]) ** 0.5
     found = usage.Uses(uses, np.zeros(5)).changes()[:, 0]
     assert found[0] == pytest.approx(within - (first @ second.T).mean(), abs=1e-5)
     assert np.isnan(found[1])
@@ -79,17 +79,29 @@ def test_two_halves_of_one_text_do_not_differ(topics_store, halves):
     assert streamvec.compare(topics_store, halves[0], halves[0]) == {"compared": 160, "beyond_chance": 0, "results": []}
 
 
+def test_a_smaller_corpus_is_noisier_but_no_different():
+    random = np.random.default_rng(0)
+    sums = (
+        random.standard_normal((1, 300, 50))
+        + random.standard_normal((16, 300, 50)) * np.repeat([0.2, 1.5], 8)[:, None, None]
+    )
+    assert abs(usage.Uses(sums.astype("f4"), np.zeros(50, "f4")).changes()[:, 0].mean()) < 0.005
+
+
 def test_given_words_are_answered_whatever_their_change(topics_store, halves, swapped):
     results = streamvec.compare(topics_store, halves[0], swapped, words=["t2w2", "T0W1"], min_count=10**6)["results"]
     assert [(each["word"], each["beyond_chance"]) for each in results] == [("t0w1", True), ("t2w2", False)]
-    assert "too rare" in cli("compare", topics_store, swapped.path, swapped.path, "--word", "novel").stdout
+    assert (
+        "novel\ttoo rare\t0 → 1"
+        in cli("compare", topics_store, halves[0].path, swapped.path, "--word", "novel", "--word", "t0w0").stdout
+    )
     with pytest.raises(streamvec.StreamvecError, match=f"'novel' does not occur in {halves[0].path}"):
         streamvec.compare(topics_store, halves[0].path, swapped, words="novel")
 
 
 def test_a_permutation_that_is_the_true_split_ties_with_it():
     """Words in four parts of each corpus have 35 splits, so no p-value can be far below 1/35."""
-    sums = np.random.default_rng(0).standard_normal((16, 200, 30), "f4") + np.repeat([0, 3], 8)[:, None, None]
+    sums = np.random.default_rng(0).standard_normal((16, 200, 30), "f4") + np.repeat([-3, 3], 8)[:, None, None]
     sums = (sums * np.tile([1, 0], 8)[:, None, None]).astype("f4")
     contexts = SimpleNamespace(corpora=[], uses=lambda *_: [usage.Uses(sums, np.zeros(30, "f4"))])
     p_values = compare._measure(contexts, ["word"], 1, print).p_value
@@ -121,7 +133,8 @@ def test_the_stores_phrases_are_joined_first(tmp_path):
         tmp_path / "1" / "text.txt", tmp_path / "out", phrases=True, dim=32, sample=0, epochs=2, workers=1
     )
     [result] = streamvec.compare(store, first, second, words="New York", progress=(events := []).append)["results"]
-    assert (result["word"], result["beyond_chance"], warnings_of(events)) == ("new_york", True, "")
+    assert (result["word"], result["beyond_chance"]) == ("new_york", True)
+    assert "other phrases" not in warnings_of(events)
     own = streamvec.phrases(second, tmp_path / "own", threshold=0.1, workers=1)
     streamvec.compare(store, first, own, min_count=5, progress=events.append)
     assert "other phrases" in warnings_of(events)

@@ -134,7 +134,7 @@ def resolve_new(output: Path, options: TrainingOptions) -> tuple[RunFolder | Non
         return None, options.new_model(), Schedule(**options.schedule)
     require(
         not path.exists() or (path / manifest.NAME).exists(),
-        f"--init-from takes the folder that train wrote, such as the run in build's output. {path} is none.",
+        f"--init-from takes the folder that train wrote, such as DIR/run in build's output. {path} is none.",
     )
     if (parent := RunFolder(path)).fraction_done < 1:
         raise StreamvecError(f"{path} is unfinished. Finish it first, with `streamvec train --resume`.")
