@@ -153,6 +153,8 @@ def export(
         old = open_file(output).manifest if found and is_store(output) else None
         if names is not None:
             about = about._replace(names=read_names(os.fspath(names), about.dim))
+            if not about.names:
+                progress(Notice(f"{names} names no dimension.", warning=True))
             if old and output.samefile(store_in(Path(source))):  # it only gets the names, and is no copy
                 about, precision = about._replace(provenance=old.provenance), asked or old.precision
                 index = index and old.indexed
