@@ -39,6 +39,11 @@ def test_encode_gives_the_same_bytes(cluster, tmp_path, monkeypatch):
     )
     assert files_of(there, ignoring=()) == files_of(here, ignoring=())
     assert sorted(os.listdir(tmp_path)) == ["here", "text.txt", "there"]
+    joined = [
+        streamvec.phrases(here, tmp_path / name, threshold=0.2, min_count=2, **where)
+        for name, where in (("joined-here", {"workers": 1}), ("joined-there", {"dask": cluster.address}))
+    ]
+    assert files_of(joined[0]) == files_of(joined[1]) != files_of(here)
 
 
 def test_build_takes_relative_paths(cluster, tmp_path):

@@ -168,3 +168,12 @@ except streamvec.StreamvecError as error:
     print(error)
 """
     assert "streamvec[report]" in python(code)
+
+
+def test_a_users_names_are_shown_as_text(visit, topics_store, tmp_path):
+    dim, name = streamvec.open(topics_store).explain("t0w0")[0].dim, HOSTILE[1] + "w" * 100
+    (tmp_path / "names").write_text(f"{dim}\t{name}")
+    named = streamvec.export(topics_store, tmp_path / "store", names=tmp_path / "names")
+    page = visit(streamvec.report(named, tmp_path / "page.html", words="t0w0"), 360)
+    assert texts(page, "#word-dimensions b") == [f"{name}:"]
+    assert texts(page, "#dimension-facts")[0].startswith(name)

@@ -80,8 +80,9 @@ function showDimension({ word, dim }) {
   const high = highest(dim), low = lowest(dim), each = high.length && low.length ? 15 : Infinity;
   const values = (negative ? [low, high] : [high, low]).flatMap((end) => end.slice(0, each));
   const largest = Math.max(...values.map(([, value]) => Math.abs(value)));
-  $("dimension").textContent = `Dimension ${dim}` + (dim in data.names ? `: ${data.names[dim]}` : "");
+  $("dimension").textContent = `Dimension ${dim}`;
   $("dimension-facts").textContent =
+    (dim in data.names ? `${data.names[dim]}. ` : "") +
     `Used by ${count(use[dim])} of ${count(data.common)} words.` + (low.length ? " Negative values are red." : "");
   $("dimension-words").replaceChildren(
     ...values.map(([rank, value]) =>
