@@ -64,8 +64,9 @@ def test_lookup_and_similar_as_json(topics_store):
             "indices": vector.indices.tolist(),
             "values": vector.values.tolist(),
             "guessed": False,
+            "inherited": False,
         },
-        {"word": "nothing", "matched": None, "indices": None, "values": None, "guessed": False},
+        {"word": "nothing", "matched": None, "indices": None, "values": None, "guessed": False, "inherited": False},
     ]
     assert "'nothing'" in result.stderr
     results = json.loads(cli("similar", topics_store, "t1w1", "--negative", "t2w1", "-k", 3, "--json").stdout)[
