@@ -8,7 +8,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 import streamvec
-from streamvec.reporting import charts
 from streamvec.reporting.browser import example_words
 from streamvec.reporting.charts import BLUE, GREY, drawing, label
 
@@ -52,8 +51,19 @@ def retrieval(curves: dict[str, Any], path: Path) -> None:
 
 
 def codes(store_path: Path, words: list[str], path: Path) -> None:
+    """The words' vectors, each on its own scale, with the dimensions grouped by the word that is strongest in them."""
     with streamvec.open(store_path) as store:
-        save(charts.heat_map(words := _known(store, words), store.matrix(words).toarray()).figure, path)
+        codes = store.matrix(words := _known(store, words)).toarray()
+    codes = codes / np.maximum(np.abs(codes).max(axis=1, keepdims=True), np.finfo(np.float32).tiny)
+    peaks, owners = np.abs(codes).max(axis=0), np.abs(codes).argmax(axis=0)
+    order = np.lexsort((-peaks, owners, peaks == 0))[: max(used := int(np.count_nonzero(peaks)), 1)]
+    below = f"the {used:,} of {len(peaks):,} dimensions that these words use, grouped by their strongest word"
+    with drawing(10, 0.9 + 0.24 * len(words), xlabel=below, xticks=[]) as (figure, axes):
+        axes.imshow(codes[:, order], cmap="bwr_r", vmin=-1, vmax=1, aspect="auto", interpolation="none")
+        axes.set_yticks(range(len(words)), list(map(label, words)))
+        axes.tick_params(axis="y", length=0)
+        axes.spines[:].set_visible(True)
+        save(figure, path)
 
 
 def dimensions(store_path: Path, words: list[str], path: Path) -> None:

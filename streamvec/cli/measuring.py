@@ -52,7 +52,7 @@ def report(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.html", help="The page to write.")],
     words: Annotated[
         list[str] | None,
-        typer.Option(metavar="WORD,...", help="For the heat map; repeatable. Default: a few, with their neighbours."),
+        typer.Option(metavar="WORD,...", help="For the heat map, and to be searched however rare; repeatable."),
     ] = None,
     **options: Any,
 ) -> None:
@@ -125,7 +125,7 @@ def verify(out: Output, path: AnyPath) -> None:
 
 def footprint(out: Output, store: StorePath) -> None:
     """Measure a store's disk, memory and latency, beside the same vectors held dense."""
-    from streamvec.workflows.footprint import footprint_rows
+    from streamvec.workflows.footprint import FOOTPRINT_HEADERS, footprint_rows
 
     found = streamvec.footprint(store, progress=out.listen)
     if out.as_json:
@@ -133,4 +133,4 @@ def footprint(out: Output, store: StorePath) -> None:
         return
     rows = footprint_rows(found)
     title = f"{found['words']:,} words × {found['dim']:,} dimensions, each way in a fresh process"
-    out.table(["", "store", "dense float32", "dense ÷ store"], rows, title, always_headers=True, numeric=(1, 2, 3))
+    out.table(FOOTPRINT_HEADERS, rows, title, always_headers=True, numeric=(1, 2, 3))

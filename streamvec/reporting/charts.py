@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,15 +10,24 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from streamvec.files.arrays import Array
-from streamvec.options.units import MIB, format_size
+from streamvec.options.units import MIB
+from streamvec.run.run import RunManifest
 from streamvec.store.bands import read_batches
 from streamvec.store.file import open_file
+from streamvec.workflows.footprint import format_bytes
 
 _GROUPS = 50
-BLUE, GREY = "#2166ac", "#9aa3ad"
+_LEAST_SECONDS = 1.0
+_CURVES = {  # each with its axis's name and unit
+    "loss": ("loss", 1),
+    "sparsity": ("zeros, %", 0.01),
+    "words_per_second": ("million words a second", 1e6),
+    "memory": ("MiB", MIB),
+}
+BLUE, RED, GREY = "#2166ac", "#b2182b", "#9aa3ad"
 STYLE: dict[Any, Any] = {
     "font.size": 10,
     "axes.spines.top": False,
@@ -51,11 +61,6 @@ def count_nonzeros(store: Path) -> NonzeroCounts:
     return NonzeroCounts((np.append(0, ends[:-1]) + 1 + ends) / 2, sizes, use / words)
 
 
-class Chart(NamedTuple):
-    caption: str
-    figure: Figure
-
-
 @contextmanager
 def drawing(width: float = 4.4, height: float = 2.8, **labels: Any) -> Iterator[tuple[Figure, Axes]]:
     with matplotlib.rc_context(STYLE):
@@ -69,68 +74,82 @@ def label(text: str) -> str:
     return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
 
 
-def training(lines: Sequence[Mapping[str, float]]) -> list[Chart]:
-    def curve(caption: str, key: str, unit: float = 1, ticks: Any = None, **limits: float) -> Iterator[Chart]:
-        # The line after a checkpoint has trained nothing.
-        if points := [(line["progress"], line[key] / unit) for line in lines if key in line and line["predictions"]]:
-            with drawing(xlabel="of the run", xlim=(0, points[-1][0])) as (figure, axes):
-                axes.plot(*zip(*points, strict=True), color=BLUE, marker="." if len(points) < 50 else "", clip_on=False)
-                axes.xaxis.set_major_formatter(PercentFormatter(1))
-                axes.yaxis.set_major_formatter(ticks or "{x:,g}")
-                axes.set_ylim(limits.get("bottom"), limits.get("top") or 1.1 * axes.get_ylim()[1] if limits else None)
-            yield Chart(caption, figure)
+def merged_lines(lines: Sequence[Mapping[str, float]], words: int) -> list[dict[str, float]]:
+    """Merge a run's lines of metrics until each covers a second. `words` is what the whole run trains on.
 
+    Rounds overlap, so several may end at almost one moment, and a shorter line's speed can be far from the truth.
+    """
+    groups: list[list[dict[str, float]]] = []
+    for before, line in pairwise([{"progress": 0.0, "seconds": 0.0}, *lines]):
+        if "checkpoint_seconds" not in line:  # such a line has trained nothing
+            if not groups or _total(groups[-1], "seconds") >= _LEAST_SECONDS:
+                groups.append([])
+            spans = {"seconds": line["seconds"] - before["seconds"], "share": line["progress"] - before["progress"]}
+            groups[-1].append({**line, **spans, "loss": line.get("loss", 0) * line["predictions"]})
+    if len(groups) > 1 and _total(groups[-1], "seconds") < _LEAST_SECONDS:
+        groups[-2:] = [groups[-2] + groups[-1]]
     return [
-        *curve("Loss of a prediction", "loss"),
-        *curve("Zeros while training", "sparsity", ticks=PercentFormatter(1), bottom=0, top=1),
-        *curve("Words a second", "words_per_second", ticks=EngFormatter(sep=""), bottom=0),
-        *curve("Memory, in MiB", "memory", MIB, bottom=0),
+        group[-1]
+        | {"loss": _total(group, "loss") / _total(group, "predictions")}
+        | {"words_per_second": words * _total(group, "share") / max(_total(group, "seconds"), 0.001)}
+        for group in groups
+        if _total(group, "predictions")
     ]
 
 
-def by_frequency(nonzeros: NonzeroCounts) -> Chart:
+def _total(lines: Sequence[Mapping[str, float]], key: str) -> float:
+    return sum(line[key] for line in lines)
+
+
+def training(lines: Sequence[Mapping[str, float]], run: RunManifest) -> dict[str, Figure]:
+    """The curves, by their keys in the metrics. The axis covers the whole run, even if it is unfinished."""
+    epochs, figures = run.schedule.epochs, {}
+    lines, rotation = merged_lines(lines, epochs * run.corpus.tokens), epochs * run.recipe.get("dense_start", 0)
+    for key, (name, unit) in _CURVES.items():
+        if not (points := [(epochs * line["progress"], line[key] / unit) for line in lines if key in line]):
+            continue
+        with drawing(xlabel="epochs", ylabel=name, xlim=(0, epochs)) as (figures[key], axes):
+            axes.plot(*zip(*points, strict=True), color=BLUE, marker="." if len(points) < 50 else "", clip_on=False)
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+            axes.yaxis.set_major_formatter("{x:,g}")
+            axes.grid(axis="x", color=GREY, alpha=0.4)
+            if key != "loss":
+                axes.set_ylim(0, 100 if key == "sparsity" else 1.1 * axes.get_ylim()[1])
+            if rotation:
+                axes.axvline(rotation, color=RED, linestyle="--", linewidth=1)
+                axes.text(rotation, 1.02, "rotation", color=RED, ha="center", transform=axes.get_xaxis_transform())
+    return figures
+
+
+def by_frequency(nonzeros: NonzeroCounts) -> Figure:
     low, middle, high = nonzeros.sizes
     with drawing(xlabel="rank by frequency", ylabel="non-zeros", xscale="log") as (figure, axes):
         axes.fill_between(nonzeros.ranks, low, high, color=BLUE, alpha=0.2, linewidth=0)
         axes.plot(nonzeros.ranks, middle, color=BLUE, marker="." if len(middle) < 5 else "")
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.xaxis.set_major_formatter("{x:,.0f}")
         axes.xaxis.set_minor_formatter("")
         axes.set_ylim(0, 1.1 * max(high.max(), 1))
-    return Chart("Non-zeros by word frequency: the median, and the middle 80% of words", figure)
+    return figure
 
 
-def use_of_dimensions(nonzeros: NonzeroCounts) -> Chart:
-    with drawing(xlabel="dimensions, most used first", ylabel="of all words") as (figure, axes):
+def use_of_dimensions(nonzeros: NonzeroCounts) -> Figure:
+    with drawing(xlabel="dimensions, most used first", ylabel="words that use it") as (figure, axes):
         shares, widths = np.unique(nonzeros.use.round(4), return_counts=True)
         axes.stairs(shares[::-1], np.append(0, widths[::-1].cumsum()), fill=True, color=BLUE)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.set_xlim(0, len(nonzeros.use))
-    return Chart(f"The use of each dimension. Unused: {np.sum(nonzeros.use == 0):,}", figure)
+    return figure
 
 
-def heat_map(words: Sequence[str], codes: Array) -> Chart:
-    """Draw the words' vectors, with the dimensions grouped by the word that is strongest in them."""
-    codes = codes / np.maximum(np.abs(codes).max(axis=1, keepdims=True), np.finfo(np.float32).tiny)
-    peaks, owners = np.abs(codes).max(axis=0), np.abs(codes).argmax(axis=0)
-    order = np.lexsort((-peaks, owners, peaks == 0))[: max(used := int(np.count_nonzero(peaks)), 1)]
-    below = f"the {used:,} of {len(peaks):,} dimensions that these words use, grouped by their strongest word"
-    with drawing(10, 0.9 + 0.24 * len(words), xlabel=below, xticks=[]) as (figure, axes):
-        axes.imshow(codes[:, order], cmap="bwr_r", vmin=-1, vmax=1, aspect="auto", interpolation="none")
-        axes.set_yticks(range(len(words)), list(map(label, words)))
-        axes.tick_params(axis="y", length=0)
-        axes.spines[:].set_visible(True)
-    return Chart("Zeros are white, positive values blue and negative ones red. Each word has its own scale.", figure)
-
-
-def retrieval(curves: Mapping[str, Mapping[str, Any]]) -> Chart:
+def retrieval(curves: Mapping[str, Mapping[str, Any]]) -> Figure:
     with drawing(xlabel="recall", ylabel="precision", xlim=(0, 1)) as (figure, axes):
         lines = [axes.plot(curve["recall"], curve["precision"])[0] for curve in curves.values()]
         axes.legend(lines, [f"{label(name)}: area {curve['area']:.1f}" for name, curve in curves.items()])
         axes.set_ylim(bottom=0)
-    return Chart("Finding the words that are rated as related, among those of a set", figure)
+    return figure
 
 
-def footprint(sizes: Mapping[str, Any]) -> Chart:
+def footprint(sizes: Mapping[str, Any]) -> Figure:
     names = {
         "disk_bytes": "disk",
         "peak_bytes": "memory after\na lookup",
@@ -141,9 +160,9 @@ def footprint(sizes: Mapping[str, Any]) -> Chart:
         for shift, way, name, colour in ((-0.2, "store", "store", BLUE), (0.2, "dense", "dense float32", GREY)):
             values = [sizes[way][key] for key in measured]
             bars = axes.barh(np.arange(len(measured)) + shift, values, 0.38, color=colour, label=name)
-            axes.bar_label(bars, list(map(format_size, values)), padding=3)
+            axes.bar_label(bars, list(map(format_bytes, values)), padding=3)
         axes.set_yticks(range(len(measured)), [names[key] for key in measured])
         axes.set(xticks=[], xmargin=0.2, ylim=(len(measured) - 0.5, -0.5))
         axes.spines["bottom"].set_visible(False)
         figure.legend(loc="outside upper center", ncols=2)
-    return Chart("The store beside the same vectors held dense", figure)
+    return figure

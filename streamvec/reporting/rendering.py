@@ -1,10 +1,11 @@
 """The files in `page/`, filled in and joined into one."""
 
 import base64
-import hashlib
 import io
+import secrets
 import warnings
 from importlib.resources import files
+from pathlib import PurePath
 from typing import Any
 
 import jinja2
@@ -12,28 +13,36 @@ import matplotlib
 from matplotlib.figure import Figure
 
 import streamvec
+from streamvec.reporting.browser import as_json
 from streamvec.reporting.charts import STYLE
 
 
 def render(**facts: Any) -> str:
-    script, style, page = (
-        (files(__package__) / "page" / name).read_text(encoding="utf-8")
-        for name in ("browser.js", "style.css", "page.html")
-    )
+    """The script's modules go into an import map as data URLs, so that they import each other within the one file."""
+    texts = {file.name: file.read_text(encoding="utf-8") for file in (files(__package__) / "page").iterdir()}
+    modules = {
+        name[:-3]: _data_url("text/javascript", text.encode()) for name, text in texts.items() if name.endswith(".js")
+    }
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
-    environment.filters |= {"image": _image, "sha256": _sha256, "commas": "{:,}".format}
-    return environment.from_string(page).render(facts, script=script, style=style, version=streamvec.__version__)
+    environment.filters |= {"image": _image, "as_json": as_json, "commas": "{:,}".format, "folder": _folder}
+    return environment.from_string(texts["page.html"]).render(
+        facts, modules=modules, style=texts["style.css"], nonce=secrets.token_hex(16), version=streamvec.__version__
+    )
 
 
 def _image(figure: Figure) -> str:
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")  # the browser does
         figure.savefig(svg := io.BytesIO(), format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+    return _data_url("image/svg+xml", svg.getvalue())
 
 
-def _sha256(text: str) -> str:
-    return base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+def _folder(path: str) -> str:
+    """The end of a path, which names a corpus or run without telling a reader where its owner keeps things."""
+    return "/".join(PurePath(path).parts[-2 if PurePath(path).name in ("corpus", "run") else -1 :])
+
+
+def _data_url(kind: str, content: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"

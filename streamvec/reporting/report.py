@@ -3,6 +3,7 @@
 import json
 import tempfile
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,11 +16,10 @@ from streamvec.events import Listener, ignore
 from streamvec.files import locks
 from streamvec.files.atomic import StrPath, publishing
 from streamvec.interchange.export import export
-from streamvec.reporting.browser import browser_data, example_words
 from streamvec.run.run import RunFolder
 from streamvec.store.file import store_in
 from streamvec.store.store import Store
-from streamvec.workflows.footprint import footprint, footprint_rows
+from streamvec.workflows.footprint import FOOTPRINT_HEADERS, footprint, footprint_rows
 from streamvec.workflows.inspection import info
 
 _MOST_WORDS = 100
@@ -38,15 +38,18 @@ def report(
     force: bool = False,
     progress: Listener | None = None,
 ) -> Path:
-    """Write one HTML file about a run or a store, which works offline. Only a run has training curves.
+    """Write one HTML file about a run or a store, which works offline.
 
+    Only a run, or the folder that `build` wrote, has training curves.
     `words` are those of the heat map, and can be searched however rare they are. The other options are `evaluate`'s.
     """
     with needing("report", "report"):
         from streamvec.reporting import charts
+        from streamvec.reporting.browser import browser_data, example_words
         from streamvec.reporting.rendering import render
 
-    source, output, progress = store_in(Path(source)), Path(output), progress or ignore
+    given = Path(source)
+    source, output, progress = store_in(given), Path(output), progress or ignore
     chosen = [words] if isinstance(words, str) else list(words)
     require(len(chosen) <= _MOST_WORDS, f"--words takes at most {_MOST_WORDS} words, not {len(chosen):,}.")
     if (kind := info(source)["kind"]) == "corpus":
@@ -65,25 +68,24 @@ def report(
             scores = evaluate(
                 source, analogy=analogy, similarity=similarity, coherence=coherence, among=among, progress=progress
             )
-            nonzeros, codes, browser = (
-                charts.count_nonzeros(path),
-                store.matrix(chosen).toarray(),
-                browser_data(store, chosen),
-            )
+            nonzeros, browser = charts.count_nonzeros(path), browser_data(store, chosen)
         sizes, about = footprint(path, progress=progress), info(path)
         if about["id"] != store.id:
             raise StreamvecError(f"{source} was replaced while it was being read. Repeat the command.")
         curves = {name: each["retrieval"] for name, each in scores["similarity"].items() if each["retrieval"]}
+        run = run or _built_run(given / "run", about["provenance"])
         page = render(
-            name=source.resolve().name,
+            name=given.resolve().name,
             origin=about["provenance"],
+            run=run.manifest if run else None,
             scores=scores,
             score_rows=list(score_rows(scores)),
-            footprint_rows=list(footprint_rows(sizes)),
+            footprint_table=(FOOTPRINT_HEADERS, list(footprint_rows(sizes))),
             browser=browser,
-            heat_map=charts.heat_map(chosen, codes),
-            sparsity=[charts.by_frequency(nonzeros), charts.use_of_dimensions(nonzeros)],
-            training=charts.training(_metrics(run)) if run else [],
+            unused=int(np.sum(nonzeros.use == 0)),
+            by_frequency=charts.by_frequency(nonzeros),
+            use_of_dimensions=charts.use_of_dimensions(nonzeros),
+            training=charts.training(_metrics(run), run.manifest) if run else {},
             retrieval=charts.retrieval(curves) if curves else None,
             footprint=charts.footprint(sizes),
         )
@@ -99,6 +101,14 @@ def _require_free(output: Path, force: bool) -> None:
         raise StreamvecError(f"{output} exists, and is not a streamvec report. Remove it, or choose another output.")
     if not force:
         raise StreamvecError(f"{output} exists. Add --force to replace it.")
+
+
+def _built_run(path: Path, provenance: dict[str, Any]) -> RunFolder | None:
+    """The run at `path`, if it is there, and the store of this provenance was exported from it."""
+    with suppress(StreamvecError):
+        if (run := RunFolder(path)).snapshot().fingerprint == provenance.get("snapshot"):
+            return run
+    return None
 
 
 def _metrics(run: RunFolder) -> list[dict[str, Any]]:

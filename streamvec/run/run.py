@@ -61,6 +61,7 @@ class RunManifest(Manifest, frozen=True, kw_only=True):
     resources: Resources
     parent: ParentFacts | None = None
     corpus_path: str | None = None  # where the corpus lay when the run last trained
+    parent_path: str | None = None  # where the parent lay when the run began
     files: dict[str, str] = msgspec.field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -69,11 +70,13 @@ class RunManifest(Manifest, frozen=True, kw_only=True):
 
     def encode(self) -> bytes:
         """JSON cannot hold a path that is not UTF-8, so such a path is not recorded."""
-        scratch, corpus = (
-            None if BROKEN.search(path or "") else path for path in (self.resources.scratch, self.corpus_path)
+        scratch, corpus, parent = (
+            None if BROKEN.search(path or "") else path
+            for path in (self.resources.scratch, self.corpus_path, self.parent_path)
         )
+        resources = replace(self.resources, scratch=scratch)
         return Manifest.encode(
-            msgspec.structs.replace(self, resources=replace(self.resources, scratch=scratch), corpus_path=corpus)
+            msgspec.structs.replace(self, resources=resources, corpus_path=corpus, parent_path=parent)
         )
 
     @property

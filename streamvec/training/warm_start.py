@@ -18,7 +18,7 @@ from streamvec.corpus.vocabulary import BATCH, Vocabulary, Words
 from streamvec.errors import StreamvecError, flag
 from streamvec.events import Listener, Notice, Progress
 from streamvec.files.arrays import Array, ArrayFile, offsets_of, spans
-from streamvec.files.atomic import publishing, raise_write_error
+from streamvec.files.atomic import publishing, raise_write_error, resolved
 from streamvec.models.layout import State
 from streamvec.models.recipes import rule_of
 from streamvec.models.rule import ParentRun
@@ -158,7 +158,7 @@ def warm_start(job: Job, parent: RunFolder, progress: Listener) -> Job:
         known = ParentRun(old.rule, old_state, length_ratio, trained, inherited, nonzeros)
         rule, factor = job.rule.warm_start(known, state := job.new_state())
         facts = ParentFacts(parent.snapshot().fingerprint, new, inherited)
-        job = job.with_rule(rule, words=trained + inherited, parent=facts)
+        job = job.with_rule(rule, words=trained + inherited, parent=facts, parent_path=str(resolved(parent.path)))
         fill = partial(_copy_rows, job, old, factor, matching, progress)
         shape, dtype = (trained, rule.layout.width), rule.layout.dtype.str
         write_checkpoint(draft / WARM_START_FOLDER, shape, dtype, fill, state.arrays())

@@ -1,6 +1,7 @@
 """`footprint`: what a store costs to serve, beside the same vectors held dense."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -21,16 +22,25 @@ from streamvec.store.file import open_file, store_in
 from streamvec.system import machine
 
 _QUERIES = 5000
-_MEASURES: dict[str, tuple[str, Callable[[float], str]]] = {
-    "disk_bytes": ("disk", format_size),
-    "peak_bytes": ("peak memory after a lookup", format_size),
-    "private_bytes": ("  of which private", format_size),
-    "similar_peak_bytes": ("peak memory after similar", format_size),
-    "similar_private_bytes": ("  private, once it is done", format_size),
-    "open_seconds": ("opening", format_duration),
-    "lookup_seconds": ("a lookup", format_duration),
-    "similar_seconds": ("similar", format_duration),
+
+
+def format_bytes(size: float) -> str:
+    """A size with its whole unit, such as 42 MiB, which no reader takes for 42 million."""
+    return re.sub("([KMGT])$", r" \1iB", format_size(size))
+
+
+_SIZE, _TIME = (format_bytes, "smaller", "larger"), (format_duration, "faster", "slower")
+_MEASURES: dict[str, tuple[str, Callable[[float], str], str, str]] = {
+    "disk_bytes": ("disk", *_SIZE),
+    "peak_bytes": ("peak memory after a lookup", *_SIZE),
+    "private_bytes": ("  of which private", *_SIZE),
+    "similar_peak_bytes": ("peak memory after similar", *_SIZE),
+    "similar_private_bytes": ("  private, once it is done", *_SIZE),
+    "open_seconds": ("opening", *_TIME),
+    "lookup_seconds": ("a lookup", *_TIME),
+    "similar_seconds": ("similar", *_TIME),
 }
+FOOTPRINT_HEADERS = ["", "store", "dense float32", "the store is"]
 
 
 def footprint(store: StrPath, *, progress: Listener | None = None) -> dict[str, Any]:
@@ -59,10 +69,15 @@ def _measured(path: Path, source: NativeVectors, words: list[str], progress: Lis
 
 
 def footprint_rows(found: dict[str, Any]) -> Iterator[list[str]]:
-    """Each measure's name, the store's, the dense copy's and their ratio, for a terminal or a page."""
-    for key, (name, show) in _MEASURES.items():
+    """The rows under `FOOTPRINT_HEADERS`, for a terminal or a page."""
+    for key, (name, show, better, worse) in _MEASURES.items():
         ours, dense = found["store"][key], found["dense"][key]
-        yield [name, show(ours), *((show(dense), f"{dense / ours:.3g}") if dense and ours else "--")]
+        if dense and ours:
+            times = round(max(ours, dense) / min(ours, dense), 1)
+            verdict = f"{times:,g}× {better if ours < dense else worse}" if times > 1 else "the same"
+            yield [name, show(ours), show(dense), verdict]
+        else:
+            yield [name, show(ours), "-", "-"]
 
 
 def sample_words(store: Path) -> list[str]:

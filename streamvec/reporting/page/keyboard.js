@@ -1,0 +1,31 @@
+// A list is one stop for the Tab key, however long it is. The arrow keys move within it.
+import { $ } from "elements";
+
+const controls = (parent) => [...parent.querySelectorAll("a, input")];
+const isShown = (element) => element?.checkVisibility();
+
+/** Make this the one row of its list that Tab reaches. */
+export function tabTo(row) {
+  for (const each of controls(row.parentElement)) each.tabIndex = row.contains(each) ? 0 : -1;
+}
+
+/** Call before the lists are filled again. The result gives the focus back to the same row, or else to the heading. */
+export function holdFocus() {
+  const held = document.activeElement, list = held.closest("ol, .chips"), subject = list?.dataset.subject;
+  const place = list && controls(list).indexOf(held);
+  return () => {
+    if (held === document.body || (held.isConnected && isShown(held))) return;
+    const same = isShown(list) && controls(list)[list.dataset.subject === subject ? place : 0];
+    (same || [...document.querySelectorAll("h2")].find(isShown)).focus({ preventScroll: true });
+  };
+}
+
+$("explore").addEventListener("focusin", ({ target }) => target.closest("li") && tabTo(target.closest("li")));
+$("explore").addEventListener("keydown", (event) => {
+  const row = event.target.closest("li");
+  const step = { ArrowDown: 1, ArrowUp: -1, PageDown: 10, PageUp: -10, End: Infinity, Home: -Infinity }[event.key];
+  if (!row || !step || event.altKey) return;
+  event.preventDefault();
+  const rows = [...row.parentElement.children], place = Math.min(Math.max(rows.indexOf(row) + step, 0), rows.length - 1);
+  controls(rows[place])[controls(row).indexOf(event.target)].focus();
+});

@@ -1,0 +1,60 @@
+// From what a reader types to the page's words and dimensions.
+import { ranks, use, words } from "data";
+
+/** The text as a corpus would write it: "New York" is New_York. */
+const joined = (text) => text.trim().normalize("NFC").replace(/\s+/g, "_");
+export const folded = (text) => joined(text).toLowerCase();
+const bare = (text) => folded(text).normalize("NFKD").replace(/[\u0300-\u036f]/g, "");
+export const foldedWords = words.map(folded);
+const bareWords = words.map(bare);
+
+/** The word that a text stands for: as it is typed, or else its most frequent form in any case. */
+export function findWord(text) {
+  return [text, joined(text)].find((word) => ranks.has(word)) ?? words[foldedWords.indexOf(folded(text))];
+}
+
+export function findDimension(text) {
+  return /^\d+$/.test(text?.trim()) && Number(text) < use.length ? Number(text) : undefined;
+}
+
+/** Whether a folded word, or a later word of a phrase, begins with `start`. */
+export const begins = (word, start) => word.startsWith(start) || word.includes(`_${start}`);
+
+/** The k most frequent words that complete the text, after the one that it stands for. */
+export function completions(text, k) {
+  const start = folded(text), found = new Set([findWord(text)].filter(Boolean));
+  for (let rank = 0; rank < words.length && found.size < k; rank++) {
+    if (begins(foldedWords[rank], start)) found.add(words[rank]);
+  }
+  return [...found];
+}
+
+/** The number of letters to add, drop, change or swap. Once that must exceed `most`, it is Infinity. */
+function editDistance(a, b, most) {
+  if (Math.abs(a.length - b.length) > most) return Infinity;
+  let older, last = [];
+  for (let j = 0; j <= b.length; j++) last.push(j);
+  for (let i = 1; i <= a.length; i++) {
+    const row = [i];
+    let least = i;
+    for (let j = 1; j <= b.length; j++) {
+      row[j] = Math.min(last[j] + 1, row[j - 1] + 1, last[j - 1] + (a[i - 1] === b[j - 1] ? 0 : 1));
+      if (i > 1 && j > 1 && a[i - 1] === b[j - 2] && a[i - 2] === b[j - 1]) row[j] = Math.min(row[j], older[j - 2] + 1);
+      least = Math.min(least, row[j]);
+    }
+    if (least > most) return Infinity;
+    older = last;
+    last = row;
+  }
+  return last[b.length];
+}
+
+/** The k words that are spelled most alike, whatever their case and accents: one edit away, or two if it is long. */
+export function nearSpellings(text, k) {
+  const typed = bare(text), most = Math.min(typed.length >> 1, typed.length < 6 ? 1 : 2), found = [];
+  bareWords.forEach((word, rank) => {
+    const edits = editDistance(typed, word, most);
+    if (edits <= most) found.push([edits, words[rank]]);
+  });
+  return found.sort((a, b) => a[0] - b[0]).slice(0, k).map(([, word]) => word);
+}
