@@ -23,9 +23,7 @@ def render(**facts: Any) -> str:
     modules = {
         name[:-3]: _data_url("text/javascript", text.encode()) for name, text in texts.items() if name.endswith(".js")
     }
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"image": _image, "as_json": as_json, "commas": "{:,}".format, "folder": _folder}
     return environment.from_string(texts["page.html"]).render(
         facts, modules=modules, style=texts["style.css"], nonce=secrets.token_hex(16), version=streamvec.__version__

@@ -155,7 +155,7 @@ def test_a_search_finds_cased_words_phrases_and_dimensions(visit, signed):
     assert page.inner_text("#dimension") == "Dimension 85"
     expect(page.locator("#overview [aria-current]")).to_be_in_viewport()
     used = signed[0].matrix()[:, [85]].nnz
-    assert f"The 40 strongest of the {used} words" in page.inner_text("#dimension-facts")
+    assert f"{used} of 300 words use it. These are the 40 strongest." in page.inner_text("#dimension-facts")
     assert page.locator("#dimension-words .negative").count() == 20
 
 

@@ -36,7 +36,8 @@ export function showDimension(view, dim) {
   const largest = Math.max(...listed.map(([, each]) => Math.abs(each)));
   $("dimension").replaceChildren(`Dimension ${dim}`, ...(dim in names ? [": ", text(names[dim])] : []));
   $("dimension-facts").replaceChildren(
-    listed.length < use[dim] ? `The ${listed.length} strongest of the ${count(use[dim])} words that use it. ` : `All ${use[dim]} words that use it. `,
+    `${count(use[dim])} of ${count(common)} words use it. `,
+    listed.length < use[dim] ? `These are the ${listed.length} strongest. ` : "",
     isSigned ? "Negative values are red. " : "",
     ...(view.word ? [`It is ${percent((value ?? 0) ** 2)} of `, text(view.word), "."] : []),
   );

@@ -1,7 +1,7 @@
 // Showing the view at the page's address, and moving between addresses.
 import { address, unknownWord, viewAt } from "address";
 import { drawHeatMap } from "codes";
-import { examples, use } from "data";
+import { examples } from "data";
 import { showDimension, showOverview } from "dimensions";
 import { $, fill, link, text } from "elements";
 import { holdFocus, tabTo } from "keyboard";
@@ -70,7 +70,8 @@ function go(hash) {
 function suggest(typed) {
   const dim = findDimension(typed), words = typed.trim() ? completions(typed, SUGGESTIONS) : examples.slice(0, SUGGESTIONS);
   const chips = (words.length ? words : nearSpellings(typed, SUGGESTIONS)).map((word) => link("", { word }, text(word)));
-  fill("suggestions", typed, dim === undefined ? chips : [link("", { dim }, `Dimension ${dim}`), ...chips]);
+  if (dim !== undefined) chips.unshift(link("", { dim }, `Dimension ${dim}`));
+  fill("suggestions", typed, typed.trim() ? chips : ["Examples:", ...chips]);
 }
 
 function onSubmit(input, viewOf) {
@@ -84,7 +85,6 @@ const wordOf = (typed) => findWord(typed) ?? typed.trim();
 onSubmit($("search"), (typed) => (findDimension(typed) === undefined ? { word: wordOf(typed) } : { dim: findDimension(typed) }));
 onSubmit($("other"), (typed) => ({ word: view.word, with: wordOf(typed) }));
 $("search").oninput = () => suggest($("search").value);
-$("search").placeholder = `A word, or a dimension from 0 to ${use.length - 1}`;
 $("filter").oninput = () => {
   // All the keys of one filter make one step.
   const isTyping = view.filter && view.dim === undefined;
