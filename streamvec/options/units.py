@@ -39,6 +39,12 @@ def format_size(size: float) -> str:
     return f"{size:.0f}B"
 
 
+def format_bytes(size: float) -> str:
+    """A size with its whole unit, such as 42 MiB, which no reader takes for 42 million."""
+    number, unit = (short := format_size(size))[:-1], short[-1]
+    return f"{number} B" if unit == "B" else f"{number} {unit}iB"
+
+
 def format_duration(seconds: float) -> str:
     size, unit = (1, "s") if seconds >= 1 else (1e-3, "ms") if seconds >= 1e-3 else (1e-6, "µs")
     return f"{seconds / size:.3g} {unit}"

@@ -1,15 +1,14 @@
 """The data of the page's browser of dimensions, within a fixed size whatever the store's."""
 
 import base64
-from itertools import groupby, islice
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from jinja2.utils import htmlsafe_json_dumps
-from scipy.cluster import hierarchy
-from scipy.sparse import csc_array
 
-from streamvec.files.arrays import Array, offsets_of, unit
+from streamvec.files.arrays import Array, offsets_of
+from streamvec.reporting.grouping import group_dimensions
 from streamvec.store.bands import COMMON
 from streamvec.store.store import Store
 from streamvec.store.vectors import SparseRows
@@ -17,8 +16,6 @@ from streamvec.store.vectors import SparseRows
 _DATA_BYTES = 9_000_000  # which leaves a megabyte of the page's ten for its charts and script
 _VALUE_BYTES = 4  # a place and a step, in base 64
 _DIMENSION_VALUES = 200_000
-_MOST_GROUPED = 4096  # dimensions, since grouping them takes a square matrix
-_GROUP_SIZE, _RELATED = 6, 3
 _TOP_WORDS = 40
 _EXAMPLE_PLACES = 0.03, 0.08, 0.15, 0.25, 0.4  # among the common words
 
@@ -41,18 +38,20 @@ def browser_data(store: Store, chosen: list[str]) -> dict[str, Any]:
     sizes = np.diff(by_word.indptr)
     top = max(min(_DIMENSION_VALUES // (2 * store.dim), _TOP_WORDS), 1)
     lengths = np.sqrt(np.bincount(by_word.row_numbers(), by_word.values.astype("f8") ** 2, len(words)))
+    units = matrix.multiply(1 / np.where(lengths, lengths, 1)[:, None]).tocsr()
     data = {
         "words": words,
         "common": len(common),
         "examples": chosen,
         "names": store.names,
-        "sizes": _packed(sizes := np.diff(by_word.indptr), "<u2"),
+        "sizes": _packed(sizes, "<u2"),
         "lengths": _packed(lengths, "<f4"),
         "use": _packed(np.diff(by_dim.indptr), "<u2"),
         "highest": _strongest(by_dim.filtered(by_dim.values > 0), top),
         "lowest": _strongest(by_dim.filtered(by_dim.values < 0), top),
-        **_grouped(matrix[: len(common)].multiply(1 / np.where(lengths, lengths, 1)[: len(common), None]).tocsc()),
+        **group_dimensions(units[: len(common)]),
     }
+    # Each word keeps its `most` largest values, which is as many as the page has room for.
     room = (_DATA_BYTES - len(as_json(data | {"vectors": _strongest(by_word, 0)}).encode())) // _VALUE_BYTES
     most = next((n for n in range(sizes.max(), 0, -1) if np.minimum(sizes, n).sum() <= room), 1)
     return data | {"vectors": _strongest(by_word, most)}
@@ -61,27 +60,6 @@ def browser_data(store: Store, chosen: list[str]) -> dict[str, Any]:
 def as_json(data: dict[str, Any]) -> str:
     """JSON that is safe inside a script element."""
     return htmlsafe_json_dumps(data, ensure_ascii=False, separators=(",", ":"))
-
-
-def _grouped(units: csc_array) -> dict[str, list[list[int]]]:
-    """The dimensions in groups of related ones, and each one's most related. `units` has a unit vector for each word.
-
-    Two dimensions are related if their strongest words also use the same other dimensions.
-    """
-    if not 2 < (dim := units.shape[1]) <= _MOST_GROUPED:
-        return {"groups": [list(range(dim))], "related": []}
-    profiles = (units.maximum(0).power(4).T @ units).toarray()  # the power leaves mostly a dimension's top words
-    np.fill_diagonal(profiles, 0)
-    profiles = unit(profiles)
-    profiles = unit(profiles + np.eye(dim) * np.abs(profiles).max(axis=1))  # itself counts as its strongest other
-    cosines = profiles @ profiles.T
-    tree = hierarchy.ward(np.sqrt(np.maximum(1 - cosines[np.triu_indices(dim, 1)], 0)))
-    labels = hierarchy.fcluster(tree, max(dim // _GROUP_SIZE, 1), "maxclust")
-    np.fill_diagonal(cosines, 0)
-    return {
-        "groups": [list(group) for _, group in groupby(hierarchy.leaves_list(tree).tolist(), labels.item)],
-        "related": [[other for other in np.argsort(-row)[:_RELATED].tolist() if row[other] > 0] for row in cosines],
-    }
 
 
 def _strongest(rows: SparseRows, most: int) -> dict[str, str]:

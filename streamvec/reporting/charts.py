@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,14 +12,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from streamvec.files.arrays import Array
-from streamvec.options.units import MIB
+from streamvec.options.units import MIB, format_bytes
 from streamvec.run.run import RunManifest
 from streamvec.store.bands import read_batches
 from streamvec.store.file import open_file
-from streamvec.workflows.footprint import format_bytes
 
 _GROUPS = 50
-_LEAST_SECONDS = 1.0
 _CURVES = {  # each with its axis's name and unit
     "loss": ("loss", 1),
     "sparsity": ("zeros, %", 0.01),
@@ -74,37 +71,10 @@ def label(text: str) -> str:
     return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
 
 
-def merged_lines(lines: Sequence[Mapping[str, float]], words: int) -> list[dict[str, float]]:
-    """Merge a run's lines of metrics until each covers a second. `words` is what the whole run trains on.
-
-    Rounds overlap, so several may end at almost one moment, and a shorter line's speed can be far from the truth.
-    """
-    groups: list[list[dict[str, float]]] = []
-    for before, line in pairwise([{"progress": 0.0, "seconds": 0.0}, *lines]):
-        if "checkpoint_seconds" not in line:  # such a line has trained nothing
-            if not groups or _total(groups[-1], "seconds") >= _LEAST_SECONDS:
-                groups.append([])
-            spans = {"seconds": line["seconds"] - before["seconds"], "share": line["progress"] - before["progress"]}
-            groups[-1].append({**line, **spans, "loss": line.get("loss", 0) * line["predictions"]})
-    if len(groups) > 1 and _total(groups[-1], "seconds") < _LEAST_SECONDS:
-        groups[-2:] = [groups[-2] + groups[-1]]
-    return [
-        group[-1]
-        | {"loss": _total(group, "loss") / _total(group, "predictions")}
-        | {"words_per_second": words * _total(group, "share") / max(_total(group, "seconds"), 0.001)}
-        for group in groups
-        if _total(group, "predictions")
-    ]
-
-
-def _total(lines: Sequence[Mapping[str, float]], key: str) -> float:
-    return sum(line[key] for line in lines)
-
-
 def training(lines: Sequence[Mapping[str, float]], run: RunManifest) -> dict[str, Figure]:
     """The curves, by their keys in the metrics. The axis covers the whole run, even if it is unfinished."""
     epochs, figures = run.schedule.epochs, {}
-    lines, rotation = merged_lines(lines, epochs * run.corpus.tokens), epochs * run.recipe.get("dense_start", 0)
+    rotation = epochs * run.recipe.get("dense_start", 0)
     for key, (name, unit) in _CURVES.items():
         if not (points := [(epochs * line["progress"], line[key] / unit) for line in lines if key in line]):
             continue
@@ -137,6 +107,7 @@ def use_of_dimensions(nonzeros: NonzeroCounts) -> Figure:
         shares, widths = np.unique(nonzeros.use.round(4), return_counts=True)
         axes.stairs(shares[::-1], np.append(0, widths[::-1].cumsum()), fill=True, color=BLUE)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         axes.set_xlim(0, len(nonzeros.use))
     return figure
 

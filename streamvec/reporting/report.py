@@ -1,6 +1,5 @@
 """`report`: gather the facts, and write the page."""
 
-import json
 import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
@@ -16,6 +15,7 @@ from streamvec.events import Listener, ignore
 from streamvec.files import locks
 from streamvec.files.atomic import StrPath, publishing
 from streamvec.interchange.export import export
+from streamvec.reporting.metrics import read_metrics
 from streamvec.run.run import RunFolder
 from streamvec.store.file import store_in
 from streamvec.store.store import Store
@@ -85,7 +85,7 @@ def report(
             unused=int(np.sum(nonzeros.use == 0)),
             by_frequency=charts.by_frequency(nonzeros),
             use_of_dimensions=charts.use_of_dimensions(nonzeros),
-            training=charts.training(_metrics(run), run.manifest) if run else {},
+            training=charts.training(read_metrics(run), run.manifest) if run else {},
             retrieval=charts.retrieval(curves) if curves else None,
             footprint=charts.footprint(sizes),
         )
@@ -109,13 +109,3 @@ def _built_run(path: Path, provenance: dict[str, Any]) -> RunFolder | None:
         if (run := RunFolder(path)).snapshot().fingerprint == provenance.get("snapshot"):
             return run
     return None
-
-
-def _metrics(run: RunFolder) -> list[dict[str, Any]]:
-    """Read the whole lines of a run's metrics. A run under way, or killed, may end in half a line."""
-    try:
-        return [json.loads(line) for line in run.metrics_path.read_bytes().split(b"\n")[:-1]]
-    except (OSError, ValueError) as error:
-        raise StreamvecError(
-            f"Cannot read {run.metrics_path}: {error}. Export the run, and report on the store."
-        ) from error

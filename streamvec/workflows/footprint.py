@@ -1,7 +1,6 @@
 """`footprint`: what a store costs to serve, beside the same vectors held dense."""
 
 import json
-import re
 import shutil
 import subprocess
 import sys
@@ -16,17 +15,12 @@ from streamvec.errors import StreamvecError, explained
 from streamvec.events import Listener, Notice, Progress, ignore
 from streamvec.files.atomic import StrPath
 from streamvec.interchange.export import NativeVectors, open_native
-from streamvec.options.units import format_duration, format_size
+from streamvec.options.units import format_bytes, format_duration, format_size
 from streamvec.store.bands import words_at
 from streamvec.store.file import open_file, store_in
 from streamvec.system import machine
 
 _QUERIES = 5000
-
-
-def format_bytes(size: float) -> str:
-    """A size with its whole unit, such as 42 MiB, which no reader takes for 42 million."""
-    return re.sub("([KMGT])$", r" \1iB", format_size(size))
 
 
 _SIZE, _TIME = (format_bytes, "smaller", "larger"), (format_duration, "faster", "slower")

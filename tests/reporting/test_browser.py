@@ -38,6 +38,10 @@ def numbers(page, selector):
     return [float(each.strip("<%")) for each in texts(page, selector)]
 
 
+def shown(page):
+    return tuple(texts(page, ".pane:visible, section:visible > h2"))
+
+
 def address(page):
     return page.evaluate("location.hash")
 
@@ -101,18 +105,23 @@ def test_every_view_opens_from_its_address_and_back_visits_each(visit, signed):
         lambda: page.click("#to-scores"),
     ):
         step()
-        seen.append((address(page), page.inner_text("main")))
+        seen.append((address(page), shown(page)))
     assert len({text for _, text in seen}) == len(seen)
     for each, text in seen:
-        assert visit(signed[1], address=each).inner_text("main") == text
+        assert shown(visit(signed[1], address=each)) == text
     for each, text in seen[-2::-1]:
         back(page, each)
-        assert page.inner_text("main") == text
+        assert shown(page) == text
     assert (address(page), page.input_value("#search")) == ("#word=mercury", "mercury")
 
 
 def test_a_wrong_address_shows_a_sound_view(visit, signed):
-    assert visit(signed[1], address="#dim=100").locator("#overview li").count() == 100
+    page = visit(signed[1], address="#dim=100")
+    assert "There is no dimension 100" in page.inner_text("#overview-facts")
+    expect(page.locator("#dimension-pane")).to_be_hidden()
+    search(page, "100")
+    assert "Dimensions run from 0 to 99" in page.inner_text("main")
+    assert texts(visit(signed[1], address="#word=C++"), "#unknown") == ["C++"]
     assert texts(visit(signed[1], address="#word=paris&dim=-1&off=x,,1e9&%"), "#word") == ["Paris"]
 
 
@@ -132,12 +141,12 @@ def test_neighbours_are_the_stores_with_and_without_a_dimension(visit, signed):
 
 def test_two_words_show_what_they_share_and_what_they_do_not(visit, signed):
     store, page = signed[0], visit(signed[1], address="#word=apple")
-    page.type("#other", "Apple\n")
+    page.type(".other:visible", "Apple\n")
     first, second = (set(store[word].indices.tolist()) for word in ("apple", "Apple"))
     for name, dims in (("shared", first & second), ("only-first", first - second), ("only-second", second - first)):
         assert set(numbers(page, f"#{name} .number")) == dims
     assert numbers(page, "#shared .number")[0] == store.explain("apple", "Apple")[0].dim
-    assert float(page.inner_text("#pair-facts").split()[1][:-1]) == pytest.approx(
+    assert float(page.inner_text("#pair-facts").split()[1]) == pytest.approx(
         store.similarity("apple", "Apple"), abs=0.01
     )
 
@@ -210,6 +219,38 @@ def test_clicks_and_back_keep_the_scroll_positions(visit, signed):
     assert (top_of(page, "#word-dimensions"), top_of(page, "#dimension-words")) == tops
 
 
+def test_a_switch_a_reload_and_another_tab_keep_the_scroll_position(visit, signed):
+    page = visit(signed[1], address="#word=mercury")
+    (box := page.locator("#word-dimensions input").nth(40)).scroll_into_view_if_needed()
+    top = top_of(page, "#word-dimensions")
+    for step in box.uncheck, page.reload, lambda: (page.click("#to-codes"), page.click("#to-words")):
+        step()
+        assert top_of(page, "#word-dimensions") == top > 100
+
+
+def test_quick_clicks_and_a_second_search_all_count(visit, signed):
+    page = visit(signed[1], address="#dim=5")
+    page.click("#next", click_count=4)
+    assert address(page) == "#dim=9"
+    page.click("#search")
+    page.keyboard.type("apple\nparis\n")
+    assert address(page) == "#word=Paris"
+    page.click("#word")
+    page.click("#search")
+    page.keyboard.type("mercury\n")
+    assert address(page) == "#word=mercury"
+
+
+def test_a_phone_shows_the_answer(visit, signed):
+    expect(visit(signed[1], 360, "#dim=85").locator("#dimension-words a").first).to_be_in_viewport()
+    expect(visit(signed[1], 360, "#scores").locator("nav")).to_be_in_viewport()
+    page = visit(signed[1], 360, "#word=mercury")
+    page.locator("#word-dimensions input").first.uncheck()
+    expect(page.locator("#neighbours a").first).to_be_in_viewport()
+    search(page, "85")
+    expect(page.locator("#dimension-words a").first).to_be_in_viewport()
+
+
 def test_back_returns_to_the_same_place_on_a_phone(visit, signed):
     page = visit(signed[1], 360, "#word=mercury")
     (word := page.locator("#dimension-words a").nth(2)).scroll_into_view_if_needed()
@@ -242,7 +283,7 @@ def test_the_keyboard_reaches_a_dimensions_words_and_keeps_its_focus(visit, sign
 def test_no_view_overflows_sideways(visit, of_run, signed, width):
     views = "word=t0w0&off=1 word=t0w0&with=t0w1 word=x dimensions codes sparsity training scores footprint"
     for page in visit(of_run, width), visit(signed[1], width):
-        for view in views.split():
+        for view in (*views.split(), "word=mercury", "word=New_York&with=mercury"):
             page.evaluate("view => location.hash = view", view)
             assert page.evaluate("document.documentElement.scrollWidth") <= width, view
 
@@ -276,15 +317,15 @@ def test_words_stay_text(visit, tmp_path):
         assert page.locator("#word-dimensions li").count() == len(store[word].values)
         assert page.evaluate("document.documentElement.scrollWidth") <= 320
         if word != HOSTILE[-1]:
-            firsts = (page.locator(f"#{each} a").first for each in ("word-dimensions", "dimension-words"))
-            assert len({each.get_attribute("class") for each in firsts}) == 1  # the same sign
+            is_negative = page.locator("#word-dimensions [aria-current].negative").count()
+            assert page.locator("#dimension-words .start .negative").count() == is_negative
     search(page, "1")
     assert texts(page, "#dimension") == [f"Dimension 1: {name}"]
     assert sorted(texts(page, "#dimension-words bdi")) == sorted(HOSTILE[:-1])
     assert page.locator("#dimension-words .negative").count() == (vectors[:, 1] < 0).sum()
     assert texts(page, ".heat thead bdi") == HOSTILE
     assert page.locator("script").count() == 3
-    assert page.locator("#explore img, #codes img").count() == 0
+    assert page.locator("#explore img, #heat-map img").count() == 0
 
 
 def test_a_large_store_is_cut_to_a_bounded_page_that_says_so(visit, tmp_path, monkeypatch):
@@ -302,3 +343,5 @@ def test_a_large_store_is_cut_to_a_bounded_page_that_says_so(visit, tmp_path, mo
         search(page, word)
         assert "Not among the 51 words" in page.inner_text("main")
         assert shlex.split(page.inner_text("[data-view=unknown] code")) == [f"--words={word}"]
+    search(page, "1,000")
+    assert 'words=["1,000"]' in page.inner_text("#rarer")

@@ -7,13 +7,17 @@ import pytest
 from support import make_store, python, topic_lines
 
 import streamvec
-from streamvec.reporting.charts import count_nonzeros, merged_lines
+from streamvec.reporting.charts import count_nonzeros
+from streamvec.reporting.metrics import merged_lines
 from streamvec.workflows.footprint import footprint_rows
 
 
 def test_a_run_has_every_chart_and_its_scores(visit, of_run, topics_run):
     page = visit(of_run, address="#scores")
-    counts = {part: page.locator(f"#{part} img").count() for part in ("sparsity", "training", "scores", "footprint")}
+    counts = {
+        part: page.locator(f"[data-part={part}] img").count()
+        for part in ("sparsity", "training", "scores", "footprint")
+    }
     assert counts == {"sparsity": 2, "training": 4, "scores": 1, "footprint": 1}
     spearman = streamvec.evaluate(topics_run, similarity=of_run.with_name("pairs.txt"))["similarity"]["pairs"][
         "spearman"
@@ -21,12 +25,12 @@ def test_a_run_has_every_chart_and_its_scores(visit, of_run, topics_run):
     assert f"{spearman:.1f}" in page.locator("tr", has_text="pairs: Spearman").inner_text()
 
 
-def test_the_census_counts_every_word(tmp_path):
+def test_nonzeros_are_counted_over_every_word(tmp_path):
     vectors = np.arange(12) < np.where(np.arange(300) < 10, 9, 2)[:, None]
-    census = count_nonzeros(make_store(tmp_path / "store", vectors).path)
-    np.testing.assert_allclose(census.use, vectors.mean(axis=0))
-    assert census.sizes[:, 0].tolist() == [9, 9, 9]
-    assert (census.sizes[:, 1:] == 2).all()
+    counted = count_nonzeros(make_store(tmp_path / "store", vectors).path)
+    np.testing.assert_allclose(counted.use, vectors.mean(axis=0))
+    assert counted.sizes[:, 0].tolist() == [9, 9, 9]
+    assert (counted.sizes[:, 1:] == 2).all()
 
 
 def test_only_a_report_is_replaced_and_only_by_force(of_run, topics, topics_store, tmp_path):
@@ -65,7 +69,7 @@ def chart_texts(page, title):
 def test_every_chart_is_explained_and_sizes_have_whole_units(visit, of_run):
     page = visit(of_run, address="#footprint")
     assert page.locator("figcaption p", has_text="typical").count() == page.locator("img").count()
-    shown = [*page.locator("#footprint td").all_text_contents(), *chart_texts(page, "Disk and memory")]
+    shown = [*page.locator("[data-part=footprint] td").all_text_contents(), *chart_texts(page, "Disk and memory")]
     assert any(each.endswith(" MiB") for each in shown)
     assert not any(re.search(r"\d[KMG]$", each) for each in shown + chart_texts(page, "Speed"))
 
@@ -109,6 +113,6 @@ def test_a_built_folder_has_its_curves_and_names_its_parent(visit, topics_run, t
     streamvec.build(tmp_path / "text.txt", tmp_path / "out", init_from=topics_run, epochs=1, workers=1)
     page = visit(streamvec.report(tmp_path / "out", tmp_path / "page.html"))
     assert page.locator("#about b").all_text_contents() == ["out/corpus", f"{topics_run.path.parent.name}/run"]
-    assert page.locator("#training img").count() == 4
+    assert page.locator("[data-part=training] img").count() == 4
     assert "rotation" not in chart_texts(page, "Loss")
     assert str(tmp_path) not in (tmp_path / "page.html").read_text()

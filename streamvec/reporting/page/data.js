@@ -5,7 +5,8 @@ export const { words, common, examples, names, groups, related } = packed;
 export const ranks = new Map(words.map((word, rank) => [word, rank]));
 
 function unpack(text, Type) {
-  const binary = atob(text), bytes = new Uint8Array(binary.length);
+  const binary = atob(text),
+    bytes = new Uint8Array(binary.length);
   for (let i = 0; i < bytes.length; i++) bytes[i] = binary.charCodeAt(i);
   return new Type(bytes.buffer);
 }
@@ -20,7 +21,8 @@ class Rows {
 
   /** A row's [place, value] pairs, strongest first. */
   pairs(row) {
-    const start = this.starts[row], places = this.places.subarray(start, this.starts[row + 1]);
+    const start = this.starts[row],
+      places = this.places.subarray(start, this.starts[row + 1]);
     return Array.from(places, (place, i) => [place, this.steps[start + i] * this.scales[row]]);
   }
 
@@ -32,7 +34,9 @@ class Rows {
   }
 }
 
-const vectors = new Rows(packed.vectors), highest = new Rows(packed.highest), lowest = new Rows(packed.lowest);
+const vectors = new Rows(packed.vectors),
+  highest = new Rows(packed.highest),
+  lowest = new Rows(packed.lowest);
 const lengths = unpack(packed.lengths, Float32Array);
 export const nonzeros = unpack(packed.sizes, Uint16Array); // of each word, including those left off the page
 export const use = unpack(packed.use, Uint16Array); // how many of the common words are not zero in each dimension
@@ -45,13 +49,19 @@ export const unitVector = (rank) => new Map(vectors.pairs(rank).map(([dim, value
 
 /** The k nearest [rank, cosine] pairs, with the dimensions `off` set to zero in the word, as in `similar --without`. */
 export function neighbours(rank, off, k) {
-  const query = new Float64Array(use.length), nearest = [];
+  const query = new Float64Array(use.length),
+    nearest = [];
   let left = 1; // of the squared length
   for (const [dim, value] of unitVector(rank)) {
     if (off.includes(dim)) left -= value ** 2;
     else query[dim] = value;
   }
-  const length = Math.sqrt(Math.max(left, query.reduce((sum, value) => sum + value ** 2, 0)));
+  const length = Math.sqrt(
+    Math.max(
+      left,
+      query.reduce((sum, value) => sum + value ** 2, 0),
+    ),
+  );
   for (let other = 0; other < words.length; other++) {
     const cosine = Math.min(vectors.dot(other, query) / lengths[other] / length, 1);
     if (other !== rank && cosine > (nearest[k - 1]?.[1] ?? 0)) {

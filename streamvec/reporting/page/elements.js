@@ -3,6 +3,7 @@ import { address } from "address";
 import { names, topWords, words } from "data";
 
 export const $ = (id) => document.getElementById(id);
+export const all = (selector) => [...document.querySelectorAll(selector)];
 export const count = (number) => number.toLocaleString("en");
 export const percent = (share) => (share > 0 && share < 0.005 ? "<1%" : `${Math.round(100 * share)}%`);
 
@@ -28,10 +29,11 @@ export function withBar(made, length) {
 
 export const topRanks = (dim, negative) => topWords(dim, negative).map(([rank]) => rank);
 
-/** A link to `view` that shows its dimension's number, the user's name for it, and the first words of `ranks`. */
-export function dimensionLink(view, ranks, ...cells) {
-  const shown = ranks.slice(0, 7).map((rank) => text(words[rank]));
-  if (view.dim in names) shown.unshift(text(element("b", "", `${names[view.dim]}:`)));
+/** A link to `view` that shows its dimension's number, the user's name for it, and a few words, with the `hits` first. */
+export function dimensionLink(view, { ranks, hits = [] }, ...cells) {
+  const first = [...new Set([...hits, ...ranks])].slice(0, 7);
+  const shown = first.flatMap((rank) => [element("bdi", hits.includes(rank) ? "hit" : "", words[rank]), " "]);
+  if (view.dim in names) shown.unshift(text(element("b", "", `${names[view.dim]}:`)), " ");
   const made = link("line", view, element("span", "number", view.dim), element("span", "names", ...shown), ...cells);
   made.dataset.dim = view.dim;
   return made;
@@ -40,10 +42,8 @@ export function dimensionLink(view, ranks, ...cells) {
 export const note = (content) => element("span", "note", content);
 export const item = (...children) => element("li", "", ...children);
 
-/** Fill a list. `subject` says what it is a list of: while that stays the same, so do its scroll position and focus. */
+/** Fill a list. `subject` says what it is a list of, so that its scroll position and focus can stay while that does. */
 export function fill(id, subject, items) {
-  const list = $(id), top = list.dataset.subject === subject ? list.scrollTop : 0;
-  list.replaceChildren(...items);
-  list.dataset.subject = subject;
-  list.scrollTop = top;
+  $(id).replaceChildren(...items);
+  $(id).dataset.subject = subject;
 }

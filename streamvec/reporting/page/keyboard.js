@@ -1,22 +1,25 @@
 // A list is one stop for the Tab key, however long it is. The arrow keys move within it.
-import { $ } from "elements";
+import { $, all } from "elements";
 
 const controls = (parent) => [...parent.querySelectorAll("a, input")];
 const isShown = (element) => element?.checkVisibility();
 
 /** Make this the one row of its list that Tab reaches. */
 export function tabTo(row) {
-  for (const each of controls(row.parentElement)) each.tabIndex = row.contains(each) ? 0 : -1;
+  for (const each of controls(row.parentElement)) each.tabIndex = -1;
+  for (const each of controls(row)) each.tabIndex = 0;
 }
 
 /** Call before the lists are filled again. The result gives the focus back to the same row, or else to the heading. */
 export function holdFocus() {
-  const held = document.activeElement, list = held.closest("ol, .chips"), subject = list?.dataset.subject;
+  const held = document.activeElement,
+    list = held.closest("ol, .chips"),
+    subject = list?.dataset.subject;
   const place = list && controls(list).indexOf(held);
   return () => {
     if (held === document.body || (held.isConnected && isShown(held))) return;
     const same = isShown(list) && controls(list)[list.dataset.subject === subject ? place : 0];
-    (same || [...document.querySelectorAll("h2")].find(isShown)).focus({ preventScroll: true });
+    (same || all("h2").find(isShown)).focus({ preventScroll: true });
   };
 }
 
@@ -26,6 +29,7 @@ $("explore").addEventListener("keydown", (event) => {
   const step = { ArrowDown: 1, ArrowUp: -1, PageDown: 10, PageUp: -10, End: Infinity, Home: -Infinity }[event.key];
   if (!row || !step || event.altKey) return;
   event.preventDefault();
-  const rows = [...row.parentElement.children], place = Math.min(Math.max(rows.indexOf(row) + step, 0), rows.length - 1);
+  const rows = [...row.parentElement.children],
+    place = Math.min(Math.max(rows.indexOf(row) + step, 0), rows.length - 1);
   controls(rows[place])[controls(row).indexOf(event.target)].focus();
 });

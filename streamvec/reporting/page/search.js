@@ -4,7 +4,10 @@ import { ranks, use, words } from "data";
 /** The text as a corpus would write it: "New York" is New_York. */
 const joined = (text) => text.trim().normalize("NFC").replace(/\s+/g, "_");
 export const folded = (text) => joined(text).toLowerCase();
-const bare = (text) => folded(text).normalize("NFKD").replace(/[\u0300-\u036f]/g, "");
+const bare = (text) =>
+  folded(text)
+    .normalize("NFKD")
+    .replace(/[\u0300-\u036f]/g, "");
 export const foldedWords = words.map(folded);
 const bareWords = words.map(bare);
 
@@ -22,7 +25,8 @@ export const begins = (word, start) => word.startsWith(start) || word.includes(`
 
 /** The k most frequent words that complete the text, after the one that it stands for. */
 export function completions(text, k) {
-  const start = folded(text), found = new Set([findWord(text)].filter(Boolean));
+  const start = folded(text),
+    found = new Set([findWord(text)].filter(Boolean));
   for (let rank = 0; rank < words.length && found.size < k; rank++) {
     if (begins(foldedWords[rank], start)) found.add(words[rank]);
   }
@@ -32,7 +36,8 @@ export function completions(text, k) {
 /** The number of letters to add, drop, change or swap. Once that must exceed `most`, it is Infinity. */
 function editDistance(a, b, most) {
   if (Math.abs(a.length - b.length) > most) return Infinity;
-  let older, last = [];
+  let older,
+    last = [];
   for (let j = 0; j <= b.length; j++) last.push(j);
   for (let i = 1; i <= a.length; i++) {
     const row = [i];
@@ -51,10 +56,15 @@ function editDistance(a, b, most) {
 
 /** The k words that are spelled most alike, whatever their case and accents: one edit away, or two if it is long. */
 export function nearSpellings(text, k) {
-  const typed = bare(text), most = Math.min(typed.length >> 1, typed.length < 6 ? 1 : 2), found = [];
+  const typed = bare(text),
+    most = Math.min(typed.length >> 1, typed.length < 6 ? 1 : 2),
+    found = [];
   bareWords.forEach((word, rank) => {
     const edits = editDistance(typed, word, most);
     if (edits <= most) found.push([edits, words[rank]]);
   });
-  return found.sort((a, b) => a[0] - b[0]).slice(0, k).map(([, word]) => word);
+  return found
+    .sort((a, b) => a[0] - b[0])
+    .slice(0, k)
+    .map(([, word]) => word);
 }
