@@ -47,6 +47,7 @@ from streamvec.models.threshold import Threshold, tau_growth
 from streamvec.options.models import SPVEC
 from streamvec.sparsifying.blending import ContextEstimate
 from streamvec.sparsifying.matrix import DenseMatrix, DenseRows, Exporter
+from streamvec.sparsifying.projecting import Projection
 from streamvec.sparsifying.rotation import orthonormal
 from streamvec.store.vectors import SparseRows
 
@@ -285,11 +286,14 @@ class SPVECRule(Rule[SPVECState], frozen=True, kw_only=True):
             state.noise.rebuild_tables(frequencies)
 
     def exporter(self, state: SPVECState, matrix: DenseMatrix) -> Exporter:
-        sums_of = partial(_projections, state.atoms, code := self._codes[-1])
-        if self.threshold.export_favour and self.threshold.l1 is None:  # then a word's count alone sets its length
+        sums_of, projection = partial(_projections, state.atoms, code := self._codes[-1]), None
+        if self.threshold.export_favour and self.threshold.sparsity is not None:  # then counts alone set lengths
             contexts = self._context_estimate(matrix) if self.export_contexts else None
-            sums_of = partial(_blended_projections, state.atoms[:, code], code, contexts)
-        return replace(self.threshold.sparsifier(sums_of, state.thresholds[-1], matrix), prune=self.prune)
+            sums_of = partial(_blended, code, contexts)
+            projection = Projection(partial(np.asarray, state.atoms[:, code]), self.threshold.sparsity)
+            if self.threshold.signed:  # the trial code has no negative values
+                projection = replace(projection, step=0.0)
+        return replace(self.threshold.sparsifier(sums_of, state.thresholds[-1], matrix, projection), prune=self.prune)
 
     def _context_estimate(self, matrix: DenseMatrix) -> ContextEstimate:
         contexts_of, word = partial(self.layout.view, "context"), self.layout.columns("word")
@@ -329,7 +333,7 @@ def _dense_vectors(code: slice, rows: DenseRows) -> SparseRows:
     return SparseRows.from_dense(rows.values[:, code])
 
 
-def _blended_projections(atoms: Array, code: slice, contexts: ContextEstimate | None, rows: Array) -> Array:
-    """Those of x at unit length, after it has been blended with what the context's side predicts of it."""
+def _blended(code: slice, contexts: ContextEstimate | None, rows: Array) -> Array:
+    """x at unit length, after it has been blended with what the context's side predicts of it."""
     x = unit(rows[:, code])
-    return (unit(x + contexts.of(rows)) if contexts else x) @ atoms.T
+    return unit(x + contexts.of(rows)) if contexts else x

@@ -13,7 +13,7 @@ atoms, and each word's largest projections onto them become its code.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 from typing import Any, NamedTuple, Self
@@ -92,6 +92,7 @@ class SPVECPaperRule(Rule[SPVECPaperState], frozen=True, kw_only=True):
     dense_decay: float = 0.0  # as in `SGD`
     biased: bool = False  # whether negative sampling has the dense start's fixed bias as its offset
     dictionary_every: int = 1  # batches, of which only the first moves the dictionaries
+    hard_export: bool = False  # whether the values that pass the export's threshold stay as they were trained
 
     @classmethod
     def of(cls, model: SPVEC, run: RunSize) -> Self:
@@ -103,6 +104,7 @@ class SPVECPaperRule(Rule[SPVECPaperState], frozen=True, kw_only=True):
             "first_l1": 0.02,
             "biased": True,
             "dictionary_every": 100,
+            "hard_export": True,
         }
         return cls(
             **(started if share else {}),
@@ -286,6 +288,7 @@ class SPVECPaperRule(Rule[SPVECPaperState], frozen=True, kw_only=True):
 
     def exporter(self, state: SPVECPaperState, matrix: DenseMatrix) -> Exporter:
         codes = Sparsifier(partial(self.layout.view, "word"), self.signed, 0.0, prune=self.prune)
+        codes = replace(codes, give_back=self.dim, most_back=1.0) if self.hard_export else codes
         codes.mean_passing(matrix)
         return codes if self.sparsity is None else codes.fitted(self.sparsity, matrix)
 
@@ -294,5 +297,5 @@ class SPVECPaperRule(Rule[SPVECPaperState], frozen=True, kw_only=True):
 
     def warm_start(self, parent: ParentRun, state: SPVECPaperState) -> tuple[Self, float]:
         state.atoms[:], state.l1[:] = parent.state.atoms, parent.state.l1
-        kept = {name: getattr(parent.rule, name) for name in ("biased", "dictionary_every")}
+        kept = {name: getattr(parent.rule, name) for name in ("biased", "dictionary_every", "hard_export")}
         return msgspec.structs.replace(self, **kept), 1.0

@@ -15,6 +15,7 @@ from streamvec.files.arrays import Array
 from streamvec.models.rule import Component, ParentRun
 from streamvec.models.sgd import SGD
 from streamvec.sparsifying.matrix import DenseMatrix
+from streamvec.sparsifying.projecting import Projection
 from streamvec.sparsifying.thresholds import Sparsifier, by_dimension, quantile, strengths
 
 
@@ -50,11 +51,17 @@ class Threshold(Component, frozen=True):
         paid = self.l1 * sgd.lr * self.epochs * (1 / sgd.scale(fraction_done) - 1 / sgd.scale(0)) / (2 * sgd.decay)
         return min(self.paid_before + paid, ramped if fraction_done < self.ramp_until else np.inf)
 
-    def sparsifier(self, sums_of: Callable[[Array], Array], thresholds: Array, matrix: DenseMatrix) -> Sparsifier:
+    def sparsifier(
+        self,
+        sums_of: Callable[[Array], Array],
+        thresholds: Array,
+        matrix: DenseMatrix,
+        projection: Projection | None = None,
+    ) -> Sparsifier:
         """The exporter of the sums that `sums_of` takes from rows. A target sparsity is met over all of `matrix`."""
         tau = float(thresholds.max())
         plain = Sparsifier(sums_of, self.signed, tau, np.maximum(thresholds / tau, 1e-6) if tau else 1.0)
-        plain = replace(plain, favour=self.export_favour)
+        plain = replace(plain, favour=self.export_favour, projection=projection)
         mean = plain.mean_passing(matrix) if self.sparsity is None else (1 - self.sparsity) * len(thresholds)
         floor = max(round(self.export_floor * mean), 1)
         full = replace(plain, floor=floor, give_back=self.export_give_back * mean, most_back=self.export_most_back)

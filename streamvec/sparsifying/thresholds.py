@@ -8,6 +8,7 @@ import numpy as np
 from streamvec.errors import StreamvecError
 from streamvec.files.arrays import Array
 from streamvec.sparsifying.matrix import DenseMatrix, DenseRows
+from streamvec.sparsifying.projecting import Projection
 from streamvec.store.vectors import SparseRows
 
 _DROPPED_BITS = 14  # of a float's 23-bit fraction, so that neighbouring bins of the histogram are 0.2% apart
@@ -61,6 +62,7 @@ class Sparsifier:
     most_back: float = 0.0  # for one value, as a share of τ
     prune: float = 0.0  # as in `pruned`, after the rest
     favour: float = 0.0
+    projection: Projection | None = None  # if `values_of` gives dense vectors, which are to be coded over atoms
 
     def fitted(self, sparsity: float, matrix: DenseMatrix) -> "Sparsifier":
         """A copy with the τ that gives the whole matrix this share of zeros, floors included."""
@@ -94,6 +96,8 @@ class Sparsifier:
 
     def _values(self, rows: DenseRows) -> Array:
         values = self.values_of(rows.values)
+        if self.projection:
+            values = self.projection(values, rows.reliability())
         if self.favour:
             values = values * rows.reliability()[:, None] ** self.favour
         if not self.signed and (all_negative := values.max(axis=1) <= 0).any():

@@ -6,7 +6,7 @@ The input is read once, into a scratch folder, and every later step streams over
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -29,7 +29,8 @@ from streamvec.options.models import MAX_DIM, SPELLING_WEIGHT, plain
 from streamvec.options.units import MIB
 from streamvec.sparsifying.blending import Blend
 from streamvec.sparsifying.matrix import DenseMatrix, Exporter
-from streamvec.sparsifying.rotation import VectorsOf, centring, readable_axes
+from streamvec.sparsifying.projecting import Projection
+from streamvec.sparsifying.rotation import centring, readable_axes
 from streamvec.sparsifying.spelling import SpellingEstimate, fit_spelling
 from streamvec.sparsifying.thresholds import Sparsifier
 from streamvec.store.file import is_lmdb, open_file
@@ -184,10 +185,17 @@ def _fit(
     atoms = matrix.share(readable_axes(common, np.asarray, _TURNS, dim))
     begin(1)
     mean = (1 - sparsity) * dim
-    projections = partial(_projections, centring(common, np.asarray), atoms)
+    centred, projection = centring(common, np.asarray), Projection(atoms, sparsity)
     floor, give_back = max(round(_FLOOR * mean), 1), _GIVE_BACK * mean
     exporter = Sparsifier(
-        projections, False, 0.0, floor=floor, give_back=give_back, most_back=_MOST_BACK, favour=_FAVOUR
+        centred,
+        False,
+        0.0,
+        floor=floor,
+        give_back=give_back,
+        most_back=_MOST_BACK,
+        favour=_FAVOUR,
+        projection=projection,
     )
     exporter = exporter.fitted(sparsity, matrix if matrix.words <= _EXACT_WORDS else matrix.sample())
     if not any(len(rows.values) for rows in common.sample().scan(exporter)):
@@ -200,10 +208,6 @@ def _fit(
     table = fit_spelling(matrix, exporter, dim, signed=False).to_bytes()
     estimate = SpellingEstimate(matrix.share(np.frombuffer(table, np.uint8)), SPELLING_WEIGHT)
     return Blend(exporter, dim, False, [estimate]), table
-
-
-def _projections(centred: VectorsOf, atoms: Callable[[], Array], rows: Array) -> Array:
-    return centred(rows) @ atoms().T
 
 
 def _coded(matrix: DenseMatrix, exporter: Exporter, has_counts: bool, progress: Listener) -> Iterator[Batch]:
