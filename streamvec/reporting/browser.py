@@ -52,7 +52,8 @@ def browser_data(store: Store, chosen: list[str]) -> dict[str, Any]:
         **group_dimensions(units[: len(common)]),
     }
     # Each word keeps its `most` largest values, which is as many as the page has room for.
-    room = (_DATA_BYTES - len(as_json(data | {"vectors": _strongest(by_word, 0)}).encode())) // _VALUE_BYTES
+    no_values = _strongest(by_word.filtered(np.zeros(len(by_word.values), bool)), 0)
+    room = (_DATA_BYTES - len(as_json(data | {"vectors": no_values}).encode())) // _VALUE_BYTES
     most = next((n for n in range(sizes.max(), 0, -1) if np.minimum(sizes, n).sum() <= room), 1)
     return data | {"vectors": _strongest(by_word, most)}
 

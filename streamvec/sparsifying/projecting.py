@@ -24,6 +24,8 @@ class Projection:
 
     def __call__(self, x: Array, reliability: Array) -> Array:
         code = x @ (atoms := self.atoms()).T
+        if not self.step:
+            return code
         deviations = NormalDist().inv_cdf(min(max(2 * self.sparsity - 1, 0.5), 0.999))
         thresholds = deviations * np.linalg.norm(code, axis=1, keepdims=True) / len(atoms) ** 0.5
         passes = code > thresholds
