@@ -72,7 +72,7 @@ VECTOR_FILE = DECODING | _group(
 )
 STORE = _group(
     "Vectors",
-    precision=(int | None, "16|32", "Bits for each value. Default: 16 in a store, 32 in other formats."),
+    precision=(int | None, "8|16|32", "Bits for each value. Default: 16 in a store, 32 in other formats."),
     no_index=(bool, "", "Leave the index out: half the size, but neighbours take a scan.", "--no-index"),
 )
 MODEL = _group(

@@ -29,7 +29,7 @@ from streamvec.run.checkpoints import WarmStart
 from streamvec.run.run import RunFolder
 from streamvec.run.snapshots import Snapshot
 from streamvec.store.bands import read_batches
-from streamvec.store.file import INHERITED_KEY, SPELLING_KEY, is_store, open_file, store_in, verify_file
+from streamvec.store.file import INHERITED_KEY, SPELLING_KEY, StoreManifest, is_store, open_file, store_in, verify_file
 from streamvec.store.records import Precision, Scaled, require_precision
 from streamvec.store.vectors import Batch, batch_words
 from streamvec.store.writer import Description, write_store
@@ -48,6 +48,7 @@ class NativeVectors:
     about: Description  # whose provenance is equal only for equal vectors
     batches: Callable[[], Iterator[Batch]]
     warning: str = ""
+    store: StoreManifest | None = None  # if they come from one
 
     @property
     def dim(self) -> int:
@@ -69,7 +70,7 @@ def open_native(path: Path, epoch: int | None = None) -> Iterator[NativeVectors]
     spelling, inherited = (bytes(file.view(b"meta", key)) for key in (SPELLING_KEY, INHERITED_KEY))
     provenance = found.provenance | {"copied_from": found.id}
     about = Description(found.dim, found.tokenizer, provenance, spelling, file.phrases, inherited, dict(found.names))
-    yield NativeVectors(found.words, about, partial(read_batches, file))
+    yield NativeVectors(found.words, about, partial(read_batches, file), store=found)
 
 
 def _of_run(run: RunFolder, snapshot: Snapshot, epoch: int | None) -> NativeVectors:
@@ -131,7 +132,7 @@ def export(
     """Write a run's last snapshot, that of `epoch`, or a store's vectors to a file. One that is current is left alone.
 
     The format follows the suffix (.txt, .vec, .bin, .npz), and is otherwise a store. Values have 16 bits in a store
-    and 32 elsewhere. A store without its `index` is half the size, and finds neighbours by a scan.
+    and 32 elsewhere. A store without its `index` is much smaller, and finds neighbours by a scan.
     `names` is a file of lines with a dimension's number, a tab and a name. A store may be its own output to get them.
     """
     output, progress = store_in(Path(output)), progress or ignore
@@ -160,8 +161,10 @@ def export(
                 index = index and old.indexed
         elif old and old.names and digest(old.provenance) == digest(about.provenance):  # they still fit
             about = about._replace(names=dict(old.names))
+        if vectors.store and vectors.store.precision == precision:  # so that pickles that name the store accept it
+            about = about._replace(id=vectors.store.id)
         name = content_digest(format, about.provenance, precision, index)
-        batches = partial(_batches, vectors, format != "lmdb" and precision == 16, progress)
+        batches = partial(_batches, vectors, 32 if format == "lmdb" else precision, progress)
         if found not in (None, name) and not force:
             raise StreamvecError(f"{output} holds other vectors, or is damaged. Add --force to replace it.")
         if found and not force and (not old or about.names == dict(old.names)):
@@ -192,10 +195,10 @@ def is_current(store: Path, run: StrPath, precision: Precision, index: bool) -> 
         return found_content(store) == content_digest("lmdb", vectors.about.provenance, precision, index)
 
 
-def _batches(source: NativeVectors, rounded: bool, progress: Listener) -> Iterator[Batch]:
+def _batches(source: NativeVectors, precision: Precision, progress: Listener) -> Iterator[Batch]:
     done = 0
     for batch in source.batches():
-        yield batch._replace(rows=Scaled.of(batch.rows, 16).unscaled()) if rounded else batch
+        yield batch._replace(rows=Scaled.of(batch.rows, precision).unscaled()) if precision < 32 else batch
         progress(Progress("exporting", done := done + len(batch.words), source.words, "words"))
 
 

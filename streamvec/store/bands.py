@@ -1,4 +1,4 @@
-"""A band of ranks at a time: its inverted index, and reading a store by rank and by dimension.
+"""A band of ranks at a time: its words, counts and inverted index, and reading a store by rank and by dimension.
 
 The index lists, for each dimension, the band's words that use it and their values.
 """
@@ -15,25 +15,36 @@ from streamvec.options.models import MAX_DIM
 from streamvec.store import records
 from streamvec.store.file import DAMAGE, StoreFile
 from streamvec.store.records import Scaled, widened
-from streamvec.store.vectors import Batch, SparseRows, batch_words
+from streamvec.store.vectors import Batch, batch_words
 
 _KEY = struct.Struct(">IH")  # band, and a dimension or else:
 _WORDS = MAX_DIM  # each word's inverse length, and then each word's exponent
 BAND_KEY = struct.Struct(">IB")  # band, and one of:
-TEXT, OFFSETS = range(2)
+TEXT, LENGTHS, COUNTS = range(3)
 COMMON = 30_000  # words that may name a dimension: rarer ones have noisy values, and mean little to a reader
 
 
-def index_blobs(band: int, scaled: Scaled) -> Iterator[tuple[bytes, bytes]]:
+def word_blobs(band: int, words: list[bytes], counts: Array) -> list[tuple[bytes, bytes]]:
+    """The keys and values of a band's words and counts, in order. Words in a row that have one count share it."""
+    lengths = np.array([len(word) for word in words])
+    firsts = np.flatnonzero(np.append(True, counts[1:] != counts[:-1]))
+    blobs = {
+        TEXT: b"".join(words),
+        LENGTHS: lengths.astype("u1" if lengths.max() < 256 else "<u4").tobytes(),
+        COUNTS: counts[firsts].astype("<u8").tobytes() + firsts.astype("<u2").tobytes(),
+    }
+    return [(BAND_KEY.pack(band, part), blob) for part, blob in blobs.items()]
+
+
+def index_blobs(band: int, scaled: Scaled, dim: int) -> Iterator[tuple[bytes, bytes]]:
     """The keys and values of a band's part of the index, in order."""
     rows, count = scaled.rows, len(scaled.exponents)
     owners, dims = rows.per_value(np.arange(count, dtype="<u2")), rows.indices.astype(np.uint16, copy=False)
     order, squares = np.argsort(dims, kind="stable"), np.zeros(count)
-    for dim, (start, stop) in enumerate(pairwise(offsets_of(np.bincount(dims)).tolist())):
-        if start < stop:
-            values, users = rows.values[order[start:stop]], owners[order[start:stop]]
-            squares[users] += np.square(values, dtype=np.float64)
-            yield _KEY.pack(band, dim), values.tobytes() + users.tobytes()
+    for number, (start, stop) in enumerate(pairwise(offsets_of(np.bincount(dims, minlength=dim)).tolist())):
+        values, users = rows.values[order[start:stop]], owners[order[start:stop]]
+        squares[users] += np.square(values, dtype=np.float64)
+        yield _KEY.pack(band, number), records.pack_vector(users, values, count)
     inverse_lengths = np.divide(1, np.sqrt(squares), out=np.zeros(count, "<f4"), where=squares > 0)
     yield _KEY.pack(band, _WORDS), inverse_lengths.tobytes() + scaled.exponents.tobytes()
 
@@ -43,11 +54,16 @@ class Columns(NamedTuple):
     band: int
     size: int
     value_type: np.dtype[Any]
+    has_gaps: bool = True  # format 1 has each word's place in the band instead
 
-    def _postings(self, dim: int) -> tuple[Array, Array]:
+    def _postings(self, dim: int) -> tuple[Array | slice, Array]:
+        """The places of the words that have a value in a dimension, and those values."""
         blob, item = self.read(_KEY.pack(self.band, dim)), self.value_type.itemsize
-        count = len(blob) // (item + 2)
-        return np.frombuffer(blob, "<u2", count, item * count), np.frombuffer(blob, self.value_type, count)
+        if self.has_gaps and len(blob) == self.size * item:
+            return slice(None), np.frombuffer(blob, self.value_type)
+        count = len(blob) // (item + (1 if self.has_gaps else 2))
+        places = np.frombuffer(blob, "u1" if self.has_gaps else "<u2", count, item * count).astype(np.intp)
+        return np.add.accumulate(places) if self.has_gaps else places, np.frombuffer(blob, self.value_type, count)
 
     def column(self, dim: int) -> Array:
         """Every word's value in one dimension."""
@@ -62,7 +78,10 @@ class Columns(NamedTuple):
         dots, dims = np.zeros(self.size, np.float32), np.flatnonzero(unit)
         for dim, weight in zip(dims.tolist(), unit[dims].tolist(), strict=True):
             owners, values = self._postings(dim)
-            np.add.at(dots, owners.astype(np.intp), widened(values, weight))
+            if isinstance(owners, slice):
+                dots += widened(values, weight)
+            else:
+                np.add.at(dots, owners, widened(values, weight))
         dots *= np.frombuffer(self.read(_KEY.pack(self.band, _WORDS)), "<f4", self.size)
         return dots.clip(-1, 1, out=dots)
 
@@ -73,33 +92,47 @@ class Band(NamedTuple):
     start: int
     stop: int
 
+    def _view(self, part: int) -> bytes | memoryview:
+        return self.file.view(b"bands", BAND_KEY.pack(self.number, part))
+
     def words(self, places: Array | slice = slice(None)) -> list[bytes]:
         """The words at these positions in the band, as UTF-8. By default, all of them."""
-        text, offsets = (self.file.view(b"bands", BAND_KEY.pack(self.number, part)) for part in (TEXT, OFFSETS))
-        bounds = np.frombuffer(offsets, "<u4", self.stop - self.start + 1)
+        text, lengths, size = self._view(TEXT), self._view(LENGTHS), self.stop - self.start
+        if self.file.is_format_1:  # which has the offsets
+            bounds = np.frombuffer(lengths, "<u4", size + 1)
+        else:
+            bounds = offsets_of(np.frombuffer(lengths, "u1" if len(lengths) == size else "<u4"))
         starts, stops = bounds[:-1][places].tolist(), bounds[1:][places].tolist()
         source = bytes(text) if len(starts) > 1000 else text  # which is quicker to slice
         return [bytes(source[start:stop]) for start, stop in zip(starts, stops, strict=True)]
 
+    def counts(self, places: Array) -> Array:
+        if self.file.is_format_1:
+            return np.array([self.file.count_in_record(word) for word in self.words(places)], np.uint64)
+        runs = len(blob := self._view(COUNTS)) // 10
+        firsts = np.frombuffer(blob, "<u2", runs, 8 * runs)
+        return np.frombuffer(blob, "<u8", runs)[np.searchsorted(firsts, places, "right") - 1]
+
     def scaled_batches(self) -> Iterator[tuple[list[bytes], Array, Scaled]]:
-        get, dim = self.file.records.get, self.file.manifest.dim
-        for span in spans(self.stop - self.start, batch_words(dim)):
-            words = self.words(slice(*span))
-            found = [get(records.key_of(word), b"") for word in words]
-            headers, scaled = records.unpack_many(found, dim, self.file.value_type)
-            yield words, headers["count"], scaled
+        """The band's words, their positions in it and their vectors, a batch at a time."""
+        file, dim, words = self.file, self.file.manifest.dim, self.words()
+        for start, stop in spans(len(words), batch_words(dim)):
+            found = [file.record(word) or b"" for word in words[start:stop]]
+            yield words[start:stop], np.arange(start, stop), records.unpack_many(found, dim, file.value_type)[1]
 
     def columns(self) -> Columns:
         """The band's columns, from the index or else by decoding it all, which is cached for the COMMON words."""
         file, size = self.file, self.stop - self.start
         if file.manifest.indexed:
-            return Columns(lambda key: file.view(b"index", key), self.number, size, file.value_type)
+            return Columns(
+                lambda key: file.view(b"index", key), self.number, size, file.value_type, not file.is_format_1
+            )
         if not (blobs := file.index_cache.get(self.number, {})):
-            rows, exponents = zip(*(scaled for _, _, scaled in self.scaled_batches()), strict=True)
-            blobs = dict(index_blobs(self.number, Scaled(SparseRows.stack(list(rows)), np.concatenate(exponents))))
+            scaled = Scaled.stack([scaled for _, _, scaled in self.scaled_batches()])
+            blobs = dict(index_blobs(self.number, scaled, file.manifest.dim))
             if self.start < COMMON:
                 file.index_cache[self.number] = blobs
-        return Columns(lambda key: blobs.get(key, b""), self.number, size, file.value_type)
+        return Columns(blobs.__getitem__, self.number, size, file.value_type)
 
 
 def bands(file: StoreFile, among: int) -> Iterator[Band]:
@@ -112,10 +145,10 @@ def read_batches(file: StoreFile) -> Iterator[Batch]:
     """Yield every word with its count and vector, in batches by rank."""
     try:
         for band in bands(file, file.manifest.words):
-            for words, counts, scaled in band.scaled_batches():
+            for words, places, scaled in band.scaled_batches():
                 with file.reading():
                     rows = scaled.unscaled()
-                yield Batch(words, counts, rows)
+                yield Batch(words, band.counts(places), rows)
     except DAMAGE as error:
         raise file.damaged() from error
 
@@ -127,17 +160,35 @@ def best(file: StoreFile, scores: Iterable[Array], k: int, among: int) -> list[t
         row = row[: among - band.start]
         if 0 < k == len(values):
             leaders = np.flatnonzero(row > values[-1])
+        elif 0 < k < len(sample := row[: 512 * k]):  # the best k of all score at least as the best k of some do
+            leaders = np.flatnonzero(row >= (least := np.partition(sample, -k)[-k]))
+            leaders = leaders[(leaders < len(sample)) | (row[leaders] > least)]
         else:
-            leaders = np.flatnonzero(row >= np.partition(row, -k)[-k]) if 0 < k < len(row) else np.arange(len(row))
+            leaders = np.arange(len(row))
         ranks, values = np.append(ranks, band.start + leaders), np.append(values, row[leaders])
         order = np.argsort(-values, kind="stable")[:k]
         ranks, values = ranks[order], values[order]
     return list(zip(words_at(file, ranks), values.tolist(), strict=True))
 
 
+def _by_band(file: StoreFile, ranks: Array) -> Iterator[tuple[Band, Array]]:
+    """Each band that holds some of the ranks, with their positions in `ranks`."""
+    for band in bands(file, int(ranks.max(initial=-1)) + 1):
+        if len(inside := np.flatnonzero((band.start <= ranks) & (ranks < band.stop))):
+            yield band, inside
+
+
 def words_at(file: StoreFile, ranks: Array) -> list[str]:
     words: dict[int, bytes] = {}
-    for band in bands(file, int(ranks.max(initial=-1)) + 1):
-        if len(inside := ranks[(band.start <= ranks) & (ranks < band.stop)]):
-            words.update(zip(inside.tolist(), band.words(inside - band.start), strict=True))
-    return [words[rank].decode() for rank in ranks.tolist()]
+    for band, inside in _by_band(file, ranks):
+        words.update(zip(inside.tolist(), band.words(ranks[inside] - band.start), strict=True))
+    return [words[place].decode() for place in range(len(ranks))]
+
+
+def counts_at(file: StoreFile, ranks: Array) -> Array:
+    """The counts of the words of these ranks. A rank beyond the last, as a guess has, gives 0."""
+    counts = np.zeros(len(ranks), np.uint64)
+    with file.reading():
+        for band, inside in _by_band(file, ranks):
+            counts[inside] = band.counts(ranks[inside] - band.start)
+    return counts

@@ -1,4 +1,4 @@
-"""The LMDB file of a store: its tables, its manifest and its checksum. docs/formats.md describes them."""
+"""The LMDB file of a store: its tables, its manifest and its checksums. docs/formats.md describes them."""
 
 import errno
 import os
@@ -12,6 +12,7 @@ from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import IO, Annotated, Any
+from zlib import crc32
 
 import lmdb
 import msgspec
@@ -23,7 +24,7 @@ from streamvec.files.arrays import spans
 from streamvec.files.atomic import opened
 from streamvec.files.manifest import Count, Manifest, kind_of
 from streamvec.options.models import MAX_DIM
-from streamvec.store.records import VALUES, Precision
+from streamvec.store.records import VALUES, Precision, count_in_format_1, from_format_1, key_of
 from streamvec.store.typos import TypoIndex
 from streamvec.system import forking
 from streamvec.text.phrases import Phrases
@@ -34,14 +35,16 @@ TABLES = (b"meta", b"records", b"bands", b"index")
 INHERITED_KEY, MANIFEST_KEY, PHRASES_KEY, SPELLING_KEY = b"inherited", b"manifest", b"phrases", b"spelling"
 BAND_WORDS = 1 << 16  # so that a rank within a band takes 16 bits
 DAMAGE = (lmdb.Error, ValueError, IndexError, struct.error, msgspec.DecodeError)
+_INTACT = crc32(crc32(b"").to_bytes(4, "little"))  # the CRC of any bytes that end with their own CRC
 _TRAILER = struct.Struct("16s16s")
 _LMDB_MARK = b"\xde\xc0\xef\xbe"
 _TRAILER_MARK = b"streamvec xxh128"
 
 
 class StoreManifest(Manifest, frozen=True, kw_only=True):
-    KIND = "store"
+    KIND, VERSION = "store", 2
 
+    format_version: int = VERSION
     id: str
     words: Annotated[int, msgspec.Meta(ge=1, lt=2**32)]
     dim: Annotated[int, msgspec.Meta(ge=1, le=MAX_DIM)]
@@ -65,6 +68,10 @@ class StoreManifest(Manifest, frozen=True, kw_only=True):
         return 1 - self.nonzeros / (self.words * self.dim)
 
 
+def with_checksum(key: bytes, value: bytes) -> bytes:
+    return value + crc32(value, crc32(key)).to_bytes(4, "little")
+
+
 class _Transactions(threading.local):
     """Read transactions, kept by each thread as beginning one costs as much as a lookup. The file never changes."""
 
@@ -84,35 +91,68 @@ class StoreFile:
             self.manifest = StoreManifest.decode(meta.get(MANIFEST_KEY) or b"", path)
         self._tables = {name: environment.open_db(name, create=False) for name in TABLES}
         self._transactions = _Transactions(environment, self._tables)
+        self._checked: set[tuple[bytes, bytes]] = set()  # the tables and keys of the views that were found intact
+        self.is_format_1 = self.manifest.format_version == 1  # whose values have no checksums
         self.value_type = VALUES[self.manifest.precision]
         self.tokens = self.manifest.tokens  # or else, once they have been added up
         self.common_words: TypoIndex | None = None  # once a typo has been searched for
         self.index_cache: dict[int, dict[bytes, bytes]] = {}  # by band, if the file has no index
-
-    @property
-    def records(self) -> Any:
-        """This thread's transaction on the records table. Its `get` returns a copy, not a view of the file."""
-        return self._transactions.copying
 
     @cached_property
     def phrases(self) -> Phrases:
         with self.reading():
             return Phrases.from_bytes(self.view(b"meta", PHRASES_KEY))
 
-    def get_many(self, words: list[str]) -> list[Any]:
-        """Each word's record by its exact spelling, or None. An empty, long or invalid word may make them all None."""
+    def record(self, word: bytes) -> bytes | None:
+        """A word's record, which is checked, or None if the store does not have the word."""
+        found = self._transactions.copying.get(key := key_of(word))
+        if self.is_format_1:
+            return found and from_format_1(found, self.manifest.dim, self.value_type)
+        if found is None:
+            self._confirm_absence(key)
+            return None
+        if crc32(found, crc32(key)) != _INTACT:
+            raise self.damaged()
+        return found[:-4]
+
+    def records_of(self, words: list[str]) -> list[Any]:
+        """Each word's record, or None where `record` must decide. A long, empty or invalid word makes all None."""
         try:
-            return list(map(self.records.get, map(str.encode, words)))
-        except (lmdb.BadValsizeError, UnicodeError, TypeError):  # an empty, long or broken word, or no word at all
+            found = list(map(self._transactions.copying.get, keys := list(map(str.encode, words))))
+        except (lmdb.BadValsizeError, UnicodeError, TypeError):
             return [None] * len(words)
+        if self.is_format_1:
+            return [each and from_format_1(each, self.manifest.dim, self.value_type) for each in found]
+        seeded = zip(found, map(crc32, keys), strict=True)
+        return [each[:-4] if each and crc32(each, seed) == _INTACT else None for each, seed in seeded]
+
+    def _confirm_absence(self, key: bytes) -> None:
+        """A damaged key leads a search astray, which then ends beside a damaged record or in the wrong place."""
+        cursor = self._transactions.copying.cursor()
+        after = [cursor.item()] if cursor.set_range(key) else []
+        before = [cursor.item()] if (cursor.prev() if after else cursor.last()) else []
+        keys = [other for other, value in before + after if crc32(value, crc32(other)) == _INTACT]
+        if not keys or [other < key for other in keys] != [True] * len(before) + [False] * len(after):
+            raise self.damaged()
+
+    def count_in_record(self, word: bytes) -> int:
+        """A word's count, which only format 1 keeps in its record."""
+        return count_in_format_1(self._transactions.copying.get(key_of(word), b""))
 
     def view(self, table: bytes, key: bytes) -> bytes | memoryview:
-        """A key's value without copying, or empty if the key is absent. The view must not outlive this object."""
-        return self._transactions.viewing.get(key, b"", self._tables[table])
+        """A key's value, which is checked the first time. It is not copied, so it must not outlive this object."""
+        found = self._transactions.viewing.get(key, b"", self._tables[table])
+        if self.is_format_1:  # which leaves out the keys of empty values
+            return found
+        if (table, key) not in self._checked:
+            if crc32(found, crc32(key)) != _INTACT:
+                raise self.damaged()
+            self._checked.add((table, key))
+        return found[:-4]
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Report what goes wrong with decoding as damage. Checking every byte first would make opening slow."""
+        """Report what goes wrong with decoding as damage."""
         try:
             with np.errstate(all="ignore"):
                 yield
@@ -185,6 +225,8 @@ def _failure_to_open(path: Path, error: lmdb.Error) -> Exception:
         return _not_a_store(path)
     if code < 0 or code == errno.EINVAL:
         return DamagedError(f"{path} is not a streamvec store, or is damaged.")
+    if is_store(path):
+        verify_file(path)  # since a damaged header may ask for any amount of memory
     return OSError(code, os.strerror(code)) if code else OSError(str(error))
 
 

@@ -11,7 +11,6 @@ from streamvec.errors import DamagedError, UnknownWordError
 from streamvec.files.arrays import Array
 from streamvec.store.bands import bands, words_at
 from streamvec.store.file import SPELLING_KEY, StoreFile
-from streamvec.store.records import key_of
 from streamvec.store.spelling import SpellingTable
 from streamvec.store.typos import TypoIndex, other_forms, suggestions
 
@@ -40,7 +39,7 @@ def guess_in(file: StoreFile, word: str) -> Guess | None:
         return None
     with file.reading():
         for form in other_forms(word):  # of any rank, unlike the words that an edit may lead to
-            if file.records.get(key_of(form.encode("utf-8", "surrogatepass"))):
+            if file.record(form.encode("utf-8", "surrogatepass")):
                 return Guess(typo_of=form)
         if file.common_words is None:
             file.common_words = TypoIndex(words_at(file, np.arange(min(TYPO_WORDS, file.manifest.words))))

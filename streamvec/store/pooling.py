@@ -9,7 +9,7 @@ import numpy as np
 
 from streamvec.errors import SettingError, require
 from streamvec.files.arrays import Array, offsets_of
-from streamvec.store.bands import read_batches
+from streamvec.store.bands import counts_at, read_batches
 from streamvec.store.file import StoreFile
 from streamvec.store.vectors import SparseRows
 from streamvec.text.phrases import Phrases
@@ -31,7 +31,7 @@ class Found(NamedTuple):
 
     rows: SparseRows
     known: Array
-    headers: Array  # of their records
+    ranks: Array
 
 
 @dataclass
@@ -82,7 +82,7 @@ class Pooler:
             self.examples += islice(compress(places, ~found.known), _EXAMPLES - len(self.examples))
             bounds = offsets_of(np.array([len(words) for words in batch]))
             uses = SparseRows(bounds, tokens, np.ones(len(tokens), np.float32)).filtered(found.known[tokens])
-            weights = self._weights(uses.to_scipy(len(places)), found.headers)
+            weights = self._weights(uses.to_scipy(len(places)), found.ranks)
             yield list(places), weights, found.rows.to_scipy(self.file.manifest.dim)
 
     def _words(self, text: Any) -> list[str]:
@@ -94,10 +94,10 @@ class Pooler:
             raise SettingError(f"A text is a string or a list of words, not {text!r:.60}.") from None
         return self.phrases.join(words, (self.file.manifest.tokenizer or self.tokenizer).normalize)
 
-    def _weights(self, uses: "csr_array", headers: Array) -> "csr_array":
+    def _weights(self, uses: "csr_array", ranks: Array) -> "csr_array":
         uses.sum_duplicates()
         if self.pooling == "weighted":
-            rarity = _HALF_WEIGHT / (_HALF_WEIGHT + _frequencies(self.file, headers))
+            rarity = _HALF_WEIGHT / (_HALF_WEIGHT + _frequencies(self.file, ranks))
             uses.data = np.log1p(uses.data) * rarity[uses.indices].astype(np.float32)
         if self.pooling in ("mean", "weighted"):
             uses.data /= np.repeat(uses.sum(axis=1), np.diff(uses.indptr))
@@ -129,10 +129,10 @@ class Pooler:
         return f"{left_out}, such as {', '.join(map(repr, self.examples[:3]))}. {cause}"
 
 
-def _frequencies(file: StoreFile, headers: Array) -> Array:
+def _frequencies(file: StoreFile, ranks: Array) -> Array:
     """Words' shares of the corpus. Where a store has no counts, Zipf's law gives them from the ranks."""
     if file.tokens is None:
         file.tokens = sum(int(batch.counts.sum()) for batch in read_batches(file))
     if file.tokens:
-        return headers["count"] / file.tokens
-    return 1 / ((headers["rank"] + 1.0) * (np.log(file.manifest.words) + np.euler_gamma))
+        return counts_at(file, ranks) / file.tokens
+    return 1 / ((ranks + 1.0) * (np.log(file.manifest.words) + np.euler_gamma))

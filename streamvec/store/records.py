@@ -1,4 +1,4 @@
-"""A word's record: its rank, its count and its vector, packed. docs/formats.md gives the layout.
+"""A word's record: its rank and its vector, packed. docs/formats.md gives the layout.
 
 Reading a record that does not fit the layout raises ValueError or struct.error.
 """
@@ -15,17 +15,18 @@ from streamvec.errors import require
 from streamvec.files.arrays import Array, offsets_of
 from streamvec.store.vectors import SparseRows, SparseVector
 
-Precision = Literal[16, 32]
-HEADER = struct.Struct("<IQbH")
-HEADERS = np.dtype([("rank", "<u4"), ("count", "<u8"), ("exponent", "i1"), ("size", "<u2")])
-VALUES: dict[int, np.dtype[Any]] = {16: np.dtype("<f2"), 32: np.dtype("<f4")}
-_ESCAPE = 255
+Precision = Literal[8, 16, 32]
+HEADER = struct.Struct("<Ib")
+HEADERS = np.dtype([("rank", "<u4"), ("exponent", "i1")])
+VALUES: dict[int, np.dtype[Any]] = {8: np.dtype("i1"), 16: np.dtype("<f2"), 32: np.dtype("<f4")}
+_FORMAT_1_HEADER = struct.Struct("<IQbH")  # rank, count, exponent and the number of values
+_LONGEST_GAP = 255
 _LONGEST_KEY = 511  # LMDB's limit
 _BYTE, _INDEX, _FLOAT = np.dtype(np.uint8), np.dtype(np.int32), np.dtype(np.float32)
 
 
 def require_precision(precision: Precision) -> Precision:
-    require(type(precision) is int and precision in VALUES, f"--precision must be 16 or 32, not {precision!r}.")
+    require(type(precision) is int and precision in VALUES, f"--precision must be 8, 16 or 32, not {precision!r}.")
     return precision
 
 
@@ -35,7 +36,7 @@ def key_of(word: bytes) -> bytes:
 
 
 class Scaled(NamedTuple):
-    """Vectors, each stored as row * 2**exponent. The exponent is 0 for ordinary sizes, which speeds up a lookup."""
+    """Vectors, each stored as row * 2**exponent. Ordinary floats get the exponent 0, which speeds up a lookup."""
 
     rows: SparseRows
     exponents: Array
@@ -44,11 +45,18 @@ class Scaled(NamedTuple):
     def of(cls, rows: SparseRows, precision: Precision) -> "Scaled":
         """Scale the rows and round them to `precision` bits, dropping the values that round to zero."""
         exponents = np.frexp(rows.largest())[1]
-        exponents = np.where((exponents > -4) & (exponents < 16), 0, exponents.clip(-127, 127)).astype(np.int8)
+        exponents = exponents - 7 if precision == 8 else np.where((exponents > -4) & (exponents < 16), 0, exponents)
+        exponents = exponents.clip(-127, 127).astype(np.int8)
         # Beyond this, a value would round up to infinity.
         values = rows.values.clip(-3.4e38, 3.4e38) if precision == 16 else rows.values
-        values = np.ldexp(values, rows.per_value(-exponents)).astype(VALUES[precision])
+        values = np.ldexp(values, rows.per_value(-exponents))
+        values = (np.rint(values).clip(-127, 127) if precision == 8 else values).astype(VALUES[precision])
         return cls(rows._replace(values=values).filtered(values != 0), exponents)
+
+    @classmethod
+    def stack(cls, parts: "list[Scaled]") -> "Scaled":
+        rows, exponents = zip(*parts, strict=True)
+        return cls(SparseRows.stack(list(rows)), np.concatenate(exponents))
 
     def unscaled(self) -> SparseRows:
         values = widened(self.rows.values, 1.0)
@@ -59,7 +67,7 @@ class Scaled(NamedTuple):
 
 def widened(values: Array, factor: float) -> Array:
     """`values * factor` as float32, for a factor of at most 1. Shifting float16 bits is faster than NumPy's cast."""
-    if values.itemsize == 4:
+    if values.itemsize != 2:
         return values * np.float32(factor)
     bits = values.view("<i2").astype(np.int32)
     bits <<= 13
@@ -69,54 +77,90 @@ def widened(values: Array, factor: float) -> Array:
     return floats
 
 
-def pack(first_rank: int, counts: Array, scaled: Scaled) -> Iterator[bytes]:
-    rows = scaled.rows
-    indices = rows.indices.astype(np.int64)
+def pack_vectors(rows: SparseRows, length: int) -> Iterator[bytes]:
+    """Each vector as its values and the gaps between their places, or if that is no shorter as all `length` values.
+
+    A gap takes one byte, so a longer one is bridged by values of 0.
+    """
+    indices, item = rows.indices.astype(np.int64), rows.values.itemsize
     gaps, firsts = np.diff(indices, prepend=0), rows.indptr[:-1][np.diff(rows.indptr) > 0]
     gaps[firsts] = indices[firsts]
-    ends = offsets_of(gaps // _ESCAPE + 1)
-    coded = np.full(ends[-1], _ESCAPE, np.uint8)
-    coded[ends[1:] - 1] = gaps % _ESCAPE
-    values, gap_bytes, size = rows.values.tobytes(), coded.tobytes(), rows.values.itemsize
-    places = pairwise(rows.indptr.tolist()), pairwise(ends[rows.indptr].tolist())
-    for rank, (count, exponent, (start, stop), (first, last)) in enumerate(
-        zip(counts.tolist(), scaled.exponents.tolist(), *places, strict=True), first_rank
-    ):
-        header = HEADER.pack(rank, count, exponent, stop - start)
-        yield header + values[size * start : size * stop] + gap_bytes[first:last]
+    ends = offsets_of((bridges := np.maximum(gaps - 1, 0) // _LONGEST_GAP) + 1)
+    values, coded = np.zeros(ends[-1], rows.values.dtype), np.full(ends[-1], _LONGEST_GAP, np.uint8)
+    values[ends[1:] - 1], coded[ends[1:] - 1] = rows.values, gaps - bridges * _LONGEST_GAP
+    value_bytes, gap_bytes = values.tobytes(), coded.tobytes()
+    for start, stop in pairwise(ends[rows.indptr].tolist()):
+        if (stop - start) * (item + 1) < length * item:
+            yield value_bytes[item * start : item * stop] + gap_bytes[start:stop]
+        else:
+            whole = np.zeros(length, values.dtype)
+            whole[np.cumsum(coded[start:stop])] = values[start:stop]
+            yield whole.tobytes()
+
+
+def pack_vector(places: Array, values: Array, length: int) -> bytes:
+    return next(pack_vectors(SparseRows(np.array([0, len(values)]), places, values), length))
+
+
+def pack(first_rank: int, scaled: Scaled, dim: int) -> Iterator[bytes]:
+    vectors = zip(scaled.exponents.tolist(), pack_vectors(scaled.rows, dim), strict=True)
+    return (HEADER.pack(rank, exponent) + vector for rank, (exponent, vector) in enumerate(vectors, first_rank))
 
 
 def unpack(record: bytes, dim: int, kind: np.dtype[Any]) -> SparseVector:
-    _, _, exponent, size = HEADER.unpack_from(record)
-    values = np.frombuffer(record, kind, size, HEADER.size).astype(_FLOAT)
-    gaps = np.frombuffer(record, _BYTE, -1, HEADER.size + size * kind.itemsize)
-    indices = np.add.accumulate(gaps.astype(_INDEX), 0, _INDEX)
-    if len(gaps) != size:
-        indices = indices[gaps != _ESCAPE]
-    if len(indices) != size or (size and not 0 <= indices.item(-1) < dim):
-        raise ValueError("the gaps do not fit the values")
-    return SparseVector(indices, np.ldexp(values, exponent) if exponent else values, dim)
+    exponent, length = HEADER.unpack_from(record)[1], len(record) - HEADER.size
+    size = dim if length == dim * kind.itemsize else length // (kind.itemsize + 1)
+    values, first_gap = (
+        np.frombuffer(record, kind, size, HEADER.size).astype(_FLOAT),
+        HEADER.size + size * kind.itemsize,
+    )
+    if exponent:
+        values *= 2.0**exponent
+    if size == dim:
+        return SparseVector(np.flatnonzero(values).astype(np.int32), values[values != 0], dim)
+    indices = np.add.accumulate(np.frombuffer(record, _BYTE, size, first_gap).astype(_INDEX), 0, _INDEX)
+    if size and not 0 <= indices.item(-1) < dim:
+        raise ValueError("the gaps lead past the last dimension")
+    if record.find(_LONGEST_GAP, first_gap) >= 0:
+        indices, values = indices[values != 0], values[values != 0]
+    return SparseVector(indices, values, dim)
 
 
 def unpack_many(records: list[bytes], dim: int, kind: np.dtype[Any]) -> tuple[Array, Scaled]:
-    """Unpack many records into their headers and vectors, without a Python loop over them."""
+    """Unpack many records into their headers and vectors, with array operations."""
+    if (whole := HEADER.size + dim * kind.itemsize) in map(len, records):
+        every_gap = b"\0".ljust(dim, b"\1")
+        records = [record + every_gap if len(record) == whole else record for record in records]
     joined, lengths = np.frombuffer(b"".join(records), _BYTE), np.fromiter(map(len, records), np.int64, len(records))
-    if lengths.min() < HEADER.size:
-        raise ValueError("a record has no header")
-    starts = offsets_of(lengths)[:-1]
-    headers = np.ndarray(len(joined) - HEADER.size + 1, f"V{HEADER.size}", joined, 0, 1)[starts].view(HEADERS)
-    sizes = headers["size"].astype(np.int64)
-    gap_sizes = lengths - HEADER.size - sizes * kind.itemsize
-    fields = np.column_stack([np.full(len(sizes), HEADER.size), sizes * kind.itemsize, gap_sizes])
+    sizes, rests = np.divmod(lengths - HEADER.size, kind.itemsize + 1)
+    if sizes.min() < 0 or rests.any():
+        raise ValueError("a record has no header, or not a gap for each value")
+    fields = np.column_stack([np.full(len(sizes), HEADER.size), sizes * kind.itemsize, sizes])
     field_of = np.repeat(np.tile(np.arange(3, dtype=_BYTE), len(sizes)), fields.ravel())
-    values, gaps = joined[field_of == 1].view(kind), joined[field_of == 2]
+    headers, values = joined[field_of == 0].view(HEADERS), joined[field_of == 1].view(kind)
 
-    sums, indptr, gap_starts = np.zeros(len(gaps) + 1, _INDEX), offsets_of(sizes), offsets_of(gap_sizes)
-    sums[1:] = gaps
-    np.cumsum(sums, dtype=_INDEX, out=sums)
-    bases, escapes = sums[gap_starts], np.flatnonzero(gaps == _ESCAPE)
-    if (gap_starts - np.searchsorted(escapes, gap_starts) != indptr).any() or (np.diff(bases).view("u4") >= dim).any():
-        raise ValueError("the gaps do not fit the values")
-    indices = np.delete(sums[1:], escapes) if len(escapes) else sums[1:]
-    indices -= np.repeat(bases[:-1], sizes)
-    return headers, Scaled(SparseRows(indptr, indices, values), headers["exponent"])
+    sums, indptr = np.zeros(len(values) + 1, _INDEX), offsets_of(sizes)
+    sums[1:] = joined[field_of == 2]
+    bases = np.cumsum(sums, dtype=_INDEX, out=sums)[indptr]
+    if (np.diff(bases).view("u4") >= dim).any():
+        raise ValueError("the gaps lead past the last dimension")
+    rows, kept = SparseRows(indptr, sums[1:] - np.repeat(bases[:-1], sizes), values), values.view(f"u{kind.itemsize}")
+    return headers, Scaled(rows if kept.all() else rows.filtered(kept != 0), headers["exponent"])
+
+
+def from_format_1(old: bytes, dim: int, kind: np.dtype[Any]) -> bytes:
+    """The record for one of format 1, which held the count, and whose gap of 255 went with no value."""
+    rank, _, exponent, size = _FORMAT_1_HEADER.unpack_from(old)
+    vector = old[_FORMAT_1_HEADER.size :]
+    if size == dim:
+        vector = vector[: dim * kind.itemsize]
+    elif len(vector) != size * (kind.itemsize + 1) or len(vector) == dim * kind.itemsize:
+        gaps = np.frombuffer(vector, _BYTE, offset=size * kind.itemsize)
+        if len(places := np.cumsum(gaps)[gaps != _LONGEST_GAP]) != size:
+            raise ValueError("the gaps do not fit the values")
+        vector = pack_vector(places, np.frombuffer(vector, kind, size), dim)
+    return HEADER.pack(rank, exponent) + vector
+
+
+def count_in_format_1(old: bytes) -> int:
+    return _FORMAT_1_HEADER.unpack_from(old)[1]

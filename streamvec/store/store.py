@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
-from streamvec.errors import StreamvecError, needing, require, require_whole
+from streamvec.errors import SettingError, StreamvecError, needing, require, require_whole
 from streamvec.files.arrays import Array
 from streamvec.files.atomic import StrPath
 from streamvec.store import records
-from streamvec.store.bands import COMMON, Columns, bands, best, read_batches
+from streamvec.store.bands import COMMON, Columns, bands, best, counts_at, read_batches
 from streamvec.store.explaining import ContrastPart, Part, TextPart, TopWords, contrast_parts, parts_of, text_parts
 from streamvec.store.file import DAMAGE, INHERITED_KEY, StoreFile, open_file, store_in
 from streamvec.store.guessing import guess_in, no_table, suggest_in, unknown_word
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 Term = str | SparseVector | Array
 Query = Term | Sequence[Term]
 Ranking = list[tuple[str, float]]
-_EMPTY = records.HEADER.pack(0, 0, 0, 0)
+_EMPTY = records.HEADER.pack(0, 0)
 
 
 class Store(Mapping[str, SparseVector]):
@@ -125,18 +125,16 @@ class Store(Mapping[str, SparseVector]):
         if not isinstance(word, str):
             return word, None
         try:
-            get = self._file.records.get
-            record = get(records.key_of(word.encode("utf-8", "surrogatepass")))
-            if record is None and (tokenizer := self._manifest.tokenizer):
-                word = tokenizer.spelling(word)
-                record = get(records.key_of(word.encode("utf-8", "surrogatepass")))
+            record, tokenizer = self._file.record(word.encode("utf-8", "surrogatepass")), self._manifest.tokenizer
+            if record is None and tokenizer and (spelled := tokenizer.spelling(word)) != word:
+                word, record = spelled, self._file.record(spelled.encode("utf-8", "surrogatepass"))
         except DAMAGE as error:
             raise self._file.damaged() from error
         if record is None and guess and (found := guess_in(self._file, word)):
             if found.vector is None:
                 return self._search(found.typo_of)
             scaled = Scaled.of(SparseRows.from_dense(found.vector[None]), self._manifest.precision)
-            [record] = records.pack(len(self), np.zeros(1, int), scaled)  # as if it were the rarest word
+            [record] = records.pack(len(self), scaled, self.dim)  # as if it were the rarest word
         return word, record
 
     def _find(self, word: str, guess: bool = False) -> tuple[str, Any]:
@@ -156,21 +154,18 @@ class Store(Mapping[str, SparseVector]):
         require_whole("-k", k, 0)
         return suggest_in(self._file, word, k)
 
-    def _header(self, word: str) -> tuple[int, ...]:
-        with self._file.reading():
-            return records.HEADER.unpack_from(self._find(word)[1])
-
     def match(self, word: str) -> str:
         """The store's spelling of a word."""
         return self._find(word)[0]
 
     def rank(self, word: str) -> int:
         """The word's rank by frequency, which is 0 for the most frequent word."""
-        return self._header(word)[0]
+        with self._file.reading():
+            return records.HEADER.unpack_from(self._find(word)[1])[0]
 
     def count(self, word: str) -> int:
         """How often the word occurs in the corpus. It is 0 where an imported file did not say."""
-        return self._header(word)[1]
+        return int(counts_at(self._file, np.array([self.rank(word)]))[0])
 
     def matrix(
         self, words: Iterable[str] | None = None, *, missing: Literal["error", "zero"] = "error", guess: bool = False
@@ -189,16 +184,17 @@ class Store(Mapping[str, SparseVector]):
 
     def _look_up(self, words: list[str], guess: bool = False) -> Found:
         file, known, parts, waiting = self._file, np.ones(len(words), bool), [], iter(words)
-        headers = np.empty(len(words), records.HEADERS)
+        ranks = np.empty(len(words), np.int64)
         with file.reading():
             for start in range(0, len(words), size := batch_words(self.dim)):
-                found = file.get_many(batch := list(islice(waiting, size)))
+                found = file.records_of(batch := list(islice(waiting, size)))
                 for place in () if all(found) else [place for place, record in enumerate(found) if record is None]:
                     record = self._search(batch[place], guess)[1]
                     found[place], known[start + place] = record or _EMPTY, record is not None
-                headers[start : start + size], scaled = records.unpack_many(found, self.dim, file.value_type)
+                headers, scaled = records.unpack_many(found, self.dim, file.value_type)
+                ranks[start : start + size] = headers["rank"]
                 parts.append(scaled.unscaled())
-        return Found(SparseRows.stack(parts), known, headers)
+        return Found(SparseRows.stack(parts), known, ranks)
 
     # Neighbours
 
@@ -289,7 +285,8 @@ class Store(Mapping[str, SparseVector]):
     def _dense(self, term: Term) -> Array:
         given = self[term] if isinstance(term, str) else term
         vector = np.asarray(given.toarray().ravel() if hasattr(given, "toarray") else given)  # scipy's rows too
-        require(vector.dtype.kind in "biuf", f"Give a word or a vector, not {term!r:.60}.")
+        if vector.dtype.kind not in "biuf":  # `require` would print every array, which takes a millisecond
+            raise SettingError(f"Give a word or a vector, not {term!r:.60}.")
         vector = vector.astype(np.float64)
         require(vector.shape == (self.dim,), f"A query vector needs {self.dim} values, not the shape {vector.shape}.")
         require(bool(np.isfinite(vector).all()), "A query vector must hold finite values only.")

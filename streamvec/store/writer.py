@@ -13,11 +13,11 @@ import numpy as np
 import xxhash
 
 from streamvec.errors import StreamvecError
-from streamvec.files.arrays import offsets_of, spans
+from streamvec.files.arrays import Array, spans
 from streamvec.files.atomic import raise_write_error
 from streamvec.options.units import MIB
 from streamvec.store import records
-from streamvec.store.bands import BAND_KEY, OFFSETS, TEXT, index_blobs
+from streamvec.store.bands import index_blobs, word_blobs
 from streamvec.store.file import (
     BAND_WORDS,
     INHERITED_KEY,
@@ -27,9 +27,10 @@ from streamvec.store.file import (
     TABLES,
     StoreManifest,
     append_checksum,
+    with_checksum,
 )
 from streamvec.store.records import Precision, Scaled
-from streamvec.store.vectors import Batch, SparseRows
+from streamvec.store.vectors import Batch
 from streamvec.text.phrases import Phrases
 from streamvec.text.tokenizer import Tokenizer
 
@@ -75,34 +76,32 @@ class Description(NamedTuple):
     phrases: Phrases = Phrases()
     inherited: bytes = b""  # a bit for each rank, lowest first
     names: Mapping[int, str] = {}
+    id: str | None = None  # that of the store of which this is an exact copy, whatever its format
 
 
 class _Band:
     def __init__(self, first_rank: int) -> None:
-        self.first_rank, self.nonzeros, self.tokens = first_rank, 0, 0
+        self.first_rank, self.nonzeros = first_rank, 0
         self.words: list[bytes] = []
         self.records: list[bytes] = []
+        self.counts: list[Array] = []
         self._parts: list[Scaled] = []
 
     def has_room(self, batch: Batch) -> bool:
         words, nonzeros = len(self.words) + len(batch.words), self.nonzeros + len(batch.rows.values)
         return not self.words or (words <= BAND_WORDS and nonzeros <= BAND_VALUES)
 
-    def add(self, batch: Batch, precision: Precision) -> None:
+    def add(self, batch: Batch, dim: int, precision: Precision) -> None:
         self._parts.append(scaled := Scaled.of(batch.rows, precision))
-        self.records += records.pack(self.first_rank + len(self.words), batch.counts, scaled)
+        self.records += records.pack(self.first_rank + len(self.words), scaled, dim)
         self.words += batch.words
-        self.tokens += int(batch.counts.sum())
+        self.counts.append(batch.counts.astype(np.uint64))
         self.nonzeros += len(scaled.rows.values)
 
-    def word_blobs(self, number: int) -> list[Pair]:
-        offsets = offsets_of(np.array([len(word) for word in self.words])).astype("<u4")
-        return [(BAND_KEY.pack(number, TEXT), b"".join(self.words)), (BAND_KEY.pack(number, OFFSETS), bytes(offsets))]
-
-    def index_blobs(self, number: int) -> Iterator[Pair]:
-        rows, exponents = zip(*self._parts, strict=True)
-        self._parts = []
-        return index_blobs(number, Scaled(SparseRows.stack(list(rows)), np.concatenate(exponents)))
+    def take_vectors(self) -> Scaled:
+        """All the band's vectors, of which it keeps no copy."""
+        parts, self._parts = self._parts, []
+        return Scaled.stack(parts)
 
 
 class _Tables:
@@ -111,14 +110,16 @@ class _Tables:
     def __init__(self, environment: lmdb.Environment, path: Path) -> None:
         self._environment, self._path = environment, path
         self._tables = {name: environment.open_db(name) for name in TABLES}
-        self.content = xxhash.xxh3_128()  # of the records, so that a copy without the index has the same id
+        self.content = (
+            xxhash.xxh3_128()
+        )  # of the words, counts and records, so that a copy without the index has the same id
 
     def append(self, table: bytes, pairs: Iterable[Pair]) -> None:
         pending: list[Pair] = []
         size = 0
         for key, value in pairs:
-            pending.append((key, value))
-            if table == b"records":
+            pending.append((key, value if (table, key) == (b"meta", MANIFEST_KEY) else with_checksum(key, value)))
+            if table in (b"records", b"bands"):
                 self.content.update(key + value)
             if (size := size + len(key) + len(value) + 100) > 4 * MIB:
                 self._commit(table, pending, size)
@@ -134,13 +135,13 @@ class _Tables:
             raise StreamvecError("The vocabulary holds a word twice, so it is damaged.")
 
 
-def _bands(batches: Iterable[Batch], precision: Precision) -> Iterator[_Band]:
+def _bands(batches: Iterable[Batch], dim: int, precision: Precision) -> Iterator[_Band]:
     band = _Band(0)
     for batch in batches:
         if not band.has_room(batch):
             yield band
             band = _Band(band.first_rank + len(band.words))
-        band.add(batch, precision)
+        band.add(batch, dim, precision)
     yield band
 
 
@@ -155,18 +156,18 @@ def write_store(
             tempfile.TemporaryFile(dir=path.parent) as scratch,
         ):
             tables, sorter, starts, nonzeros, tokens = _Tables(environment, path), ExternalSorter(scratch), [0], 0, 0
-            for number, band in enumerate(_bands(batches, precision)):
-                tables.append(b"bands", band.word_blobs(number))
+            for number, band in enumerate(_bands(batches, about.dim, precision)):
+                tables.append(b"bands", word_blobs(number, band.words, counts := np.concatenate(band.counts)))
                 if indexed:
-                    tables.append(b"index", band.index_blobs(number))
+                    tables.append(b"index", index_blobs(number, band.take_vectors(), about.dim))
                 sorter.add_run(zip(map(records.key_of, band.words), band.records, strict=True))
                 starts.append(band.first_rank + len(band.words))
-                nonzeros, tokens = nonzeros + band.nonzeros, tokens + band.tokens
+                nonzeros, tokens = nonzeros + band.nonzeros, tokens + int(counts.sum())
                 del band  # before the next is built
             tables.append(b"records", sorter)
             tables.content.update(msgspec.json.encode([about.dim, about.tokenizer]))
             manifest = StoreManifest(
-                id=tables.content.hexdigest(),
+                id=about.id or tables.content.hexdigest(),
                 words=starts[-1],
                 dim=about.dim,
                 nonzeros=nonzeros,
@@ -179,9 +180,13 @@ def write_store(
                 tokens=tokens,
                 names=list(about.names.items()),
             )
-            meta = {INHERITED_KEY: about.inherited, MANIFEST_KEY: manifest.encode(), SPELLING_KEY: about.spelling}
-            meta[PHRASES_KEY] = about.phrases.to_bytes() if about.phrases.passes else None
-            tables.append(b"meta", sorted((key, value) for key, value in meta.items() if value))
+            meta = {
+                INHERITED_KEY: about.inherited,
+                MANIFEST_KEY: manifest.encode(),
+                PHRASES_KEY: about.phrases.to_bytes() if about.phrases.passes else b"",
+                SPELLING_KEY: about.spelling or b"",
+            }
+            tables.append(b"meta", meta.items())
     except lmdb.Error as error:
         if isinstance(error, lmdb.MemoryError):
             raise MemoryError from error

@@ -53,6 +53,7 @@ def _corpus_facts(corpus: CorpusFolder) -> dict[str, Any]:
     }
     summary = origin.summary if (origin := Origin.find(corpus.path)) else None
     facts |= {name: summary and getattr(summary, name) for name in ("files", "skipped", "replaced")}
+    corpus.verify(shards=())
     top = corpus.vocabulary.read(0, min(corpus.words, _TOP_WORDS)).spellings()
     facts["top_words"] = [word.decode(errors="replace") for word in top]
     joined = [JOINER.join(pair) for pair in corpus.vocabulary.phrases().pairs(0)]
@@ -83,7 +84,7 @@ def _store_facts(store: StoreManifest) -> dict[str, Any]:
     return {
         name: getattr(store, name)
         for name in ("words", "dim", "sparsity", "precision", "indexed", "spelling", "id", "tokenizer", "provenance")
-    } | {"named_dims": len(store.names)}
+    } | {"named_dims": len(store.names), "format_version": store.format_version}
 
 
 def verify(path: StrPath) -> None:

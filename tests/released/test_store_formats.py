@@ -1,0 +1,36 @@
+"""A store of format 1 is exported in the current format, as the same store."""
+
+import pickle
+import shutil
+import struct
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import streamvec
+from streamvec.store import records
+
+OLD = Path(__file__).parent / "0.1"
+
+
+@pytest.mark.parametrize(("name", "precision"), [("indexed", 16), ("exact", 32)])
+def test_export_upgrades_a_store_in_place_and_its_pickles_still_load(tmp_path, name, precision):
+    def content(store):
+        return [(word, store.count(word), store[word], store.similar(word, 3)) for word in store]
+
+    with streamvec.open(path := shutil.copy(OLD / f"{name}.store", tmp_path)) as old:
+        before, pickled = content(old), pickle.dumps(old)
+    assert streamvec.info(path)["format_version"] == 1
+    streamvec.export(path, path, precision=precision, force=True)
+    assert streamvec.info(path)["format_version"] == 2
+    assert content(pickle.loads(pickled)) == before
+
+
+@pytest.mark.parametrize("dims", [[], [0], [254], [255], [3, 258, 768], [899], range(600), range(700), range(900)])
+def test_records_of_format_1_with_long_gaps_or_few_zeros(dims):
+    values, kind = np.arange(1, len(dims) + 1, dtype="<f2"), np.dtype("<f2")
+    gaps = b"".join(b"\xff" * (gap // 255) + bytes([gap % 255]) for gap in np.diff([0, *dims]).tolist())
+    record = records.from_format_1(struct.pack("<IQbH", 7, 99, 1, len(dims)) + values.tobytes() + gaps, 900, kind)
+    for vector in (records.unpack(record, 900, kind), records.unpack_many([record], 900, kind)[1].unscaled()):
+        assert (vector.indices.tolist(), vector.values.tolist()) == (list(dims), (2 * values).tolist())
