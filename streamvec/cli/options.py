@@ -73,7 +73,7 @@ VECTOR_FILE = DECODING | _group(
 STORE = _group(
     "Vectors",
     precision=(int | None, "8|16|32", "Bits for each value. Default: 16 in a store, 32 in other formats."),
-    no_index=(bool, "", "Leave the index out: half the size, but neighbours take a scan.", "--no-index"),
+    no_index=(bool, "", "Leave the index out: 40% smaller, but neighbours take a scan.", "--no-index"),
 )
 MODEL = _group(
     "Model",
