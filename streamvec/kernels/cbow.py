@@ -5,6 +5,7 @@
 The positions are dealt to LANES lanes in consecutive parts, so words that share negatives are far apart in the text.
 A lane takes SPAN positions at a time. Where neighbours have one radius, the window slides: a running sum gains one
 row and loses one, and so does the sum of the errors on their way back. The cost then hardly depends on the window.
+Rows are taken a tile of columns at a time, so that the running sum stays in registers.
 """
 
 from collections.abc import Callable
@@ -13,10 +14,19 @@ import numpy as np
 
 from streamvec.files.arrays import aligned
 from streamvec.kernels import ALIGNMENT, LANES
-from streamvec.kernels.compiler import Floats, Ids, IdTable, Matrix, bare_kernel, inline
+from streamvec.kernels.compiler import Ids, IdTable, Matrix, bare_kernel, inline
 from streamvec.kernels.prediction import CONTEXT_RATE, NextRows, Parameters, Scores, predict
 from streamvec.kernels.sampling import Stream, deal
-from streamvec.kernels.simd import load_line, prefetch_write, splat, store, zero_line
+from streamvec.kernels.simd import (
+    TILE,
+    Vector,
+    load_interleaved,
+    load_like,
+    store,
+    store_interleaved,
+    zero_line,
+    zero_tile,
+)
 
 SPAN = 16
 AHEAD = 24  # context vectors are fetched this many positions early: a span, and most of a window
@@ -25,13 +35,13 @@ AHEAD = 24  # context vectors are fetched this many positions early: a span, and
 @inline
 def _window(stream: Stream, i: int) -> tuple[int, int]:
     """The first and the last position of the window around position i."""
-    return i - np.int64(stream.before[i]), i + np.int64(stream.after[i])  # type: ignore[return-value]
+    return i - np.int64(stream.before[np.uint64(i)]), i + np.int64(stream.after[np.uint64(i)])  # type: ignore[return-value]
 
 
 @inline
 def _share(stream: Stream, i: int) -> np.float32:
     """The weight of each context in the mean."""
-    return np.float32(1) / np.float32(stream.before[i] + stream.after[i])
+    return np.float32(1) / np.float32(stream.before[np.uint64(i)] + stream.after[np.uint64(i)])
 
 
 @inline
@@ -45,93 +55,88 @@ def _slide_end(stream: Stream, start: int, stop: int) -> int:
 
 
 @inline
-def _average(p: Parameters, stream: Stream, start: int, stop: int, hidden: Matrix, lane: int, running: Floats) -> None:
-    """Set the lane's h for positions over which the window slides."""
-    width, words, (old_left, old_right) = len(running), stream.words, _window(stream, start)
-    for j in range(0, width, ALIGNMENT):
-        summed = zero_line()
-        for other in range(old_left, old_right + 1):
-            summed += load_line(p.rows[words[other]], p.inputs + j)
-        store(running, j, summed)
+def _average(
+    p: Parameters, stream: Stream, start: int, stop: int, hidden: Matrix, at: int, j: int, summed: Vector
+) -> None:
+    """Set a lane's h for positions over which the window slides.
+
+    This is for the columns from j on that `summed` is wide, which starts as zeros. In `hidden` they start at `at`.
+    """
+    words, column, (left, right) = stream.words, p.inputs + j, _window(stream, start)
+    for other in range(left, right + 1):
+        summed += load_like(p.rows[words[np.uint64(other)]], column, summed)
     for i in range(start, stop):
-        left, right = _window(stream, i)
-        own, entering, leaving = p.rows[words[i]], p.rows[words[right]], p.rows[words[old_left]]
-        enters, leaves, share = splat(right - old_right), splat(left - old_left), splat(_share(stream, i))
-        h = hidden[i - start]
-        for j in range(0, width, ALIGNMENT):
-            summed = load_line(running, j) + enters * load_line(entering, p.inputs + j)
-            summed -= leaves * load_line(leaving, p.inputs + j)
-            prefetch_write(entering, p.inputs + j)
-            store(running, j, summed)
-            store(h, j * LANES + lane * ALIGNMENT, (summed - load_line(own, p.inputs + j)) * share)
-        old_left, old_right = left, right
+        first, last = _window(stream, i)
+        if last > right:
+            summed += load_like(p.rows[words[np.uint64(last)]], column, summed)
+        if first > left:
+            summed -= load_like(p.rows[words[np.uint64(left)]], column, summed)
+        own, left, right = load_like(p.rows[words[np.uint64(i)]], column, summed), first, last
+        store_interleaved(hidden[np.uint64(i - start)], at, (summed - own) * _share(stream, i))
 
 
 @inline
-def _add(running: Floats, factor: np.float32, errors: Floats, lane: int) -> None:
-    for j in range(0, len(running), ALIGNMENT):
-        store(running, j, load_line(running, j) + load_line(errors, j * LANES + lane * ALIGNMENT) * factor)
-
-
-@inline
-def _spread(p: Parameters, stream: Stream, start: int, stop: int, errors: Matrix, lane: int, running: Floats) -> None:
+def _spread(
+    p: Parameters, stream: Stream, start: int, stop: int, errors: Matrix, at: int, j: int, summed: Vector
+) -> None:
     """The reverse of `_average`: each row takes the errors of the positions `tail` up to `head`, but for its own."""
-    width, head, tail = len(running), start, start
-    running[:] = 0
+    head = tail = start
     for other in range(_window(stream, start)[0], _window(stream, stop - 1)[1] + 1):
-        # One position enters and one leaves in the pass over the row below. At a line's ends there can be more.
-        while head + 1 < stop and _window(stream, head + 1)[0] <= other:
-            _add(running, _share(stream, head), errors[head - start], lane)
+        while head < stop and _window(stream, head)[0] <= other:
+            summed += load_interleaved(errors[np.uint64(head - start)], at, summed)
             head += 1
-        while tail + 1 < stop and _window(stream, tail + 1)[1] < other:
-            _add(running, -_share(stream, tail), errors[tail - start], lane)
+        while _window(stream, tail)[1] < other:
+            summed -= load_interleaved(errors[np.uint64(tail - start)], at, summed)
             tail += 1
-        new, own = min(head, stop - 1), min(max(other, start), stop - 1)
-        enters, leaves = head < stop and _window(stream, new)[0] <= other, _window(stream, tail)[1] < other
-        gained, lost = splat(enters * _share(stream, new)), splat(leaves * _share(stream, tail))
-        withheld = splat((own == other) * _share(stream, own))
-        entering, leaving, itself = errors[new - start], errors[tail - start], errors[own - start]
-        row, step = p.rows[stream.words[other]], splat(p.context_step * p.constants[stream.words[other], CONTEXT_RATE])
-        soon = p.rows[stream.words[min(other + 3, len(stream.words) - 1)]]
-        for j in range(0, width, ALIGNMENT):
-            prefetch_write(soon, p.inputs + j)
-            at = j * LANES + lane * ALIGNMENT
-            summed = load_line(running, j) + gained * load_line(entering, at) - lost * load_line(leaving, at)
-            store(running, j, summed)
-            store(row, p.inputs + j, load_line(row, p.inputs + j) + step * (summed - withheld * load_line(itself, at)))
-        head, tail = head + enters, tail + leaves
+        error, word = summed, stream.words[np.uint64(other)]
+        if start <= other < stop:
+            error = summed - load_interleaved(errors[np.uint64(other - start)], at, summed)
+        row, step = p.rows[word], np.float32(p.context_step) * p.constants[word, CONTEXT_RATE]
+        store(row, p.inputs + j, load_like(row, p.inputs + j, summed) + error * step)
+
+
+@inline
+def _each_slide(
+    visit: Callable[..., None], p: Parameters, stream: Stream, count: int, first: int, vectors: Matrix
+) -> None:
+    """Call `_average` or `_spread` on a span: for each lane, each stretch over which it slides, and each tile."""
+    width = len(p.low)
+    for lane in range(LANES):
+        base = lane * count + first
+        start, stop = base, min(base + len(vectors), len(stream.words))
+        while start < stop:
+            end, own = _slide_end(stream, start, stop), vectors[start - base :]
+            for j in range(0, width - width % TILE, TILE):
+                visit(p, stream, start, end, own, j * LANES + lane * ALIGNMENT, j, zero_tile())
+            for j in range(width - width % TILE, width, ALIGNMENT):
+                visit(p, stream, start, end, own, j * LANES + lane * ALIGNMENT, j, zero_line())
+            start = end
 
 
 @bare_kernel
 def _train(
-    p: Parameters, stream: Stream, steps: IdTable, live: Ids, running: Floats, vectors: Matrix, scores: Scores
+    p: Parameters, dense: bool, stream: Stream, steps: IdTable, live: Ids, vectors: Matrix, scores: Scores
 ) -> float:
-    # A step's errors overwrite the step before's hidden vectors, which are spent and still in the cache.
-    hidden, errors = vectors[1:], vectors[:-1]
     count, loss = len(steps), 0.0
     for first in range(0, count, SPAN):
-        last = min(first + SPAN, count)
-        for lane in range(live[first]):
-            start, stop = lane * count + first, min(lane * count + last, len(stream.words))
-            while start < stop:
-                end = _slide_end(stream, start, stop)
-                _average(p, stream, start, end, hidden[start - lane * count - first :], lane, running)
-                start = end
-        for i in range(first, last):
+        span = vectors[: count - first]
+        _each_slide(_average, p, stream, count, first, span)
+        for i in range(first, first + len(span)):
             upcoming = NextRows(steps[min(i + 1, count - 1)], steps[min(i + AHEAD, count - 1)])
-            loss += predict(p, steps[i], upcoming, live[i], hidden[i - first], errors[i - first], scores)
-        for lane in range(live[first]):
-            start, stop = lane * count + first, min(lane * count + last, len(stream.words))
-            while start < stop:
-                end = _slide_end(stream, start, stop)
-                _spread(p, stream, start, end, errors[start - lane * count - first :], lane, running)
-                start = end
+            for lane in range(live[i]):
+                scores.shares[lane] = _share(stream, lane * count + i)
+            if dense:
+                loss += predict(p, True, steps[i], upcoming, live[i], span[i - first], scores)
+            else:
+                loss += predict(p, False, steps[i], upcoming, live[i], span[i - first], scores)
+        _each_slide(_spread, p, stream, count, first, span)
     return loss
 
 
 def train(p: Parameters, stream: Stream, draw_negatives: Callable[[int], IdTable]) -> tuple[float, int]:
     """Train on every position. Return the summed loss, and the number of positions."""
-    width, (targets, live) = len(p.low), deal(stream.words)
+    dense, (targets, live) = not (p.low.any() or p.high.any()), deal(stream.words)
     negatives = draw_negatives(len(targets))
     steps, scores = np.hstack([targets, negatives]), Scores.for_negatives(negatives.shape[1])
-    return _train(p, stream, steps, live, aligned(width), aligned(SPAN + 1, LANES * width), scores), len(stream.words)
+    vectors = aligned(SPAN, LANES * len(p.low) + ALIGNMENT)  # the odd line spreads a lane over all the cache's sets
+    return _train(p, dense, stream, steps, live, vectors, scores), len(stream.words)

@@ -8,8 +8,8 @@ For each hidden vector h, and each word that is either its target (label 1) or a
     G += η · r · g · h                             r is the word's rate
     e += g · w                                     the error that goes back to the context
 
-The lanes' h and e are interleaved by cache line: floats j..j+16 of a lane start at `j * LANES + lane * 16`.
-The inner loops then reach every lane at a constant offset.
+The lanes' h are interleaved by cache line: floats j..j+16 of a lane start at `j * LANES + lane * 16`. The inner loops
+then reach every lane at a constant offset. Each e overwrites its h, so that a step fits the first cache.
 """
 
 from typing import NamedTuple
@@ -20,13 +20,15 @@ from streamvec.files.arrays import aligned
 from streamvec.kernels import ALIGNMENT, LANES, padded, simd
 from streamvec.kernels.compiler import Floats, Ids, Matrix, inline
 from streamvec.kernels.simd import (
+    TILE_LANES,
     WIDTH,
+    Vector,
     load,
-    load_line,
+    load_lanes,
     prefetch,
-    prefetch_write,
     shrink,
     splat,
+    splat_lanes,
     store,
     total,
 )
@@ -57,46 +59,62 @@ class Scores(NamedTuple):
 
     values: Floats
     weights: Floats  # 0 for a pair that is skipped
-    steps: Floats  # for each negative
+    steps: Floats  # for each of the step's words
     offsets: Floats  # for each lane, added to its logits
+    shares: Floats  # for each lane, the factor on its e
     shifts: Floats  # for each of the step's words, added to its bias
 
     @staticmethod
     def for_negatives(negatives: int) -> "Scores":
-        values, weights = aligned(2, padded((1 + negatives) * LANES))
-        return Scores(values, weights, aligned(negatives), aligned(LANES), aligned(LANES + negatives))
+        values, weights = aligned(2, padded((2 + negatives) * LANES))  # since negatives are scored in pairs
+        steps, shifts = aligned(2, LANES + negatives)
+        return Scores(values, weights, steps, aligned(LANES), np.ones(LANES, np.float32), shifts)
 
 
 @inline
-def _score_targets(p: Parameters, targets: Ids, live: int, hidden: Floats, scores: Scores) -> None:
+def _sparse(p: Parameters, dense: bool, sums: Vector, j: int) -> Vector:
+    """w, from the part of G that starts at column j."""
+    return sums if dense else shrink(sums, load(p.low, j), load(p.high, j))
+
+
+@inline
+def _score_targets(p: Parameters, dense: bool, targets: Ids, live: int, hidden: Floats, scores: Scores) -> None:
     """Their logits are negated, so that one formula serves both labels."""
-    for lane in range(len(targets)):
-        row, dot = p.rows[targets[lane]], simd.zero_line()
-        for j in range(0, len(hidden) // LANES, ALIGNMENT):
-            dot += shrink(load_line(row, j), load_line(p.low, j), load_line(p.high, j)) * load_line(
-                hidden, j * LANES + lane * ALIGNMENT
-            )
-            prefetch_write(row, j)
-        bias = p.constants[targets[lane], BIAS] + scores.shifts[lane]
-        scores.values[lane] = -total(dot) * p.gain - bias - scores.offsets[lane]
+    dots = simd.zero_lanes()
+    for j in range(0, len(p.low), ALIGNMENT):
+        for part in range(0, ALIGNMENT, WIDTH):
+            w = _sparse(p, dense, simd.gather(p.rows, j + part, targets), j + part)
+            dots += w * load_lanes(hidden, j * LANES + part)
+    simd.store_totals(scores.values, 0, dots * -p.gain)
+    for lane in range(LANES):
+        scores.values[lane] -= p.constants[targets[lane], BIAS] + scores.shifts[lane] + scores.offsets[lane]
         scores.weights[lane] = lane < live
 
 
 @inline
 def _score_negatives(
-    p: Parameters, targets: Ids, negatives: Ids, upcoming: Ids, hidden: Floats, scores: Scores
+    p: Parameters, dense: bool, targets: Ids, negatives: Ids, upcoming: Ids, hidden: Floats, scores: Scores
 ) -> None:
+    """Two at a time, so that each h that is loaded serves twice."""
+    for n in range(0, len(negatives), 2):
+        second = min(n + 1, len(negatives) - 1)
+        row, other_row = p.rows[negatives[n]], p.rows[negatives[second]]
+        for lane in range(0, LANES, TILE_LANES):
+            ahead, other_ahead = p.rows[upcoming[second if lane else n]], p.rows[upcoming[second]]
+            dots, other_dots = simd.zero_tile_lanes(), simd.zero_tile_lanes()
+            for j in range(0, len(p.low), ALIGNMENT):
+                for part in range(0, ALIGNMENT, WIDTH):
+                    h = simd.load_tile_lanes(hidden, j * LANES + lane * ALIGNMENT + part)
+                    dots += _sparse(p, dense, load(row, j + part), j + part) * h
+                    other_dots += _sparse(p, dense, load(other_row, j + part), j + part) * h
+                prefetch(ahead, j)
+                if TILE_LANES == LANES:
+                    prefetch(other_ahead, j)
+            simd.store_totals(scores.values, (n + 1) * LANES + lane, dots * p.gain)
+            simd.store_totals(scores.values, (n + 2) * LANES + lane, other_dots * p.gain)
     for n in range(len(negatives)):
-        row, ahead, dots = p.rows[negatives[n]], p.rows[upcoming[n]], simd.zero_lanes()
         prefetch(p.constants[upcoming[n]], 0)
-        for j in range(0, len(hidden) // LANES, ALIGNMENT):
-            for part in range(0, ALIGNMENT, WIDTH):
-                w = shrink(load(row, j + part), load(p.low, j + part), load(p.high, j + part))
-                dots += w * simd.load_lanes(hidden, j * LANES + part)
-            prefetch(ahead, j)
-            prefetch_write(row, j)
         at, bias = np.uint32((n + 1) * LANES), p.constants[negatives[n], BIAS] + scores.shifts[LANES + n]
-        simd.store_totals(scores.values, at, dots * p.gain)
         for lane in range(LANES):
             scores.values[at + lane] += bias + scores.offsets[lane]
             scores.weights[at + lane] = scores.weights[lane] if targets[lane] != negatives[n] else np.float32(0)
@@ -116,50 +134,40 @@ def _turn_into_gradients(scores: Scores) -> float:
 
 
 @inline
-def _update_targets(p: Parameters, targets: Ids, hidden: Floats, errors: Floats, scores: Scores) -> None:
-    for lane in range(len(targets)):
-        row, g = p.rows[targets[lane]], splat(scores.values[lane])
-        step = g * (p.step * p.constants[targets[lane], RATE])
-        for j in range(0, len(hidden) // LANES, ALIGNMENT):
-            accumulator, at = load_line(row, j), j * LANES + lane * ALIGNMENT
-            store(errors, at, g * shrink(accumulator, load_line(p.low, j), load_line(p.high, j)))
-            store(row, j, accumulator + step * load_line(hidden, at))
-
-
-@inline
-def _update_negatives(
-    p: Parameters, negatives: Ids, upcoming: NextRows, hidden: Floats, errors: Floats, scores: Scores
-) -> None:
-    width = len(hidden) // LANES
-    for n in range(len(negatives)):
-        scores.steps[n] = p.step * p.constants[negatives[n], RATE]
-    for j in range(0, width, ALIGNMENT):
+def _update(p: Parameters, dense: bool, words: Ids, upcoming: NextRows, hidden: Floats, scores: Scores) -> None:
+    """A column of every lane's h and e stays in registers while the rows pass."""
+    for n in range(len(words)):
+        scores.steps[n] = p.step * p.constants[words[n], RATE] * (scores.values[n] if n < LANES else 1)
+    for j in range(0, len(p.low), ALIGNMENT):
         for part in range(0, ALIGNMENT, WIDTH):
-            h, e = simd.load_lanes(hidden, j * LANES + part), simd.load_lanes(errors, j * LANES + part)
-            low, high = load(p.low, j + part), load(p.high, j + part)
-            for n in range(len(negatives)):
-                row, g = p.rows[negatives[n]], simd.splat_lanes(scores.values, (n + 1) * LANES)
-                accumulator = load(row, j + part)
-                e += g * shrink(accumulator, low, high)
-                store(row, j + part, accumulator + simd.add_lanes(g * h) * scores.steps[n])
-                if part == 0 and n < LANES:
-                    prefetch(p.rows[upcoming.words[n]], j)
-                    prefetch(p.rows[upcoming.contexts[n]], p.inputs + j)
-            store(errors, j * LANES + part, e)
+            h, column = load_lanes(hidden, j * LANES + part), j + part
+            low, high = load(p.low, column), load(p.high, column)
+            e = splat_lanes(scores.values, 0) * _sparse(p, dense, simd.gather(p.rows, column, words), column)
+            simd.scatter_add(p.rows, column, words, splat_lanes(scores.steps, 0) * h)
+            for n in range(len(words) - LANES):
+                row, g = p.rows[words[np.uint32(LANES + n)]], splat_lanes(scores.values, (n + 1) * LANES)
+                sums = load(row, column)
+                e += g * (sums if dense else shrink(sums, low, high))
+                store(row, column, sums + simd.add_lanes(g * h) * scores.steps[np.uint32(LANES + n)])
+                if n < LANES:
+                    if part == 0:
+                        prefetch(p.rows[upcoming.words[n]], j)
+                    if part == ALIGNMENT - WIDTH:
+                        prefetch(p.rows[upcoming.contexts[n]], p.inputs + j)
+            store(hidden, j * LANES + part, e * splat_lanes(scores.shares, 0))
 
 
 @inline
 def predict(
-    p: Parameters, words: Ids, upcoming: NextRows, live: int, hidden: Floats, errors: Floats, scores: Scores
+    p: Parameters, dense: bool, words: Ids, upcoming: NextRows, live: int, hidden: Floats, scores: Scores
 ) -> float:
-    """Update the rows of `words`, which are LANES targets and then the negatives. Set `errors`; return the loss.
+    """Update the rows of `words`, which are LANES targets and then the negatives. Turn h into e, and return the loss.
 
-    Only the first `live` lanes count.
+    Only the first `live` lanes count. If `dense` is a constant True, the thresholds are compiled away.
     """
     targets, negatives = words[:LANES], words[LANES:]
-    _score_targets(p, targets, live, hidden, scores)
-    _score_negatives(p, targets, negatives, upcoming.words[LANES:], hidden, scores)
+    _score_targets(p, dense, targets, live, hidden, scores)
+    _score_negatives(p, dense, targets, negatives, upcoming.words[LANES:], hidden, scores)
     loss = _turn_into_gradients(scores)
-    _update_targets(p, targets, hidden, errors, scores)
-    _update_negatives(p, negatives, upcoming, hidden, errors, scores)
+    _update(p, dense, words, upcoming, hidden, scores)
     return loss

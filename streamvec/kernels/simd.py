@@ -1,13 +1,13 @@
 """Explicit vector arithmetic for kernels.
 
-A value is a register of WIDTH floats, a cache line of them, or one register for each of the LANES. All take + - * /
-and broadcast as in NumPy, with each other and with numbers, and unroll into plain vector instructions.
-Arrays are one-dimensional. No load or store checks its bounds.
+A value is one or more registers of WIDTH floats: a cache line, a tile of several lines, or one for each of some lanes.
+All take + - * / and broadcast as in NumPy, with each other and with numbers, and unroll into plain vector instructions.
+Arrays are one-dimensional, unless they are called a matrix. No load or store checks its bounds.
 """
 
 import operator
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import Any
 
@@ -24,15 +24,19 @@ Vector = Any
 _HOST_FEATURES = "" if os.environ.get("NUMBA_CPU_NAME") == "generic" else binding.get_host_cpu_features().flatten()
 WIDTH = 16 if "+avx512f" in os.environ.get("NUMBA_CPU_FEATURES", _HOST_FEATURES) else 8
 
+# As much as stays in registers. AVX-512 has 32 of them. AVX2 has 16 of half the width, as NEON's 32 make in pairs.
+TILE = 6 * WIDTH  # floats of a row, in a running sum
+TILE_LANES = WIDTH // 2  # lanes, in dot products with two rows
+
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _REGISTER = ir.VectorType(_FLOAT, WIDTH)
 _FUSE = ("contract",)  # lets a product and a sum become one instruction, where the CPU has it
 
 
 class _Vectors(types.Type):
-    def __init__(self, count: int) -> None:
-        self.count = count
-        super().__init__(f"Vectors({count}x{WIDTH})")
+    def __init__(self, count: int, by_lane: bool = False) -> None:
+        self.count, self.by_lane = count, by_lane
+        super().__init__(f"Vectors({count}x{WIDTH}, {by_lane=})")
 
 
 @register_model(_Vectors)
@@ -41,7 +45,8 @@ class _VectorsModel(models.PrimitiveModel):
         super().__init__(manager, kind, ir.ArrayType(_REGISTER, kind.count))
 
 
-_ONE, _LINE, _MANY = _Vectors(1), _Vectors(ALIGNMENT // WIDTH), _Vectors(LANES)
+_ONE, _LINE, _TILE = _Vectors(1), _Vectors(ALIGNMENT // WIDTH), _Vectors(TILE // WIDTH)
+_LANES, _TILE_LANES = _Vectors(LANES, by_lane=True), _Vectors(TILE_LANES, by_lane=True)
 
 
 class _Emitter:
@@ -60,18 +65,33 @@ class _Emitter:
         first = self.builder.insert_element(_REGISTER(ir.Undefined), number, _INT(0))
         return self.builder.shuffle_vector(first, first, ir.VectorType(_INT, WIDTH)([0] * WIDTH))
 
-    def items(self, count: int, stride: int) -> list[Any]:
+    def items(self, offsets: Iterable[int]) -> list[Any]:
         """Pointers into the array that is the first argument, from the index that is the second."""
         array = self.context.make_array(self.kinds[0])(self.context, self.builder, self.values[0])
         first = self.builder.gep(
             array.data, [self.context.cast(self.builder, self.values[1], self.kinds[1], types.intp)]
         )
-        return [self.builder.gep(first, [_INT(i * stride)]) for i in range(count)]
+        return [self.builder.gep(first, [_INT(offset)]) for offset in offsets]
 
-    def places(self, kind: _Vectors) -> list[Any]:
-        """A line's registers are adjacent. Each lane's is in a line of its own."""
-        items = self.items(kind.count, ALIGNMENT if kind == _MANY else WIDTH)
+    def places(self, kind: _Vectors, stride: int = ALIGNMENT) -> list[Any]:
+        """A line's registers are adjacent, and lines start `stride` floats apart. Each lane has a line of its own."""
+        floats = (number * (ALIGNMENT if kind.by_lane else WIDTH) for number in range(kind.count))
+        items = self.items(at // ALIGNMENT * stride + at % ALIGNMENT for at in floats)
         return [self.builder.bitcast(item, _REGISTER.as_pointer()) for item in items]
+
+    def in_rows(self) -> list[Any]:
+        """Each lane's place in the matrix that is the first argument: at the second's column, in the third's rows."""
+        matrix, rows = (
+            self.context.make_array(self.kinds[n])(self.context, self.builder, self.values[n]) for n in (0, 2)
+        )
+        [first], width, places = self.items([0]), self.builder.extract_value(matrix.shape, 1), []
+        for lane in range(LANES):
+            row = self.builder.zext(self.builder.load(self.builder.gep(rows.data, [_INT(lane)])), width.type)
+            places.append(self.builder.gep(first, [self.builder.mul(row, width)]))
+        return [self.builder.bitcast(place, _REGISTER.as_pointer()) for place in places]
+
+    def load(self, places: list[Any]) -> list[Any]:
+        return [self.builder.load(place, align=4) for place in places]
 
     def call(self, name: str, result: Any, *arguments: Any, **options: Any) -> Any:
         kind = ir.FunctionType(result, [argument.type for argument in arguments])
@@ -131,7 +151,7 @@ def splat(typing: Any, number: Any) -> Any:
 @intrinsic
 def splat_lanes(typing: Any, array: Any, index: Any) -> Any:
     """Each lane's register filled with array[index + lane]."""
-    return _emits(_MANY(array, index), lambda e: [e.splat(e.builder.load(item)) for item in e.items(LANES, 1)])
+    return _emits(_LANES(array, index), lambda e: [e.splat(e.builder.load(item)) for item in e.items(range(LANES))])
 
 
 def _zeros(kind: _Vectors) -> Any:
@@ -139,25 +159,53 @@ def _zeros(kind: _Vectors) -> Any:
 
 
 def _loads(kind: _Vectors) -> Any:
-    def emit(e: _Emitter) -> list[Any]:
-        return [e.builder.load(place, align=4) for place in e.places(kind)]
-
-    return intrinsic(lambda typing, array, index: _emits(kind(array, index), emit))
+    return intrinsic(lambda typing, array, index: _emits(kind(array, index), lambda e: e.load(e.places(kind))))
 
 
-zero_line, zero_lanes = _zeros(_LINE), _zeros(_MANY)
-load, load_line, load_lanes = _loads(_ONE), _loads(_LINE), _loads(_MANY)
+zero_line, zero_tile, zero_lanes, zero_tile_lanes = map(_zeros, (_LINE, _TILE, _LANES, _TILE_LANES))
+load, load_line, load_lanes, load_tile_lanes = map(_loads, (_ONE, _LINE, _LANES, _TILE_LANES))
+
+
+def _loads_like(stride: int) -> Any:
+    @intrinsic
+    def function(typing: Any, array: Any, index: Any, like: Any) -> Any:
+        return _emits(like(array, index, like), lambda e: e.load(e.places(like, stride)))
+
+    return function
+
+
+def _stores(stride: int) -> Any:
+    @intrinsic
+    def function(typing: Any, array: Any, index: Any, value: Any) -> Any:
+        def emit(e: _Emitter) -> None:
+            for place, register in zip(e.places(value, stride), e.registers(2, value.count), strict=True):
+                e.builder.store(register, place, align=4)
+
+        return _emits(types.none(array, index, value), emit)
+
+    return function
+
+
+# These load as many registers as their third argument has, or store it. Interleaved lines are LANES lines apart.
+load_like, load_interleaved = map(_loads_like, (ALIGNMENT, LANES * ALIGNMENT))
+store, store_interleaved = map(_stores, (ALIGNMENT, LANES * ALIGNMENT))
 
 
 @intrinsic
-def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
-    """The reverse of the load that gives such a value."""
+def gather(typing: Any, matrix: Any, column: Any, rows: Any) -> Any:
+    """For each lane, a register from matrix[rows[lane], column]."""
+    return _emits(_LANES(matrix, column, rows), lambda e: e.load(e.in_rows()))
+
+
+@intrinsic
+def scatter_add(typing: Any, matrix: Any, column: Any, rows: Any, lanes: Any) -> Any:
+    """Add to the places that `gather` reads, one lane after another, so that a row may be named twice."""
 
     def emit(e: _Emitter) -> None:
-        for place, register in zip(e.places(value), e.registers(2, value.count), strict=True):
-            e.builder.store(register, place, align=4)
+        for place, register in zip(e.in_rows(), e.registers(3, LANES), strict=True):
+            e.builder.store(e.builder.fadd(*e.load([place]), register, flags=_FUSE), place, align=4)
 
-    return _emits(types.none(array, index, value), emit)
+    return _emits(types.none(matrix, column, rows, lanes), emit)
 
 
 def _add_up(e: _Emitter, count: int) -> Any:
@@ -184,11 +232,11 @@ def store_totals(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
             picks = (ir.VectorType(_INT, WIDTH)(list(range(first, 2 * WIDTH, 2))) for first in (0, 1))
             return e.builder.fadd(*(e.builder.shuffle_vector(a, b, pick) for pick in picks))
 
-        sums = e.registers(2, LANES)
+        sums = e.registers(2, count := lanes.count)
         for _ in range(WIDTH.bit_length() - 1):
             sums = list(map(fold, sums[::2], sums[1::2] or sums))
-        totals = e.builder.shuffle_vector(sums[0], sums[0], ir.VectorType(_INT, LANES)(list(range(LANES))))
-        e.builder.store(totals, e.builder.bitcast(e.items(1, 0)[0], totals.type.as_pointer()), align=4)
+        totals = e.builder.shuffle_vector(sums[0], sums[0], ir.VectorType(_INT, count)(list(range(count))))
+        e.builder.store(totals, e.builder.bitcast(*e.items([0]), totals.type.as_pointer()), align=4)
 
     return _emits(types.none(array, index, lanes), emit)
 
@@ -201,7 +249,7 @@ def add_lanes(typing: Any, lanes: Any) -> Any:
 
 def _hint(array: Any, index: Any, to_write: bool, nearness: int) -> Any:
     def emit(e: _Emitter) -> None:
-        address = e.builder.bitcast(e.items(1, 0)[0], cgutils.voidptr_t)
+        address = e.builder.bitcast(*e.items([0]), cgutils.voidptr_t)
         e.call("llvm.prefetch.p0", ir.VoidType(), address, _INT(int(to_write)), _INT(nearness), _INT(1))
 
     return _emits(types.none(array, index), emit)

@@ -1,6 +1,6 @@
 """Skip-gram: predict each word of a window from the vector c of the word at its centre.
 
-    h = c          c += α · r · e          with e from `prediction`
+    h = c          c += α · r · e          with e from `prediction`, which has no threshold here
 
 Noise-contrastive estimation adds the centre's normaliser z to each logit, and then z += step · r · Σ g.
 The pairs are dealt to LANES lanes in consecutive parts, so pairs that share negatives are far apart in the text.
@@ -57,8 +57,8 @@ def arrange(centres: Ids, neighbours: Ids, draw_negatives: Callable[[int], IdTab
 
 
 @bare_kernel
-def _train(p: Parameters, steps: Steps, nce: NCETerms, vectors: Matrix, scores: Scores) -> float:
-    hidden, errors, width, loss = vectors[0], vectors[1], vectors.shape[1] // LANES, 0.0
+def _train(p: Parameters, steps: Steps, nce: NCETerms, hidden: Floats, scores: Scores) -> float:
+    width, loss = len(p.low), 0.0
     (centres, words, live), z = steps, nce.normalizers
     for i in range(len(words)):
         after = min(i + 1, len(words) - 1)
@@ -71,12 +71,12 @@ def _train(p: Parameters, steps: Steps, nce: NCETerms, vectors: Matrix, scores: 
                 scores.offsets[lane] = z[centres[i, lane]]
             for column in range(words.shape[1]):
                 scores.shifts[column] = nce.shifts[i, column]
-        loss += predict(p, words[i], NextRows(words[after], centres[after]), live[i], hidden, errors, scores)
+        loss += predict(p, True, words[i], NextRows(words[after], centres[after]), live[i], hidden, scores)
         for lane in range(live[i]):
             row, rate = p.rows[centres[i, lane]], p.constants[centres[i, lane], CONTEXT_RATE]
             step = splat(p.context_step * rate)
             for j in range(0, width, ALIGNMENT):
-                error = load_line(errors, j * LANES + lane * ALIGNMENT)
+                error = load_line(hidden, j * LANES + lane * ALIGNMENT)
                 store(row, p.inputs + j, load_line(row, p.inputs + j) + step * error)
             if len(z):
                 for at in range(lane, (1 + words.shape[1] - LANES) * LANES, LANES):
@@ -88,4 +88,4 @@ def train(p: Parameters, steps: Steps, nce: NCETerms = _NONE) -> tuple[float, in
     """Train on every pair. Return the summed loss, and the number of pairs."""
     width = len(p.low)
     scores = Scores.for_negatives(steps.words.shape[1] - LANES)
-    return _train(p, steps, nce, aligned(2, LANES * width), scores), int(steps.live.sum())
+    return _train(p, steps, nce, aligned(LANES * width), scores), int(steps.live.sum())

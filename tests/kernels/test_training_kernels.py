@@ -59,7 +59,7 @@ def shared_negatives(p, examples, negatives, span, z=None):
             scored = {word: w(word) for _, word, _ in updates}
             offsets = {i: z.normalizers[examples[i][1][0]] if z else 0 for i in lanes}
             for group, word, label in updates:
-                current = w(word)
+                current = scored[word] if label else w(word)
                 for i in group:
                     logit = p.gain * scored[word] @ h[i] + bias[word] + offsets[i] + (z.shifts[step, word] if z else 0)
                     g, loss = gradient_and_loss(logit, label)
@@ -127,6 +127,7 @@ def train_skipgram(p, stream, draw):
 @pytest.mark.parametrize(("train", "reference"), [(cbow.train, cbow_reference), (train_skipgram, skipgram_reference)])
 def test_agrees_with_numpy(train, reference, dim, tokens, window, k, low, high):
     initial, constants, stream, draw = problem(dim, tokens, window, k)
+    low, high = (low, high) if train is cbow.train else (0, 0)
     varying = np.linspace(0.5, 1.5, kernels.padded(dim), dtype=np.float32)
     ours = Parameters(initial.copy(), initial.shape[1] // 2, constants, low * varying, high * varying, 0.7, 0.02, 0.03)
     plain = ours._replace(rows=initial.astype(np.float64))
