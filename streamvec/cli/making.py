@@ -141,7 +141,7 @@ def _show_plan(out: Output, corpus: Path, output: Path, chosen: TrainingOptions,
         if job.parent:
             rows["old words"] = f"all {job.parent.manifest.words:,} are kept; those that are not trained need no memory"
         out.table(["", ""], rows.items())
-    place.require_disk(job)
+    place.fit_disk(job)
 
 
 def export(

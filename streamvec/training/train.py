@@ -120,7 +120,7 @@ def train_claimed(
                     progress(Notice(f"{output} is already finished."))
                     return run
             clear(hidden_sibling(output, "draft"))  # a killed copy of a parent is large
-            place.require_disk(job)
+            job = place.fit_disk(job)
             if job.parent:
                 with open_trainer(job) as trainer:
                     require_positions(job, trainer.pool)

@@ -80,8 +80,8 @@ def initialize_state(job: Job, base: Base) -> None:
 
 def _fitted(job: Job, limits: WorkerLimits) -> Job:
     """The job with a memory plan for the worker that runs it."""
-    blocks = job.settings.corpus.blocks
-    return replace(job, plan=plan_memory(job.rule, job.frequencies, blocks, None, limits.memory, limits.threads))
+    plan = plan_memory(job.rule, job.frequencies, job.settings.corpus.blocks, None, limits.memory, limits.threads)
+    return replace(job, plan=plan.without_journal())  # which a sync interval is too short for
 
 
 def train_replica(limits: WorkerLimits, job: Job, base: Base, start: Position, assignment: Assignment) -> RoundStats:

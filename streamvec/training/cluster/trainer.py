@@ -148,7 +148,9 @@ class DaskCluster:
         if recorded and recorded.workers:  # it last ran on one machine, which is not among these
             wanted |= {"memory": None, "scratch": None}
         wanted |= given | {"workers": None, "replicas": given.get("workers", wanted.get("replicas"))}
-        return Resources(**{"memory": None} | wanted), plan_for(1, memory_budget(wanted.get("memory")))
+        return Resources(**{"memory": None} | wanted), plan_for(
+            1, memory_budget(wanted.get("memory"))
+        ).without_journal()
 
     def disk_bytes(self, job: Job, replicas: int = 1) -> dict[str, int]:
         """Beside what one machine needs: two bases, a third to rotate into, and from each replica 16-bit deltas."""
@@ -159,8 +161,9 @@ class DaskCluster:
             "merging": (4 + 2 * bool(job.rotation) + replicas) * job.parameter_bytes // 2,
         }
 
-    def require_disk(self, job: Job, replicas: int = 1) -> None:
+    def fit_disk(self, job: Job, replicas: int = 1) -> Job:
         require_room(job.output, sum(self.disk_bytes(job, replicas).values()))
+        return job
 
     @contextmanager
     def open_trainer(self, job: Job, progress: Listener) -> Iterator[Trainer]:
@@ -173,7 +176,7 @@ class DaskCluster:
             for worker, outcome in cluster.everywhere(require_scratch, job).items():
                 if isinstance(outcome, StreamvecError):
                     raise StreamvecError(f"On the Dask worker {worker}, {outcome}")
-            self.require_disk(job, len(cluster.await_workers()))
+            self.fit_disk(job, len(cluster.await_workers()))
             cluster.everywhere(clear, job.working_folder)  # what killed workers left on their own disks
             with ThreadPoolExecutor(1) as sweeper:
                 yield ClusterTrainer(job, cluster, sweeper)

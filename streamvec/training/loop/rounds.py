@@ -117,9 +117,8 @@ def plan_round(start: Position, assignment: Assignment, text: CorpusSampler, pla
             cold, occurrences = np.unique(tokens[: ends[len(blocks) - 1]], return_counts=True)
         occurrences[np.searchsorted(cold, always)] -= 1
     done = reach(len(blocks))
-    return Round(
-        start, start.advanced(done - start.block, total), blocks, left[: len(blocks)], cold, occurrences, done >= due
-    )
+    end = start.advanced(done - start.block, total)
+    return Round(start, end, blocks, left[: len(blocks)], cold, occurrences.astype(np.uint32), done >= due)
 
 
 def require_positions(job: Job, pool: Pool) -> None:

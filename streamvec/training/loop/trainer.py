@@ -1,18 +1,13 @@
-"""The round loop of one machine.
-
-While one round trains, threads write back the cold rows of the last, plan the next and read its rows.
-"""
+"""The round loop of one machine."""
 
 import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from itertools import starmap
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -22,62 +17,15 @@ from streamvec.models.rule import RoundContext
 from streamvec.options.units import MIB
 from streamvec.run.checkpoints import Position
 from streamvec.training.loop.exporting import dense_matrix, draft_vectors
-from streamvec.training.loop.rounds import Assignment, CorpusSampler, Round, plan_round
+from streamvec.training.loop.prefetching import Prefetcher, ReadyRound
+from streamvec.training.loop.rounds import Assignment, CorpusSampler
 from streamvec.training.loop.supervisor import Interrupts, Recorder, RoundStats, Saved
 from streamvec.training.loop.working_set import WorkingSet
-from streamvec.training.paging.cold import ColdInMemory, ColdOnDisk, ColdRows, Staging
+from streamvec.training.paging.cold import ColdInMemory, ColdOnDisk, ColdRows
 from streamvec.training.paging.table import DivergedError, ParameterTable, batch_rows
 from streamvec.training.planning.job import Job
 from streamvec.workers.local import LocalPool, open_pool
-from streamvec.workers.pool import ParallelMap, Pending, Pool
-
-
-class ReadyRound(NamedTuple):
-    round: Round
-    working: WorkingSet  # with the round's rows in place
-    fetched: int  # cold rows
-
-
-@dataclass
-class Prefetcher:
-    job: Job
-    text: CorpusSampler
-    assignment: Assignment
-    working: WorkingSet
-    cold: ColdRows | None
-    pool: Pool
-    threads: Executor  # at least two, because one waits for another
-
-    def __post_init__(self) -> None:
-        hot, area = self.working.hot, self.working.staged
-        self._staging = self.cold and Staging(self.cold, hot, self.working.rows[hot:], area, self.job.rule.layout)
-
-    def rounds(self, start: Position) -> Iterator[ReadyRound]:
-        """If there are cold rows, each round must have ended before the next is taken."""
-        self._next = self.threads.submit(self._prefetch, start)
-        while (found := self._next.result()) is not None:
-            (round, fetched), working = found, self.working
-            if self._staging:
-                self._staging.trade(round.cold, self.pool)
-                working = working.holding(round, self.job)
-            self._next = self.threads.submit(self._prefetch, round.end)
-            yield ReadyRound(round, working, fetched)
-
-    def flush(self) -> None:
-        """Bring the table of cold rows up to date."""
-        if self._staging:
-            self._next.result()
-            self.threads.submit(self._staging.write_held).result()
-
-    def _prefetch(self, start: Position) -> tuple[Round, int] | None:
-        planning = partial(plan_round, start, self.assignment, self.text, self.job.plan, self.job.sampled_words)
-        planned = None if start == self.assignment.end else self.threads.submit(planning)
-        if self._staging:
-            self._staging.unload()
-        if planned is None:
-            return None
-        return (round := planned.result()), self._staging.load(round.cold) if self._staging else 0
-
+from streamvec.workers.pool import ParallelMap, Pending
 
 # A round, each of its slices' loss and predictions, and its share of zeros if it adjusts alongside the last slices.
 _StartedRound = tuple[ReadyRound, list[Pending[tuple[float, int]]], Pending[float] | None]
@@ -141,19 +89,32 @@ class LocalTrainer:
         self, start: Position, assignment: Assignment, pause: Callable[[], bool], record: Recorder
     ) -> Iterator[Position]:
         """Yield after each epoch and whenever `pause` is true, with all training ended and every row in the table."""
-        prefetcher = Prefetcher(self.job, self.text, assignment, self.working, self.cold, self.pool, self.threads)
+        position = start
+        while position != assignment.end:
+            position, pauses = self._train_rounds(position, assignment, pause, record)
+            if pauses:
+                yield position
+
+    def _train_rounds(
+        self, start: Position, assignment: Assignment, pause: Callable[[], bool], record: Recorder
+    ) -> tuple[Position, bool]:
+        """Train on the rounds of one `Prefetcher`. Return where they ended, and whether that is a place to yield."""
+        prefetcher = Prefetcher(
+            self.job, self.text, start, assignment, self.working, self.cold, self.pool, self.threads
+        )
         started = deque[_StartedRound]()
-        for ready in prefetcher.rounds(start):
+        for ready in prefetcher.rounds():
             is_last = ready.round.end.block == 0 or ready.round.end == assignment.end
             # With no barrier, the next round starts while this one ends, and no worker waits for another.
             barrier = is_last or self.rule.needs.barrier or self.cold is not None
             started.append(self._start(ready, barrier))
-            yields = is_last or pause()
-            while len(started) > (0 if barrier or yields else 1):
+            pauses = is_last or pause()
+            while len(started) > (0 if barrier or pauses else 1):
                 record(self._end(started.popleft()))
-            if yields:
-                prefetcher.flush()
-                yield ready.round.end
+            if pauses:
+                break
+        prefetcher.finish()
+        return ready.round.end, pauses
 
     def _start(self, ready: ReadyRound, barrier: bool) -> _StartedRound:
         round, working, _ = ready

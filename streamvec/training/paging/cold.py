@@ -9,6 +9,7 @@ import os
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
@@ -20,9 +21,10 @@ from streamvec.training.paging import direct
 from streamvec.workers.pool import Pool
 
 PAGE_ROWS = 8  # so many rows are whole pages, which workers can write side by side without waiting for each other
-_REQUESTED = 2048  # rows at once, through the page cache
+_REQUESTED = 2048  # runs of rows at once, through the page cache
 _COPIED = 128  # rows at once, in memory
 _BATCH_BYTES = 1 << 18  # that are traded at once
+_NO_WORDS = np.empty(0, np.uint32)  # before the first round, which a round that has no cold words is not
 
 
 def padded_width(layout: RowLayout) -> int:
@@ -83,20 +85,23 @@ class ColdOnDisk:
         return opened(self.path, os.O_RDWR | (os.O_DIRECT if self.is_direct else 0))
 
     def _transfer(self, operation: int, ids: Array, rows: Array, places: Array) -> None:
-        size = rows.strides[0]
+        """Rows that follow one another both in the file and in memory go as one request."""
+        ids, places, size = ids.astype(np.int64), places.astype(np.int64), rows.strides[0]
+        firsts = np.flatnonzero((np.diff(ids, prepend=-2) != 1) | (np.diff(places, prepend=-2) != 1))
+        runs = np.column_stack([ids[firsts] * size, places[firsts], np.diff(firsts, append=len(ids))])
         with self._opened() as descriptor:
             if self.is_direct and direct.has_queue():
-                direct.transfer(operation, descriptor, ids.astype(np.int64) * size, rows, places)
+                direct.transfer(operation, descriptor, runs[:, 0], rows, runs[:, 1], runs[:, 2])
                 return
-            for start, stop in spans(len(ids), _REQUESTED):
-                offsets = (ids[start:stop].astype(np.int64) * size).tolist()
+            for start, stop in spans(len(runs), _REQUESTED):
+                batch = runs[start:stop].tolist()
                 # To write a part of a page, too, the system must first read it.
-                machine.request_reads(descriptor, ((offset, size) for offset in offsets))
-                for offset, place in zip(offsets, places[start:stop].tolist(), strict=True):
+                machine.request_reads(descriptor, ((offset, count * size) for offset, _, count in batch))
+                for offset, place, count in batch:
                     if operation == direct.READ:
-                        read_into(descriptor, rows[place], offset, self.path)
+                        read_into(descriptor, rows[place : place + count], offset, self.path)
                     else:
-                        write_from(descriptor, rows[place], offset)
+                        write_from(descriptor, rows[place : place + count], offset)
 
 
 @dataclass(frozen=True)
@@ -130,14 +135,20 @@ class ColdInMemory:
 ColdRows = ColdOnDisk | ColdInMemory
 
 
+class RowSource(Protocol):
+    def gather(self, ids: Array, rows: Array, places: Array) -> None: ...
+
+    def scatter(self, ids: Array, rows: Array, places: Array) -> None: ...
+
+
 class Staging:
     """Each round calls `load`, `trade` and `unload`, in that order. Only `trade` needs training to have stopped."""
 
-    def __init__(self, table: ColdRows, hot: int, slots: Array, area: Array, layout: RowLayout) -> None:
+    def __init__(self, table: RowSource, hot: int, slots: Array, area: Array, layout: RowLayout) -> None:
         """The `slots` follow the rows of the `hot` words, and the `area` has a padded row for each."""
-        self._table, self._hot, self._slots, self._area, self._layout = table, hot, slots, area, layout
+        self._table, self._hot, self._slots, self._area = table, hot, slots, area
         self._width, self._batch = layout.width, max(_BATCH_BYTES // layout.row_bytes, 1)
-        self._held = self._leaving = np.empty(0, np.uint32)  # the words in the slots, and those traded out
+        self._held = self._leaving = _NO_WORDS  # the words in the slots, and those traded out
 
     def load(self, words: Array) -> int:
         """Read the next round's rows into the staging area, but for those in the slots. Return how many that took."""
@@ -158,15 +169,9 @@ class Staging:
 
     def unload(self) -> None:
         """Write back the rows that the last `trade` took out of the slots."""
-        places = self._not_held(self._leaving)
-        self._table.scatter(self._leaving[places] - self._hot, self._area, places)
-
-    def write_held(self) -> None:
-        """After `unload`, this brings the table up to date."""
-        for start, stop in spans(len(self._held), 4 * self._batch):
-            rows = padded_rows(stop - start, self._layout)
-            rows[:, : self._width] = self._slots[start:stop]
-            self._table.scatter(self._held[start:stop] - self._hot, rows, np.arange(stop - start))
+        if self._leaving is not _NO_WORDS:
+            places = self._not_held(self._leaving)
+            self._table.scatter(self._leaving[places] - self._hot, self._area, places)
 
     def _not_held(self, words: Array) -> Array:
         return np.flatnonzero(np.isin(words, self._held, assume_unique=True, invert=True, kind="sort"))

@@ -50,20 +50,22 @@ def has_queue() -> bool:
     return "queue" in vars(_local)
 
 
-def transfer(operation: int, descriptor: int, offsets: Array, rows: Array, places: Array) -> None:
-    """READ or WRITE each of rows[places] at its offset."""
+def transfer(
+    operation: int, descriptor: int, offsets: Array, rows: Array, places: Array, counts: Array | int = 1
+) -> None:
+    """READ or WRITE at each offset as many rows as `counts` says, from each of rows[places] on."""
     count, size = len(places), rows.strides[0]
     requests, results = np.zeros((count, 8), np.int64), np.zeros((count, 4), np.int64)  # iocb and io_event
     requests[:, 2], requests[:, 3] = operation | descriptor << 32, rows.ctypes.data + size * places.astype(np.int64)
-    requests[:, 4], requests[:, 5] = size, offsets
+    requests[:, 4], requests[:, 5] = size * counts, offsets
     pointers = requests.ctypes.data + requests.strides[0] * np.arange(count)
     queue, sent, done = vars(_local).pop("queue", None) or _Queue(), 0, 0  # one that fails is not put back
     while done < count:
         sent += _call(_SUBMIT, queue.id, min(done + _DEPTH, count) - sent, pointers[sent:].ctypes.data)
         done += _call(_WAIT, queue.id, min(_DEPTH // 2, sent - done), sent - done, results[done:].ctypes.data, 0)
     _local.queue = queue
-    if (worst := int(results[:, 2].min(initial=size))) < size:
-        code = -worst if worst < 0 else errno.EIO
+    if results[:, 2].sum() != requests[:, 4].sum():
+        code = -worst if (worst := int(results[:, 2].min())) < 0 else errno.EIO
         raise OSError(code, os.strerror(code))
 
 

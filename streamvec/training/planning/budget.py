@@ -1,7 +1,7 @@
 """How a run spends its memory. It is a function of the budget and the settings alone, so that results repeat."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from streamvec.corpus.corpus import BLOCK
@@ -9,6 +9,7 @@ from streamvec.files.arrays import placeholder, total_bytes
 from streamvec.models.frequencies import Frequencies
 from streamvec.models.rule import Rule
 from streamvec.options.units import MIB
+from streamvec.training.paging import journal
 from streamvec.training.paging.cold import PAGE_ROWS, padded_width
 from streamvec.workers.pool import fit_workers, interpreter_bytes
 
@@ -34,6 +35,17 @@ class MemoryPlan:
     adjust_blocks: int  # the rule adjusts itself after a round that reaches a multiple of this, or an epoch's end
     cold_in_memory: bool = False
     copied: int = 0  # the most frequent words, of whose rows each worker has a copy
+    journal_rows: int = 0  # the cold words of all the rounds that are planned together, or 0 for no journal
+
+    def without_journal(self) -> "MemoryPlan":
+        """The plan that gives the same results with less disk."""
+        return replace(self, journal_rows=0)
+
+    @property
+    def rows_on_disk(self) -> int:
+        """At most. A journal starts with a place for each cold word."""
+        cold = 0 if self.cold_in_memory else self.words - self.hot
+        return 2 * cold + self.journal_rows if self.journal_rows else cold
 
 
 def task_memory(workers: int) -> int:
@@ -80,20 +92,34 @@ def plan_memory(
     room = budget - fixed_bytes(workers)
     adjust_blocks = round_blocks = min(max(blocks // rounds.rounds_per_epoch, 1), rounds.longest_round)
 
+    def journal_size(hot: int, room: int) -> tuple[int, int]:
+        """Its rows, and its memory out of `room`. Passes over the table pay only if the rows are a good share of it."""
+        cold, fixed = words - hot, journal.BYTES_PER_WORD * (words - hot) + 2 * journal.BUFFER_BYTES
+        rows = min(frequencies.spectrum.between(hot, words).tokens, 2 * cold)
+        rows = min(rows + _SPARE_PER_WORKER * workers, (room - fixed) // journal.BYTES_PER_USE, 2**32 - 2 - words)
+        return (rows, fixed + rows * journal.BYTES_PER_USE) if rows > max(cold // 4, 4 * spare) else (0, 0)
+
+    journal_rows = journal_bytes = 0
     if may_all_be_hot and words * slot_bytes <= room:
         hot, spare = words, 0
     elif rounds.hot_words:  # the rule fixes the hot words, so give it the slots that its longest round could use
         hot = rounds.hot_words
         wanted = max(math.ceil(round_blocks * cold_tokens_per_block(hot)) + rounds.sampled_rows, fewest_spare)
         spare = min(wanted, (room - hot * slot_bytes) // spare_bytes, words - hot)
+        if (left := room - hot * slot_bytes - spare * spare_bytes) < (words - hot) * layout.row_bytes:
+            journal_rows, journal_bytes = journal_size(hot, left)
     else:  # rare words seldom recur in a round, so slots save more reads if they are hot
         spare = max(min(room // 8 // spare_bytes, _SPARE_PER_WORKER * workers), fewest_spare)
-        hot = (room - spare * spare_bytes) // slot_bytes // PAGE_ROWS * PAGE_ROWS
+        left = room - spare * spare_bytes
+        journal_rows, journal_bytes = journal_size(left // slot_bytes, min(left // 5, left - _FEWEST_HOT * slot_bytes))
+        hot = (left - journal_bytes) // slot_bytes // PAGE_ROWS * PAGE_ROWS
     if hot + spare < words:
         # Rare words come in bursts, so more tokens than slots will fit. A round stops at the block that does not.
         round_blocks = min(round_blocks, math.ceil(1.5 * spare / cold_tokens_per_block(hot)))
 
-    memory, cold_bytes = fixed_bytes(workers) + hot * slot_bytes + spare * spare_bytes, (words - hot) * layout.row_bytes
-    cold_in_memory = memory + cold_bytes <= budget
+    memory = fixed_bytes(workers) + hot * slot_bytes + spare * spare_bytes + journal_bytes
+    cold_in_memory = memory + (cold_bytes := (words - hot) * layout.row_bytes) <= budget
     memory += cold_bytes * cold_in_memory
-    return MemoryPlan(workers, memory, words, hot, spare, round_blocks, adjust_blocks, cold_in_memory, copied(workers))
+    return MemoryPlan(
+        workers, memory, words, hot, spare, round_blocks, adjust_blocks, cold_in_memory, copied(workers), journal_rows
+    )

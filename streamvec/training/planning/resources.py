@@ -3,7 +3,7 @@
 import math
 import os
 import shutil
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -63,13 +63,19 @@ class OneMachine:
         return {
             "checkpoints": 2 * job.parameter_bytes,
             "snapshots": snapshots * words * 8 * (1 + math.ceil(density * job.rule.dim)),
-            "working": 0
-            if plan.cold_in_memory
-            else (plan.words - plan.hot) * padded_width(layout) * layout.dtype.itemsize,
+            "working": plan.rows_on_disk * padded_width(layout) * layout.dtype.itemsize,
         } | ({"start": words * layout.row_bytes} if job.parent or settings.parent else {})
 
-    def require_disk(self, job: Job) -> None:
+    def fit_disk(self, job: Job) -> Job:
+        """The job, without its journal if the disk has no room for that. It is an error if the rest does not fit."""
         require_scratch(job)
+        try:
+            self._require_disk(job)
+        except StreamvecError:
+            self._require_disk(job := replace(job, plan=job.plan.without_journal()))
+        return job
+
+    def _require_disk(self, job: Job) -> None:
         parts = self.disk_bytes(job)
         if _nearest_existing(job.working_folder).stat().st_dev != _nearest_existing(job.output).stat().st_dev:
             require_room(job.working_folder, parts.pop("working"))
