@@ -1,12 +1,16 @@
 """Every error that streamvec expects. A message says what is wrong, where, and what to do."""
 
 import errno
-import resource
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from numbers import Integral, Real
 from typing import Any
+
+try:
+    import resource
+except ModuleNotFoundError:  # Windows has no such limits
+    resource = None  # type: ignore[assignment]
 
 
 class StreamvecError(Exception):
@@ -89,6 +93,8 @@ def advising(advice: Callable[[], str]) -> Iterator[None]:
 
 
 def address_limit() -> int | None:
+    if resource is None:
+        return None
     limit = resource.getrlimit(resource.RLIMIT_AS)[0]
     return None if limit == resource.RLIM_INFINITY else limit
 
@@ -109,4 +115,6 @@ def explained(action: str) -> Iterator[None]:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         advice = " Free some disk space and try again." if full else ""
         advice = f" {memory_advice()}" if error.errno == errno.ENOMEM else advice
+        if isinstance(error, PermissionError) and hasattr(error, "winerror") and error.filename2:
+            advice = " Windows cannot replace what a program has open. Close it, or choose another output."
         raise StreamvecError(f"Cannot {action}: {error.strerror or error}.{advice}") from error

@@ -150,5 +150,9 @@ def _program(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    if sys.platform == "win32" and "PYTHONIOENCODING" not in os.environ:
+        for stream in (sys.stdout, sys.stderr):  # a pipe or a file would get a code page, which lacks most letters
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     atexit.register(gc.freeze)  # or Python would spend a tenth of a query on a last collection
-    app(prog_name="streamvec")
+    # On Windows typer expands wildcards itself, even in quotes. That suits names of texts, but not a word such as "*".
+    app(prog_name="streamvec", windows_expand_args=sys.argv[1:2] in (["build"], ["encode"]))

@@ -15,6 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from streamvec.errors import DamagedError
 from streamvec.files.atomic import opened
+from streamvec.system import machine
 
 Array = NDArray[Any]
 HEADER = 128  # NumPy pads every one-dimensional header to this, whatever the length
@@ -56,11 +57,23 @@ def unit(vectors: Array) -> Array:
 
 
 def read_into(descriptor: int, out: Array, offset: int, path: Path) -> None:
-    if os.preadv(descriptor, [out.data], offset) != out.nbytes:
+    """Fill `out` from a file. Here and in `write_from`, threads may not share a descriptor, since Windows must seek."""
+    if machine.WINDOWS:
+        with open(descriptor, "rb", buffering=0, closefd=False) as file:
+            file.seek(offset)
+            size = file.readinto(out.data)
+    else:
+        size = os.preadv(descriptor, [out.data], offset)
+    if size != out.nbytes:
         raise DamagedError(f"{path} is damaged: it has been cut short.")
 
 
 def write_from(descriptor: int, values: Array, offset: int) -> None:
+    if machine.WINDOWS:
+        with open(descriptor, "wb", closefd=False) as file:
+            file.seek(offset)
+            file.write(values.data)
+        return
     written = os.pwrite(descriptor, values.data, offset)
     while written < values.nbytes:  # a disk that fills takes a part, and raises at the next try
         written += os.pwrite(descriptor, values.data.cast("B")[written:], offset + written)

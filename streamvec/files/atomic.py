@@ -64,6 +64,8 @@ def publish(draft: Path, target: Path) -> None:
     target = resolved(target)
     _sync_all(draft)
     if not target.is_dir() or not any(target.iterdir()):
+        if machine.WINDOWS and target.is_dir():  # there a rename cannot replace even an empty folder
+            target.rmdir()
         os.replace(draft, target)
     elif not machine.exchange(draft, target):
         old = hidden_sibling(target, "old")
@@ -118,13 +120,16 @@ def folder_bytes(folder: Path) -> int:
 
 
 def sync(path: Path) -> None:
-    with opened(path) as descriptor:
+    """Put a file or a folder's list of names on the disk. Windows can sync only a file that is open for writing."""
+    if machine.WINDOWS and path.is_dir():
+        return
+    with opened(path, os.O_WRONLY if machine.WINDOWS else os.O_RDONLY) as descriptor:
         os.fsync(descriptor)
 
 
 @contextmanager
 def opened(path: Path, flags: int = os.O_RDONLY) -> Iterator[int]:
-    descriptor = os.open(path, flags, 0o666)
+    descriptor = os.open(path, flags | getattr(os, "O_BINARY", 0), 0o666)
     try:
         yield descriptor
     finally:

@@ -2,17 +2,23 @@
 
 One process at a time may write an output. A folder that is being read may not be replaced or deleted, and one that is
 being replaced may not be read. Readers lock a file inside the folder, so they need no permission to write.
+
+Windows has no `flock`, but it refuses to delete or rename an open file, or a folder that holds one. So there a lock is
+the same file, held open.
 """
 
 import errno
-import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from streamvec.errors import StreamvecError
 from streamvec.files.atomic import hidden_sibling, opened
+from streamvec.system import machine
+
+if not machine.WINDOWS:
+    import fcntl
 
 # The first of these that a folder has stays the same file for as long as the folder exists.
 _LOCKED_FILES = ("vocabulary/counts.npy", "manifest.json")
@@ -27,9 +33,36 @@ def writing(target: Path) -> Iterator[None]:
     """Keep other writers of `target` out."""
     path = hidden_sibling(target, "lock")
     path.parent.mkdir(parents=True, exist_ok=True)
+    refusal = f"Another process is writing {target}. Wait for it, or choose another output."
+    with (_owning_on_windows if machine.WINDOWS else _owning)(path, refusal):
+        yield
+
+
+@contextmanager
+def reading(folder: Path) -> Iterator[None]:
+    """Keep a corpus, run, checkpoint or snapshot from being replaced or deleted."""
+    refusal = f"Another process is replacing {folder}. Wait for it, and try again."
+    with (_holding_on_windows if machine.WINDOWS else _holding)(_locked_file(folder), refusal, exclusive=False):
+        yield
+
+
+@contextmanager
+def replacing(folder: Path) -> Iterator[None]:
+    """Keep readers out of a folder that is being replaced or deleted. Raise InUseError if it has one already."""
+    refusal = f"Another process is reading {folder}. Wait for it, or give another output."
+    with (_holding_on_windows if machine.WINDOWS else _holding)(_locked_file(folder), refusal, exclusive=True):
+        yield
+
+
+def _locked_file(folder: Path) -> Path | None:
+    return next(filter(os.path.isfile, (folder / name for name in _LOCKED_FILES)), None)
+
+
+@contextmanager
+def _owning(path: Path, refusal: str) -> Iterator[None]:
     with opened(path, os.O_RDWR | os.O_CREAT) as descriptor:
         if not _acquired(descriptor, path, fcntl.LOCK_EX):
-            raise InUseError(f"Another process is writing {target}. Wait for it, or choose another output.")
+            raise InUseError(refusal)
         try:
             yield
         finally:
@@ -37,26 +70,11 @@ def writing(target: Path) -> Iterator[None]:
 
 
 @contextmanager
-def reading(folder: Path) -> Iterator[None]:
-    """Keep a corpus, run, checkpoint or snapshot from being replaced or deleted."""
-    with _holding(folder, fcntl.LOCK_SH, f"Another process is replacing {folder}. Wait for it, and try again."):
-        yield
-
-
-@contextmanager
-def replacing(folder: Path) -> Iterator[None]:
-    """Keep readers out of a folder that is being replaced or deleted. Raise InUseError if it has one already."""
-    with _holding(folder, fcntl.LOCK_EX, f"Another process is reading {folder}. Wait for it, or give another output."):
-        yield
-
-
-@contextmanager
-def _holding(folder: Path, kind: int, refusal: str) -> Iterator[None]:
-    path = next(filter(os.path.isfile, (folder / name for name in _LOCKED_FILES)), None)
-    descriptor = None
+def _holding(path: Path | None, refusal: str, exclusive: bool) -> Iterator[None]:
+    kind, descriptor = fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH, None
     if path:
         with suppress(FileNotFoundError, PermissionError):  # whoever then reads or writes the folder reports the cause
-            writable = kind == fcntl.LOCK_EX and os.access(path, os.W_OK)  # NFS needs that of an exclusive lock
+            writable = exclusive and os.access(path, os.W_OK)  # NFS needs that of an exclusive lock
             descriptor = os.open(path, os.O_RDWR if writable else os.O_RDONLY)
     if path is None or descriptor is None:
         yield
@@ -81,3 +99,34 @@ def _acquired(descriptor: int, path: Path, kind: int, optional: bool = False) ->
         if optional and error.errno in (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP):
             return True
         raise
+
+
+@contextmanager
+def _owning_on_windows(path: Path, refusal: str) -> Iterator[None]:
+    with suppress(OSError):
+        path.unlink()  # which succeeds only if its holder has died
+    try:
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(path.open("xb"))
+            except FileExistsError:
+                raise InUseError(refusal) from None
+            yield
+    finally:
+        with suppress(OSError):  # another process has it open
+            path.unlink()
+
+
+@contextmanager
+def _holding_on_windows(path: Path | None, refusal: str, exclusive: bool) -> Iterator[None]:
+    """A replacer holds nothing, as that would stop its own rename. So a later reader is let in, and stops it."""
+    with ExitStack() as stack:
+        try:
+            if path and exclusive:
+                os.rename(path, path)
+            elif path:
+                stack.enter_context(path.open("rb"))
+        except (FileNotFoundError, PermissionError) as error:  # whoever then reads the folder reports the cause
+            if exclusive:
+                raise InUseError(refusal) from error
+        yield

@@ -9,5 +9,6 @@ import threading
 opening_store = threading.RLock()  # re-entrant, since a garbage collection may close one store while another opens
 importing = threading.RLock()  # for the names that load on first use
 
-for lock in (opening_store, importing):
-    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+if hasattr(os, "register_at_fork"):
+    for lock in (opening_store, importing):
+        os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)

@@ -7,8 +7,8 @@ import ctypes
 import math
 import mmap
 import os
+import platform
 import re
-import resource
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -18,6 +18,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 from numpy.typing import NDArray
+
+WINDOWS = not hasattr(os, "fork")  # asked in this way so that a test on Linux can take Windows's paths
+if not WINDOWS:
+    import resource
 
 HUGE_PAGE = 2 << 20
 _MAP_FIXED, _MADV_COLLAPSE, _AT_FDCWD, _RENAME_EXCHANGE, _MFD_CLOEXEC = 0x10, 25, -100, 2, 1
@@ -37,7 +41,7 @@ def cpu_count() -> int:
 def cpu_features() -> str:
     """A string that tells apart CPUs that may share a home folder. The portable path gives only the architecture."""
     lines = _system_file(Path("/proc/cpuinfo")).splitlines()
-    return next((line for line in lines if line.startswith(("flags", "Features"))), os.uname().machine)
+    return next((line for line in lines if line.startswith(("flags", "Features"))), platform.machine())
 
 
 def _system_file(path: Path) -> str:
@@ -93,12 +97,16 @@ def memory_used(pids: Iterable[int]) -> int:
 
 def peak_memory() -> int:
     """This process's largest resident size so far. The portable count may include its parent's at the fork."""
+    if WINDOWS:
+        return int(psutil.Process().memory_info().peak_wset)  # type: ignore[attr-defined]
     unit = 1 if sys.platform == "darwin" else 1024
     return _status_bytes("VmHWM") or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
 def private_memory() -> int:
     """The bytes of this process's memory that no file backs, which the system can neither share nor take back."""
+    if WINDOWS:
+        return int(psutil.Process().memory_info().private)  # type: ignore[attr-defined]
     return _status_bytes("RssAnon") or int(psutil.Process().memory_full_info().uss)
 
 

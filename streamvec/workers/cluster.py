@@ -25,6 +25,7 @@ from streamvec.system.stopping import Deadline
 from streamvec.workers.pool import Arguments, Pending, Pool, T
 from streamvec.workers.remote import VERSION, Reply, Requirements, WorkerLimits, require_version, serve
 
+require(not machine.WINDOWS, "--dask does not run on Windows. Leave it out, or run streamvec in WSL.")
 with needing("dask", "--dask"):
     import distributed
 

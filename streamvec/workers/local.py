@@ -48,9 +48,13 @@ class LocalPool(Pool):
         self.shared = shared
 
     def submit(self, task: Callable[..., T], *arguments: Any) -> Pending[T]:
+        return _Awaited(object, [self._timed(task, *arguments)])
+
+    def _timed(self, task: Callable[..., T], *arguments: Any) -> T:
         began, result = time.perf_counter(), task(*arguments)
-        self.busy_seconds += time.perf_counter() - began
-        return _Awaited(object, [result])
+        seconds = time.perf_counter() - began
+        self.busy_seconds += seconds
+        return result
 
     @property
     def pids(self) -> list[int]:
@@ -61,14 +65,14 @@ class LocalPool(Pool):
 
 
 class _ThreadPool(LocalPool):
-    """A pool of threads inside a cluster's worker, which has its kernels loaded and outlasts the pool."""
+    """A pool of threads, for a process that cannot fork: a cluster's worker, or any on Windows."""
 
     def __init__(self, shared: SharedMemory, size: int, executor: Executor) -> None:
         super().__init__(shared)
         self.size, self._executor = size, executor
 
     def submit(self, task: Callable[..., T], *arguments: Any) -> Pending[T]:
-        return self._executor.submit(task, *arguments)
+        return self._executor.submit(self._timed, task, *arguments)
 
 
 class _ProcessPool(LocalPool):
@@ -137,7 +141,7 @@ def open_pool(
         stack.enter_context(threadpool_limits(1))  # a worker is one core, and idle BLAS threads spin on the others
         memory = machine.create_shared(shared_bytes)
         stack.callback(os.close, memory)
-        forked = workers > 1 and not threaded
+        forked = workers > 1 and not threaded and not machine.WINDOWS
         connections = stack.enter_context(_processes(workers, kernel_names, memory)) if forked else []
         shared = SharedMemory(memory)
         machine.use_huge_pages(shared.memory)

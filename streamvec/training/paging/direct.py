@@ -7,6 +7,7 @@ multiples of SECTOR. Python has no binding for these calls, and containers forbi
 import ctypes
 import errno
 import os
+import platform
 import threading
 import weakref
 from contextlib import suppress
@@ -22,7 +23,7 @@ SECTOR = 512
 READ, WRITE = 0, 1
 _DEPTH = 1024  # requests in flight
 _NUMBERS = {"x86_64": (206, 207, 208, 209), "aarch64": (0, 1, 4, 2)}
-_SETUP, _DESTROY, _WAIT, _SUBMIT = _NUMBERS.get(os.uname().machine, (-1, -1, -1, -1))
+_SETUP, _DESTROY, _WAIT, _SUBMIT = _NUMBERS.get(platform.machine(), (-1, -1, -1, -1))
 _local = threading.local()
 
 
