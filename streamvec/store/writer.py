@@ -108,10 +108,15 @@ class _Band:
 class _Tables:
     """The tables of a store that is being written. Keys must arrive in order, so that LMDB fills its pages."""
 
-    def __init__(self, environment: lmdb.Environment, path: Path) -> None:
-        self._environment, self._path = environment, path
+    def __init__(self, environment: lmdb.Environment) -> None:
+        self._environment = environment
         self._tables = {name: environment.open_db(name) for name in TABLES}
         self.content = xxhash.xxh3_128()  # of the records, so that a copy without the index has the same id
+
+    @property
+    def size(self) -> int:
+        """The bytes up to the end of the last page."""
+        return (self._environment.info()["last_pgno"] + 1) * self._environment.stat()["psize"]
 
     def append(self, table: bytes, pairs: Iterable[Pair]) -> None:
         pending: list[Pair] = []
@@ -127,7 +132,7 @@ class _Tables:
 
     def _commit(self, table: bytes, pairs: list[Pair], size: int) -> None:
         # Mapping anew also lets go of the pages read so far.
-        self._environment.set_mapsize((self._path.stat().st_size + 4 * size) // MIB * MIB + 16 * MIB)
+        self._environment.set_mapsize((self.size + 4 * size) // MIB * MIB + 16 * MIB)
         with self._environment.begin(self._tables[table], write=True) as transaction:
             given, added = transaction.cursor().putmulti(pairs, append=True)
         if added != given:  # LMDB silently skips a key that is out of order
@@ -154,7 +159,7 @@ def write_store(
             lmdb.open(os.fsencode(path), max_dbs=len(TABLES), lib_version=0, **options) as environment,
             tempfile.TemporaryFile(dir=path.parent) as scratch,
         ):
-            tables, sorter, starts, nonzeros, tokens = _Tables(environment, path), ExternalSorter(scratch), [0], 0, 0
+            tables, sorter, starts, nonzeros, tokens = _Tables(environment), ExternalSorter(scratch), [0], 0, 0
             for number, band in enumerate(_bands(batches, precision)):
                 tables.append(b"bands", band.word_blobs(number))
                 if indexed:
@@ -182,8 +187,10 @@ def write_store(
             meta = {INHERITED_KEY: about.inherited, MANIFEST_KEY: manifest.encode(), SPELLING_KEY: about.spelling}
             meta[PHRASES_KEY] = about.phrases.to_bytes() if about.phrases.passes else None
             tables.append(b"meta", sorted((key, value) for key, value in meta.items() if value))
+            size = tables.size
     except lmdb.Error as error:
         if isinstance(error, lmdb.MemoryError):
             raise MemoryError from error
         raise_write_error(path, error)
+    os.truncate(path, size)  # on Windows, LMDB makes the file as long as its map
     append_checksum(path)
