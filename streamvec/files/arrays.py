@@ -56,27 +56,31 @@ def unit(vectors: Array) -> Array:
     return (vectors / np.where(lengths > 0, lengths, 1)[:, None]).astype(np.float32, copy=False)
 
 
+def _seek_and_read(descriptor: int, buffers: list[memoryview], offset: int) -> int:
+    os.lseek(descriptor, offset, os.SEEK_SET)
+    if content := os.read(descriptor, buffers[0].nbytes):
+        buffers[0].cast("B")[: len(content)] = content
+    return len(content)
+
+
+def _seek_and_write(descriptor: int, content: memoryview, offset: int) -> int:
+    os.lseek(descriptor, offset, os.SEEK_SET)
+    return os.write(descriptor, content)
+
+
+# Windows must seek, so threads may not share a descriptor.
+_preadv, _pwrite = (_seek_and_read, _seek_and_write) if machine.WINDOWS else (os.preadv, os.pwrite)
+
+
 def read_into(descriptor: int, out: Array, offset: int, path: Path) -> None:
-    """Fill `out` from a file. Here and in `write_from`, threads may not share a descriptor, since Windows must seek."""
-    if machine.WINDOWS:
-        with open(descriptor, "rb", buffering=0, closefd=False) as file:
-            file.seek(offset)
-            size = file.readinto(out.data)
-    else:
-        size = os.preadv(descriptor, [out.data], offset)
-    if size != out.nbytes:
+    if _preadv(descriptor, [out.data], offset) != out.nbytes:
         raise DamagedError(f"{path} is damaged: it has been cut short.")
 
 
 def write_from(descriptor: int, values: Array, offset: int) -> None:
-    if machine.WINDOWS:
-        with open(descriptor, "wb", closefd=False) as file:
-            file.seek(offset)
-            file.write(values.data)
-        return
-    written = os.pwrite(descriptor, values.data, offset)
+    written = _pwrite(descriptor, values.data, offset)
     while written < values.nbytes:  # a disk that fills takes a part, and raises at the next try
-        written += os.pwrite(descriptor, values.data.cast("B")[written:], offset + written)
+        written += _pwrite(descriptor, values.data.cast("B")[written:], offset + written)
 
 
 @dataclass(frozen=True)
