@@ -1,6 +1,7 @@
 """The `streamvec` program, and what every command shares: --json, --quiet, and how it ends."""
 
 import atexit
+import errno
 import gc
 import inspect
 import io
@@ -60,7 +61,8 @@ def command(function: Callable[..., None], *groups: dict[str, Any]) -> Callable[
         except BrokenPipeError:
             raise  # as when piped into `head`; typer then exits quietly
         except OSError as error:
-            out.say(f"{error.filename or 'Standard output'}: {error.strerror}.", "Error")
+            if sys.platform != "win32" or error.filename or error.errno != errno.EINVAL:  # which is a broken pipe there
+                out.say(f"{error.filename or 'Standard output'}: {error.strerror}.", "Error")
             os._exit(1)  # or Python would try standard output again
         except StreamvecError as error:
             out.close()
