@@ -1,6 +1,7 @@
 """The `streamvec` program, and what every command shares: --json, --quiet, and how it ends."""
 
 import atexit
+import errno
 import gc
 import inspect
 import io
@@ -60,7 +61,8 @@ def command(function: Callable[..., None], *groups: dict[str, Any]) -> Callable[
         except BrokenPipeError:
             raise  # as when piped into `head`; typer then exits quietly
         except OSError as error:
-            out.say(f"{error.filename or 'Standard output'}: {error.strerror}.", "Error")
+            if sys.platform != "win32" or error.filename or error.errno != errno.EINVAL:  # which is a broken pipe there
+                out.say(f"{error.filename or 'Standard output'}: {error.strerror}.", "Error")
             os._exit(1)  # or Python would try standard output again
         except StreamvecError as error:
             out.close()
@@ -150,5 +152,9 @@ def _program(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    if sys.platform == "win32" and "PYTHONIOENCODING" not in os.environ:
+        for stream in (sys.stdout, sys.stderr):  # a pipe or a file would get a code page, which lacks most letters
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     atexit.register(gc.freeze)  # or Python would spend a tenth of a query on a last collection
-    app(prog_name="streamvec")
+    # On Windows typer expands wildcards itself, even in quotes. That suits names of texts, but not a word such as "*".
+    app(prog_name="streamvec", windows_expand_args=sys.argv[1:2] in (["build"], ["encode"]))
