@@ -142,8 +142,8 @@ def _update(p: Parameters, dense: bool, words: Ids, upcoming: NextRows, hidden: 
         for part in range(0, ALIGNMENT, WIDTH):
             h, column = load_lanes(hidden, j * LANES + part), j + part
             low, high = load(p.low, column), load(p.high, column)
-            e = splat_lanes(scores.values, 0) * _sparse(p, dense, simd.gather(p.rows, column, words), column)
-            simd.scatter_add(p.rows, column, words, splat_lanes(scores.steps, 0) * h)
+            targets = simd.scatter_add(p.rows, column, words, splat_lanes(scores.steps, 0) * h)
+            e = splat_lanes(scores.values, 0) * (targets if dense else shrink(targets, low, high))
             for n in range(len(words) - LANES):
                 row, g = p.rows[words[np.uint32(LANES + n)]], splat_lanes(scores.values, (n + 1) * LANES)
                 sums = load(row, column)

@@ -199,13 +199,16 @@ def gather(typing: Any, matrix: Any, column: Any, rows: Any) -> Any:
 
 @intrinsic
 def scatter_add(typing: Any, matrix: Any, column: Any, rows: Any, lanes: Any) -> Any:
-    """Add to the places that `gather` reads, one lane after another, so that a row may be named twice."""
+    """Add to the places that `gather` reads, lane after lane, and return what each found. A row may be named twice."""
 
-    def emit(e: _Emitter) -> None:
+    def emit(e: _Emitter) -> list[Any]:
+        found = []
         for place, register in zip(e.in_rows(), e.registers(3, LANES), strict=True):
-            e.builder.store(e.builder.fadd(*e.load([place]), register, flags=_FUSE), place, align=4)
+            found += e.load([place])
+            e.builder.store(e.builder.fadd(found[-1], register, flags=_FUSE), place, align=4)
+        return found
 
-    return _emits(types.none(matrix, column, rows, lanes), emit)
+    return _emits(_LANES(matrix, column, rows, lanes), emit)
 
 
 def _add_up(e: _Emitter, count: int) -> Any:

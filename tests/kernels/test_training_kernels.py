@@ -59,7 +59,7 @@ def shared_negatives(p, examples, negatives, span, z=None):
             scored = {word: w(word) for _, word, _ in updates}
             offsets = {i: z.normalizers[examples[i][1][0]] if z else 0 for i in lanes}
             for group, word, label in updates:
-                current = scored[word] if label else w(word)
+                current = w(word)
                 for i in group:
                     logit = p.gain * scored[word] @ h[i] + bias[word] + offsets[i] + (z.shifts[step, word] if z else 0)
                     g, loss = gradient_and_loss(logit, label)
