@@ -165,7 +165,9 @@ def _processes(workers: int, kernel_names: Sequence[str], memory: int) -> Iterat
     connections, sockets = [Connection(ours) for ours, _ in pairs], [theirs for _, theirs in pairs]
     lifeline, our_end = os.pipe()
     arguments = json.dumps({"lifeline": lifeline, "memory": memory, "sockets": sockets, "kernel_names": kernel_names})
-    one_thread = dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"), "1")
+    one_thread = dict.fromkeys(
+        ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+    )
     server = subprocess.Popen(
         [sys.executable, "-P", "-m", "streamvec.workers.server", arguments],
         env=machine.child_environment() | one_thread,
