@@ -83,15 +83,15 @@ def _spread(
     head = tail = start
     for other in range(_window(stream, start)[0], _window(stream, stop - 1)[1] + 1):
         while head < stop and _window(stream, head)[0] <= other:
-            summed += load_interleaved(errors[np.uint64(head - start)], at, summed)
+            summed += load_interleaved(errors[np.uint64(head - start)], at, summed) * _share(stream, head)
             head += 1
         while _window(stream, tail)[1] < other:
-            summed -= load_interleaved(errors[np.uint64(tail - start)], at, summed)
+            summed -= load_interleaved(errors[np.uint64(tail - start)], at, summed) * _share(stream, tail)
             tail += 1
         error, word = summed, stream.words[np.uint64(other)]
         if start <= other < stop:
-            error = summed - load_interleaved(errors[np.uint64(other - start)], at, summed)
-        row, step = p.rows[word], np.float32(p.context_step) * p.constants[word, CONTEXT_RATE]
+            error = summed - load_interleaved(errors[np.uint64(other - start)], at, summed) * _share(stream, other)
+        row, step = p.rows[word], p.context_step * p.constants[word, CONTEXT_RATE]
         store(row, p.inputs + j, load_like(row, p.inputs + j, summed) + error * step)
 
 
@@ -123,8 +123,6 @@ def _train(
         _each_slide(_average, p, stream, count, first, span)
         for i in range(first, first + len(span)):
             upcoming = NextRows(steps[min(i + 1, count - 1)], steps[min(i + AHEAD, count - 1)])
-            for lane in range(live[i]):
-                scores.shares[lane] = _share(stream, lane * count + i)
             if dense:
                 loss += predict(p, True, steps[i], upcoming, live[i], span[i - first], scores)
             else:

@@ -25,6 +25,8 @@ from streamvec.kernels.simd import (
     Vector,
     load,
     load_lanes,
+    load_like,
+    load_line,
     prefetch,
     shrink,
     splat,
@@ -61,33 +63,30 @@ class Scores(NamedTuple):
     weights: Floats  # 0 for a pair that is skipped
     steps: Floats  # for each of the step's words
     offsets: Floats  # for each lane, added to its logits
-    shares: Floats  # for each lane, the factor on its e
     shifts: Floats  # for each of the step's words, added to its bias
 
     @staticmethod
     def for_negatives(negatives: int) -> "Scores":
         values, weights = aligned(2, padded((2 + negatives) * LANES))  # since negatives are scored in pairs
         steps, shifts = aligned(2, LANES + negatives)
-        return Scores(values, weights, steps, aligned(LANES), np.ones(LANES, np.float32), shifts)
+        return Scores(values, weights, steps, aligned(LANES), shifts)
 
 
 @inline
 def _sparse(p: Parameters, dense: bool, sums: Vector, j: int) -> Vector:
     """w, from the part of G that starts at column j."""
-    return sums if dense else shrink(sums, load(p.low, j), load(p.high, j))
+    return sums if dense else shrink(sums, load_like(p.low, j, sums), load_like(p.high, j, sums))
 
 
 @inline
 def _score_targets(p: Parameters, dense: bool, targets: Ids, live: int, hidden: Floats, scores: Scores) -> None:
     """Their logits are negated, so that one formula serves both labels."""
-    dots = simd.zero_lanes()
-    for j in range(0, len(p.low), ALIGNMENT):
-        for part in range(0, ALIGNMENT, WIDTH):
-            w = _sparse(p, dense, simd.gather(p.rows, j + part, targets), j + part)
-            dots += w * load_lanes(hidden, j * LANES + part)
-    simd.store_totals(scores.values, 0, dots * -p.gain)
     for lane in range(LANES):
-        scores.values[lane] -= p.constants[targets[lane], BIAS] + scores.shifts[lane] + scores.offsets[lane]
+        row, dot = p.rows[targets[lane]], simd.zero_line()
+        for j in range(0, len(p.low), ALIGNMENT):
+            dot += _sparse(p, dense, load_line(row, j), j) * load_line(hidden, j * LANES + lane * ALIGNMENT)
+        bias = p.constants[targets[lane], BIAS] + scores.shifts[lane]
+        scores.values[lane] = -total(dot) * p.gain - bias - scores.offsets[lane]
         scores.weights[lane] = lane < live
 
 
@@ -137,7 +136,9 @@ def _turn_into_gradients(scores: Scores) -> float:
 def _update(p: Parameters, dense: bool, words: Ids, upcoming: NextRows, hidden: Floats, scores: Scores) -> None:
     """A column of every lane's h and e stays in registers while the rows pass."""
     for n in range(len(words)):
-        scores.steps[n] = p.step * p.constants[words[n], RATE] * (scores.values[n] if n < LANES else 1)
+        scores.steps[n] = p.step * p.constants[words[n], RATE]
+    for lane in range(LANES):
+        scores.steps[lane] *= scores.values[lane]
     for j in range(0, len(p.low), ALIGNMENT):
         for part in range(0, ALIGNMENT, WIDTH):
             h, column = load_lanes(hidden, j * LANES + part), j + part
@@ -154,7 +155,7 @@ def _update(p: Parameters, dense: bool, words: Ids, upcoming: NextRows, hidden: 
                         prefetch(p.rows[upcoming.words[n]], j)
                     if part == ALIGNMENT - WIDTH:
                         prefetch(p.rows[upcoming.contexts[n]], p.inputs + j)
-            store(hidden, j * LANES + part, e * splat_lanes(scores.shares, 0))
+            store(hidden, j * LANES + part, e)
 
 
 @inline

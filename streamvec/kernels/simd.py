@@ -162,7 +162,7 @@ def _loads(kind: _Vectors) -> Any:
     return intrinsic(lambda typing, array, index: _emits(kind(array, index), lambda e: e.load(e.places(kind))))
 
 
-zero_line, zero_tile, zero_lanes, zero_tile_lanes = map(_zeros, (_LINE, _TILE, _LANES, _TILE_LANES))
+zero_line, zero_tile, zero_tile_lanes = map(_zeros, (_LINE, _TILE, _TILE_LANES))
 load, load_line, load_lanes, load_tile_lanes = map(_loads, (_ONE, _LINE, _LANES, _TILE_LANES))
 
 
@@ -192,14 +192,8 @@ store, store_interleaved = map(_stores, (ALIGNMENT, LANES * ALIGNMENT))
 
 
 @intrinsic
-def gather(typing: Any, matrix: Any, column: Any, rows: Any) -> Any:
-    """For each lane, a register from matrix[rows[lane], column]."""
-    return _emits(_LANES(matrix, column, rows), lambda e: e.load(e.in_rows()))
-
-
-@intrinsic
 def scatter_add(typing: Any, matrix: Any, column: Any, rows: Any, lanes: Any) -> Any:
-    """Add to the places that `gather` reads, lane after lane, and return what each found. A row may be named twice."""
+    """Add each lane's register at matrix[rows[lane], column], in turn, and return what each found there."""
 
     def emit(e: _Emitter) -> list[Any]:
         found = []

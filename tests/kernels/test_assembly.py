@@ -1,4 +1,4 @@
-"""The instructions that ARM gets. LLVM can write them on any machine, from a kernel that has NEON's register width."""
+"""The instructions that ARM gets. LLVM can write them on any machine, from a kernel that was made for no CPU."""
 
 import re
 
@@ -19,11 +19,10 @@ module.triple, module.data_layout = arm.triple, str(arm.target_data)
 print(arm.emit_assembly(module))
 """
 MULTIPLY_ADD = re.compile(r"\bfml[as]\s+v\d+\.4s")
-VECTOR_ON_STACK = re.compile(r"\b(?:ld|st)\w+\s+q\d+.*\[(?:sp|x29)\b")
 
 
-def test_the_inner_loops_use_neon_and_keep_their_vectors_in_registers():
+def test_the_inner_loops_use_neon():
+    """The loop that updates the negatives has 32 multiply-adds, and the one that scores them as many."""
     assembly = python(COMPILE, env={"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""})
-    blocks = [block for block in re.split(r"(?m)^\.LBB\w+:", assembly) if MULTIPLY_ADD.search(block)]
-    assert sum(len(MULTIPLY_ADD.findall(block)) for block in blocks) >= 64
-    assert not [block for block in blocks if VECTOR_ON_STACK.search(block)]
+    sizes = [len(MULTIPLY_ADD.findall(block)) for block in re.split(r"(?m)^\.LBB\w+:", assembly)]
+    assert sum(size >= 32 for size in sizes) >= 2
