@@ -10,7 +10,7 @@ import numpy as np
 from streamvec.corpus.vocabulary import Vocabulary
 from streamvec.errors import explained, require_whole
 from streamvec.files import locks
-from streamvec.files.arrays import Array, ArrayFile
+from streamvec.files.arrays import Array, ArrayFile, read_into
 from streamvec.files.atomic import StrPath, opened, resolved
 from streamvec.files.manifest import Count, Manifest, digest, verify_files
 from streamvec.system import machine
@@ -47,10 +47,12 @@ class Shards:
     def read_blocks(self, blocks: Array) -> Array:
         """A row of ids for each block. The corpus's last block is filled up with line ends."""
         ids = np.full((len(blocks), BLOCK), END_OF_LINE, np.uint32)
-        for row, block in zip(ids, blocks.tolist(), strict=True):
-            shard, start = divmod(block * BLOCK, self.shard_length)
-            size = min(BLOCK, self.length - block * BLOCK)
-            row[:size] = self.file(shard).read(start, start + size)
+        shards, starts = np.divmod(blocks.astype(np.int64) * BLOCK, self.shard_length)
+        for shard in set(shards.tolist()):
+            with opened((file := self.file(shard)).path) as descriptor:
+                for row in np.flatnonzero(shards == shard).tolist():
+                    size = self.length - blocks.item(row) * BLOCK
+                    read_into(descriptor, ids[row, :size], file.offset(starts[row]), file.path)
         return ids
 
     def request_blocks(self, blocks: Array) -> None:

@@ -58,7 +58,7 @@ class DenseMatrix:
 
     def scan(self, function: Callable[[DenseRows], T]) -> Iterator[T]:
         """The function's result for each batch, in order."""
-        return self.parallel_map(_visit, ((function, self.read, self.vocabulary, *span) for span in self.batches))
+        return self.parallel_map(partial(_visit, function, self.read, self.vocabulary), self.batches)
 
     def total(self, function: Callable[[DenseRows], Array]) -> Array:
         """The sum of the function's results. Each worker adds up its own share, so that few large arrays travel."""

@@ -80,6 +80,7 @@ class _ProcessPool(LocalPool):
         super().__init__(shared)
         self.size, self._selector = len(connections), selectors.PollSelector()
         self._tasks = {connection: deque[_Awaited[Any]]() for connection in connections}
+        self._last_task: tuple[object, bytes] = None, b""
         for connection in connections:
             self._selector.register(connection, selectors.EVENT_READ)
 
@@ -95,7 +96,9 @@ class _ProcessPool(LocalPool):
         return self._send(task, arguments, 1)
 
     def _send(self, task: Callable[..., T], arguments: tuple[Any, ...], most_ahead: int) -> Pending[T]:
-        request = self.shared.pack((task, arguments))
+        if task is not self._last_task[0]:  # so that what many calls share, as a partial's arguments, is packed once
+            self._last_task = task, self.shared.pack(task)
+        request = self.shared.pack((self._last_task[1], arguments))
         _ = self.pids  # which each worker sends first
         if len(request) > _SOCKET_BYTES // 4:  # or both ends could be stuck sending
             most_ahead = 0

@@ -45,7 +45,8 @@ def _run(request: bytes, shared: SharedMemory) -> bytes:
     """Run a packed task, and return the packed reply: its result, its error, and the seconds that it took."""
     began = time.perf_counter()
     try:
-        function, arguments = shared.unpack(request)
+        request, arguments = shared.unpack(request)
+        function = shared.unpack(request)
         del request
         return shared.pack((function(*arguments), None, time.perf_counter() - began))
     except Exception as error:

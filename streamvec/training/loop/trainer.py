@@ -120,9 +120,10 @@ class LocalTrainer:
         round, working, _ = ready
         fraction_done, losses = self.job.settings.fraction_done, []
         self.rule.begin_round(working.space, self._context(round.start, self.pool.map))
+        train = partial(working.train, self.rule, self.text, round.start.epoch)
         for first, last in round.slices(self.pool.size, taper=barrier):
             blocks, middle = round.blocks[first:last], fraction_done(round.position((first + last) // 2))
-            losses.append(self.pool.queue(working.train, self.rule, self.text, round.start.epoch, blocks, middle))
+            losses.append(self.pool.queue(train, blocks, middle))
         alongside = round.adjusts and not self.rule.needs.barrier
         return ready, losses, self.pool.queue(self._adjustment(ready, starmap)) if alongside else None
 
