@@ -121,6 +121,8 @@ def _show_plan(out: Output, corpus: Path, output: Path, chosen: TrainingOptions,
     from streamvec.workers.pool import memory_budget
 
     job = resolve(CorpusFolder(corpus), output, chosen, (place := place_of(chosen, deadline)).fit_resources)
+    with suppress(StreamvecError):  # which comes after the table
+        job = place.fit_disk(job)
     plan, disk, budget = job.plan, place.disk_bytes(job), memory_budget(job.settings.resources.memory)
     hot_tokens = job.frequencies.kept_between(0, plan.hot) / job.frequencies.kept_tokens
     if out.as_json:

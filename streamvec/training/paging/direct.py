@@ -11,6 +11,7 @@ import platform
 import threading
 import weakref
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -27,8 +28,13 @@ _SETUP, _DESTROY, _WAIT, _SUBMIT = _NUMBERS.get(platform.machine(), (-1, -1, -1,
 _local = threading.local()
 
 
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None, use_errno=True)
+
+
 def _call(*arguments: int) -> int:
-    while (result := ctypes.CDLL(None, use_errno=True).syscall(*map(ctypes.c_long, arguments))) < 0:
+    while (result := _libc().syscall(*map(ctypes.c_long, arguments))) < 0:
         if (code := ctypes.get_errno()) != errno.EINTR:
             raise OSError(code, os.strerror(code))
     return int(result)

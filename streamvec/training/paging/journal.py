@@ -16,7 +16,7 @@ from streamvec.training.paging.cold import ColdOnDisk, padded_rows
 
 BYTES_PER_WORD, BYTES_PER_USE = 6, 10  # of memory, for each cold word and for each of a planned round's words
 MOST_ROUNDS = 1024  # With more, the runs would be short.
-BUFFER_BYTES = 1 << 20  # for each of two threads
+BUFFER_BYTES = 2 << 20  # for each of two threads
 _NOWHERE = np.iinfo(np.uint32).max
 
 

@@ -17,6 +17,7 @@ LONGEST_SLICE = 16  # blocks
 
 _FEWEST_HOT = 10_000  # with fewer, too many negatives would come from the round's own words
 _SPARE_PER_WORKER = 5_000
+_LONGEST_JOURNAL = 3  # times the cold words, beyond which it would take much disk and save little time
 _SLOT_BYTES = 64  # beside a slot's row and constants: its noise, and the lists that plan a round
 _COPIED_ROWS, _COPIED_BYTES = 1024, 3 * MIB  # more would cost more to reconcile than they save
 _FEWEST_SLICES = 100  # of a worker in an epoch; with fewer, its copy would lag too far behind
@@ -37,15 +38,20 @@ class MemoryPlan:
     copied: int = 0  # the most frequent words, of whose rows each worker has a copy
     journal_rows: int = 0  # the cold words of all the rounds that are planned together, or 0 for no journal
 
-    def without_journal(self) -> "MemoryPlan":
-        """The plan that gives the same results with less disk."""
-        return replace(self, journal_rows=0)
+    def with_journal(self, rows: int) -> "MemoryPlan":
+        """The plan with a shorter journal, which gives the same results with less disk."""
+        return replace(self, journal_rows=rows if _journal_pays(rows, self.words - self.hot, self.spare) else 0)
 
     @property
     def rows_on_disk(self) -> int:
         """At most. A journal starts with a place for each cold word."""
         cold = 0 if self.cold_in_memory else self.words - self.hot
         return 2 * cold + self.journal_rows if self.journal_rows else cold
+
+
+def _journal_pays(rows: int, cold: int, spare: int) -> bool:
+    """It must last for several rounds, and save more than its passes over all the cold words cost."""
+    return rows > max(cold // 4, 4 * spare)
 
 
 def task_memory(workers: int) -> int:
@@ -93,11 +99,11 @@ def plan_memory(
     adjust_blocks = round_blocks = min(max(blocks // rounds.rounds_per_epoch, 1), rounds.longest_round)
 
     def journal_size(hot: int, room: int) -> tuple[int, int]:
-        """Its rows, and its memory out of `room`. Passes over the table pay only if the rows are a good share of it."""
+        """Its rows, which last an epoch at most, and its memory out of `room`."""
         cold, fixed = words - hot, journal.BYTES_PER_WORD * (words - hot) + 2 * journal.BUFFER_BYTES
-        rows = min(frequencies.spectrum.between(hot, words).tokens, 2 * cold)
-        rows = min(rows + _SPARE_PER_WORKER * workers, (room - fixed) // journal.BYTES_PER_USE, 2**32 - 2 - words)
-        return (rows, fixed + rows * journal.BYTES_PER_USE) if rows > max(cold // 4, 4 * spare) else (0, 0)
+        epoch = frequencies.spectrum.between(hot, words).tokens + rounds.rounds_per_epoch * rounds.sampled_rows + spare
+        rows = min(epoch, _LONGEST_JOURNAL * cold, (room - fixed) // journal.BYTES_PER_USE, 2**32 - 2 - words)
+        return (rows, fixed + rows * journal.BYTES_PER_USE) if _journal_pays(rows, cold, spare) else (0, 0)
 
     journal_rows = journal_bytes = 0
     if may_all_be_hot and words * slot_bytes <= room:

@@ -67,12 +67,14 @@ class OneMachine:
         } | ({"start": words * layout.row_bytes} if job.parent or settings.parent else {})
 
     def fit_disk(self, job: Job) -> Job:
-        """The job, without its journal if the disk has no room for that. It is an error if the rest does not fit."""
+        """The job, with as long a journal as the disk has room for. It is an error if the rest does not fit."""
         require_scratch(job)
         try:
             self._require_disk(job)
         except StreamvecError:
-            self._require_disk(job := replace(job, plan=job.plan.without_journal()))
+            if not job.plan.journal_rows:
+                raise
+            return self.fit_disk(replace(job, plan=job.plan.with_journal(job.plan.journal_rows // 2)))
         return job
 
     def _require_disk(self, job: Job) -> None:
