@@ -6,13 +6,15 @@ them, less what chance would give. So an n-gram whose words have nothing in comm
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise, starmap
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from streamvec.corpus.vocabulary import Vocabulary
-from streamvec.files.arrays import Array, ArrayFile, spans, unit
+from streamvec.files.arrays import Array, ArrayFile, offsets_of, spans, unit
 from streamvec.sparsifying.matrix import DenseMatrix, DenseRows, Exporter
 from streamvec.sparsifying.thresholds import strengths
 from streamvec.store.spelling import NGrams, SpellingTable
@@ -92,7 +94,10 @@ def fit_spelling(matrix: DenseMatrix, exporter: Exporter, dim: int, signed: bool
     width = min(dim, 16 if typical < dim / 2 else 64)  # a dense vector is not well told by a few values
     text = int(offsets[matrix.words])
     parts = 1 + max(min(_MOST_NGRAMS, 4 * text // _FEWEST_WORDS) * dim // _TASK_VALUES, text // _TASK_BYTES)
-    fitted = matrix.parallel_map(_fit_part, ((stored, part, parts, width, signed) for part in range(parts)))
+    listed = list(
+        matrix.parallel_map(partial(_list_ngrams, stored, parts), _spans_of_text(offsets[: matrix.words + 1], 1 << 14))
+    )
+    fitted = matrix.parallel_map(partial(_fit_part, stored, listed, width, signed), zip(range(parts)))
     hashes, *rest = map(np.concatenate, zip(*fitted, strict=True))
     order = np.argsort(hashes)
     hashes, scales, table_dims, table_values = (each[order] for each in (hashes, *rest))
@@ -107,25 +112,39 @@ def fit_spelling(matrix: DenseMatrix, exporter: Exporter, dim: int, signed: bool
     )
 
 
-def _common_ngrams(stored: _UnitVectors, part: int, parts: int) -> tuple[Array, Array, Array]:
+class _Listed(NamedTuple):
+    """Scratch files with every n-gram of some words. Those of one share of all hashes lie between two `bounds`."""
+
+    words: ArrayFile
+    hashes: ArrayFile
+    bounds: Array
+
+
+def _list_ngrams(stored: _UnitVectors, parts: int, start: int, stop: int) -> _Listed:
+    ngrams = NGrams.of(stored.vocabulary.read(start, stop).decoded())
+    order = np.argsort(part_of := (ngrams.hashes % np.uint64(parts)).astype(np.uint16), kind="stable")
+    (words := ArrayFile(stored.folder / f"words-{start}.npy", "<i4")).append(start + ngrams.words[order])
+    (hashes := ArrayFile(stored.folder / f"hashes-{start}.npy", "<u8")).append(ngrams.hashes[order])
+    return _Listed(words, hashes, offsets_of(np.bincount(part_of, minlength=parts)))
+
+
+def _common_ngrams(listed: list[_Listed], part: int) -> tuple[Array, Array, Array]:
     """Of one share of all hashes, those of enough words. Then each use: its word, and its n-gram."""
-    found = []
-    for start, stop in _spans_of_text(stored.vocabulary.offsets.read(0, stored.words + 1), 1 << 14):
-        ngrams = NGrams.of(stored.vocabulary.read(start, stop).decoded())
-        own = np.flatnonzero(ngrams.hashes % np.uint64(parts) == part)
-        found.append(((start + ngrams.words[own]).astype(np.int32), ngrams.hashes[own]))
-    words, hashes = map(np.concatenate, zip(*found, strict=True))
-    del found
+    words = np.concatenate([each.words.read(*each.bounds[part : part + 2]) for each in listed])
+    hashes = np.concatenate([each.hashes.read(*each.bounds[part : part + 2]) for each in listed])
     distinct, numbers, uses = np.unique(hashes, return_inverse=True, return_counts=True)
-    most, kept = min(np.count_nonzero(uses >= _FEWEST_WORDS), _MOST_NGRAMS // parts), np.zeros(len(distinct), bool)
+    most, kept = (
+        min(np.count_nonzero(uses >= _FEWEST_WORDS), _MOST_NGRAMS // (len(listed[0].bounds) - 1)),
+        np.zeros(len(distinct), bool),
+    )
     kept[np.argsort(-uses, kind="stable")[:most]] = True
     pairs = np.sort((words * np.int64(_MOST_NGRAMS) + (np.cumsum(kept) - 1)[numbers])[kept[numbers]])
     return distinct[kept], *np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], _MOST_NGRAMS)  # each once in a word
 
 
-def _fit_part(stored: _UnitVectors, part: int, parts: int, width: int, signed: bool) -> tuple[Array, ...]:
+def _fit_part(stored: _UnitVectors, listed: list[_Listed], width: int, signed: bool, part: int) -> tuple[Array, ...]:
     """The rows of the table for one share of the n-grams."""
-    hashes, words, ngrams = _common_ngrams(stored, part, parts)
+    hashes, words, ngrams = _common_ngrams(listed, part)
     mean, count = stored.mean, len(hashes)
     sums, totals = np.zeros((count, len(mean)), np.float32), np.zeros((3, count))
     for start, stop in spans(stored.words, batch_words(len(mean))):
