@@ -43,8 +43,9 @@ def watch(
     stdin: IO[bytes] | None = None,
     status: int = 0,
     peak: bool = True,
+    kill: Callable[[], bool] = bool,
 ) -> Usage:
-    """The folders in `evicting` leave the page cache every second.
+    """The folders in `evicting` leave the page cache every second. The command is killed once `kill` is true.
 
     For the `peak`, memory is sampled ten times a second, which takes about a seventh of a core.
     """
@@ -60,6 +61,7 @@ def watch(
     began = time.perf_counter()
     process = psutil.Popen(command, stdin=stdin)
     chores = [(1.0, lambda: evict(evicting))] + [(0.1, lambda: sizes.append(summed_pss(process)))] * peak
+    chores.append((1.0, lambda: kill() and process.kill()))
     threads = [threading.Thread(target=every, args=chore, daemon=True) for chore in chores]
     for thread in threads:
         thread.start()

@@ -3,6 +3,7 @@
 Each imports only its layer.
 """
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,6 +12,7 @@ import typer
 import streamvec
 from streamvec.cli.options import given, switch
 from streamvec.cli.output import Output
+from streamvec.errors import StreamvecError
 from streamvec.events import Event, Progress
 from streamvec.options.models import SPVEC
 from streamvec.options.phrases import MIN_COUNT, PASSES, THRESHOLD

@@ -1,5 +1,7 @@
 import json
 import shutil
+from contextlib import suppress
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -65,6 +67,30 @@ def test_too_small_a_budget_is_refused_with_one_that_works(topics_run, tmp_path,
     refusal = cli(*job, "--memory", "20M", status=2).stderr
     assert not list(tmp_path.iterdir())
     cli(*job, "--memory", refusal.split("--memory ")[1].split()[0])
+
+
+def test_a_journal_changes_no_bit_and_shrinks_to_fit_the_disk(wide, tmp_path, monkeypatch):
+    def journals(run, **options):
+        """The bytes of the longest journal while this run trains."""
+        sizes = [0]
+        with suppress(streamvec.TimeLimitReached):
+            watch = lambda _: sizes.extend(file.stat().st_size for file in run.glob("working/journal"))  # noqa: E731
+            streamvec.train(wide, run, model, **job, memory=memory, resume=True, progress=watch, **options)
+        return max(sizes)
+
+    model, job = SparseCBOW(dense_start=0.3, spelling=False), {"min_count": 1, "epochs": 2, "workers": 1}
+    memory = f"{int(least_memory(wide, model, **job)[:-1]) + 10}M"
+    assert journals(tmp_path / "stopped", time_limit=1e-9)
+    assert 0 < streamvec.Run(tmp_path / "stopped").progress < 1
+    longest = journals(tmp_path / "stopped")
+
+    dry_run = "train", wide.path, "-o", tmp_path / "x", *flags_of(model), "--min-count=1", "--epochs=2", "--workers=1"
+    plan = json.loads(cli(*dry_run, "--memory", memory, "--dry-run", "--json").stdout)
+    assert longest < plan["disk_parts"]["working"]
+    free = plan["disk"] - plan["disk_parts"]["working"] + int(1.1 * plan["parameter_bytes"])
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
+    assert not journals(tmp_path / "cramped")
+    assert final_bits(tmp_path / "cramped") == final_bits(tmp_path / "stopped")
 
 
 def test_cold_words_learn_as_hot_ones_do(tmp_path):

@@ -148,9 +148,7 @@ class DaskCluster:
         if recorded and recorded.workers:  # it last ran on one machine, which is not among these
             wanted |= {"memory": None, "scratch": None}
         wanted |= given | {"workers": None, "replicas": given.get("workers", wanted.get("replicas"))}
-        return Resources(**{"memory": None} | wanted), plan_for(
-            1, memory_budget(wanted.get("memory"))
-        ).with_journal(0)
+        return Resources(**{"memory": None} | wanted), plan_for(1, memory_budget(wanted.get("memory"))).with_journal(0)
 
     def disk_bytes(self, job: Job, replicas: int = 1) -> dict[str, int]:
         """Beside what one machine needs: two bases, a third to rotate into, and from each replica 16-bit deltas."""
