@@ -161,9 +161,9 @@ def export(
                 index = index and old.indexed
         elif old and old.names and digest(old.provenance) == digest(about.provenance):  # they still fit
             about = about._replace(names=dict(old.names))
-        if vectors.store and vectors.store.precision == precision:  # so that pickles that name the store accept it
-            about = about._replace(id=vectors.store.id)
         name = content_digest(format, about.provenance, precision, index)
+        if (same := old if found == name else vectors.store) and same.precision == precision:
+            about = about._replace(id=same.id)  # whatever the format, so that pickles that name the store accept it
         batches = partial(_batches, vectors, 32 if format == "lmdb" else precision, progress)
         if found not in (None, name) and not force:
             raise StreamvecError(f"{output} holds other vectors, or is damaged. Add --force to replace it.")

@@ -130,13 +130,12 @@ def _list_ngrams(stored: _UnitVectors, parts: int, start: int, stop: int) -> _Li
 
 def _common_ngrams(listed: list[_Listed], part: int) -> tuple[Array, Array, Array]:
     """Of one share of all hashes, those of enough words. Then each use: its word, and its n-gram."""
+    parts = len(listed[0].bounds) - 1
     words = np.concatenate([each.words.read(*each.bounds[part : part + 2]) for each in listed])
     hashes = np.concatenate([each.hashes.read(*each.bounds[part : part + 2]) for each in listed])
     distinct, numbers, uses = np.unique(hashes, return_inverse=True, return_counts=True)
-    most, kept = (
-        min(np.count_nonzero(uses >= _FEWEST_WORDS), _MOST_NGRAMS // (len(listed[0].bounds) - 1)),
-        np.zeros(len(distinct), bool),
-    )
+    most = min(np.count_nonzero(uses >= _FEWEST_WORDS), _MOST_NGRAMS // parts)
+    kept = np.zeros(len(distinct), bool)
     kept[np.argsort(-uses, kind="stable")[:most]] = True
     pairs = np.sort((words * np.int64(_MOST_NGRAMS) + (np.cumsum(kept) - 1)[numbers])[kept[numbers]])
     return distinct[kept], *np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], _MOST_NGRAMS)  # each once in a word

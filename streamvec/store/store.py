@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -16,7 +17,7 @@ from streamvec.errors import SettingError, StreamvecError, needing, require, req
 from streamvec.files.arrays import Array
 from streamvec.files.atomic import StrPath
 from streamvec.store import records
-from streamvec.store.bands import COMMON, Columns, bands, best, counts_at, read_batches
+from streamvec.store.bands import COMMON, Band, Columns, bands, best, read_batches
 from streamvec.store.explaining import ContrastPart, Part, TextPart, TopWords, contrast_parts, parts_of, text_parts
 from streamvec.store.file import DAMAGE, INHERITED_KEY, StoreFile, open_file, store_in
 from streamvec.store.guessing import guess_in, no_table, suggest_in, unknown_word
@@ -165,7 +166,11 @@ class Store(Mapping[str, SparseVector]):
 
     def count(self, word: str) -> int:
         """How often the word occurs in the corpus. It is 0 where an imported file did not say."""
-        return int(counts_at(self._file, np.array([self.rank(word)]))[0])
+        rank, starts = self.rank(word), self._manifest.bands
+        number = bisect(starts, rank) - 1
+        band = Band(self._file, number, *starts[number : number + 2])
+        with self._file.reading():
+            return int(band.counts(np.array([rank - band.start]))[0])
 
     def matrix(
         self, words: Iterable[str] | None = None, *, missing: Literal["error", "zero"] = "error", guess: bool = False

@@ -76,7 +76,7 @@ class Description(NamedTuple):
     phrases: Phrases = Phrases()
     inherited: bytes = b""  # a bit for each rank, lowest first
     names: Mapping[int, str] = {}
-    id: str | None = None  # that of the store of which this is an exact copy, whatever its format
+    id: str | None = None  # that of an earlier store with the same vectors
 
 
 class _Band:

@@ -36,7 +36,7 @@ class Pool:
         return 3 * self.size
 
     def submit(self, task: Callable[..., T], *arguments: Any) -> Pending[T]:
-        """Hand task(*arguments) to a worker, as soon as one is free."""
+        """Hand task(*arguments) to a worker, as soon as one is free. A task must not change between its calls."""
         raise NotImplementedError
 
     def queue(self, task: Callable[..., T], *arguments: Any) -> Pending[T]:

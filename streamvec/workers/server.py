@@ -45,9 +45,9 @@ def _run(request: bytes, shared: SharedMemory) -> bytes:
     """Run a packed task, and return the packed reply: its result, its error, and the seconds that it took."""
     began = time.perf_counter()
     try:
-        request, arguments = shared.unpack(request)
-        function = shared.unpack(request)
-        del request
+        packed_task, arguments = shared.unpack(request)
+        function = shared.unpack(packed_task)
+        del request, packed_task
         return shared.pack((function(*arguments), None, time.perf_counter() - began))
     except Exception as error:
         error.add_note(f"In a worker:\n{traceback.format_exc()}")

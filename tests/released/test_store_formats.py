@@ -27,6 +27,12 @@ def test_export_upgrades_a_store_in_place_and_its_pickles_still_load(tmp_path, n
     assert content(pickle.loads(pickled)) == before
 
 
+def test_a_run_that_is_exported_again_over_its_old_store_keeps_the_id(tmp_path):
+    before = streamvec.info(path := shutil.copy(OLD / "indexed.store", tmp_path))
+    after = streamvec.info(streamvec.export(shutil.copytree(OLD / "finished", tmp_path / "run"), path, force=True))
+    assert (after["format_version"], after["id"]) == (2, before["id"])
+
+
 @pytest.mark.parametrize("dims", [[], [0], [254], [255], [3, 258, 768], [899], range(600), range(700), range(900)])
 def test_records_of_format_1_with_long_gaps_or_few_zeros(dims):
     values, kind = np.arange(1, len(dims) + 1, dtype="<f2"), np.dtype("<f2")

@@ -80,9 +80,9 @@ def test_a_journal_changes_no_bit_and_shrinks_to_fit_the_disk(wide, tmp_path, mo
 
     model, job = SparseCBOW(dense_start=0.3, spelling=False), {"min_count": 1, "epochs": 2, "workers": 1}
     memory = f"{int(least_memory(wide, model, **job)[:-1]) + 10}M"
-    assert journals(tmp_path / "stopped", time_limit=1e-9)
+    assert not journals(tmp_path / "stopped", time_limit=1e-9)  # a stop does not wait for one to be written
     assert 0 < streamvec.Run(tmp_path / "stopped").progress < 1
-    longest = journals(tmp_path / "stopped")
+    assert (longest := journals(tmp_path / "stopped", checkpoint_every=1))
 
     dry_run = "train", wide.path, "-o", tmp_path / "x", *flags_of(model), "--min-count=1", "--epochs=2", "--workers=1"
     plan = json.loads(cli(*dry_run, "--memory", memory, "--dry-run", "--json").stdout)

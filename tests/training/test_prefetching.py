@@ -1,3 +1,5 @@
+import gc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -48,3 +50,19 @@ def test_every_round_gets_its_rows_as_the_rounds_before_left_them(
             assert written <= job.plan.rows_on_disk * empty.staged.strides[0]
     assert expected.max() > 20
     assert (tmp_path / "rows" / "journal").exists() == bool(journal)
+
+
+def test_rounds_that_are_left_halfway_hold_no_memory(wide, tmp_path):
+    job = job_of(wide, tmp_path / "run", CBOW(dim=8))
+    with open_pool(1, [], ignore) as pool, ThreadPoolExecutor(2) as threads:
+        working, text = WorkingSet.allocate(job, np.zeros), CorpusSampler.of(job)
+        prefetcher = Prefetcher(job, text, Position(), Assignment(Position(1)), working, None, pool, threads)
+        next(prefetcher.rounds())
+        prefetcher.finish()
+    gc.disable()
+    try:
+        rows = weakref.ref(working.rows)
+        del prefetcher, working
+        assert rows() is None
+    finally:
+        gc.enable()

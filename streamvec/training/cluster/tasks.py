@@ -79,9 +79,9 @@ def initialize_state(job: Job, base: Base) -> None:
 
 
 def _fitted(job: Job, limits: WorkerLimits) -> Job:
-    """The job with a memory plan for the worker that runs it."""
-    plan = plan_memory(job.rule, job.frequencies, job.settings.corpus.blocks, None, limits.memory, limits.threads)
-    return replace(job, plan=plan.with_journal(0))  # which a sync interval is too short for
+    """The job with a memory plan for the worker that runs it. A sync interval is too short for a journal."""
+    sizes = job.settings.corpus.blocks, None, limits.memory, limits.threads
+    return replace(job, plan=plan_memory(job.rule, job.frequencies, *sizes, journaled=False))
 
 
 def train_replica(limits: WorkerLimits, job: Job, base: Base, start: Position, assignment: Assignment) -> RoundStats:

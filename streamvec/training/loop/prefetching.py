@@ -1,6 +1,6 @@
 """While one round trains, threads write back the cold rows of the last, plan the next and read its rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from itertools import islice
@@ -11,6 +11,7 @@ from streamvec.training.loop.rounds import Assignment, CorpusSampler, Round, pla
 from streamvec.training.loop.working_set import WorkingSet
 from streamvec.training.paging.cold import ColdOnDisk, ColdRows, Staging
 from streamvec.training.paging.journal import MOST_ROUNDS, Journal
+from streamvec.training.planning.budget import MemoryPlan
 from streamvec.training.planning.job import Job
 from streamvec.workers.pool import Pool
 
@@ -19,6 +20,22 @@ class ReadyRound(NamedTuple):
     round: Round
     working: WorkingSet  # which holds its rows
     fetched: int  # cold rows
+
+
+def _rounds(job: Job, text: CorpusSampler, start: Position, assignment: Assignment) -> Iterator[Round]:
+    position = start
+    while position != assignment.end and position.epoch == start.epoch:
+        yield (round := plan_round(position, assignment, text, job.plan, job.sampled_words))
+        position = round.end
+
+
+def _ahead(rounds: Iterator[Round], plan: MemoryPlan, pause: Callable[[], bool]) -> Iterator[Round]:
+    """As many of the rounds as a journal holds."""
+    room = plan.journal_rows
+    for round in islice(rounds, MOST_ROUNDS):
+        yield round
+        if (room := room - len(round.cold)) < plan.spare or pause():
+            return
 
 
 @dataclass
@@ -33,13 +50,15 @@ class Prefetcher:
     cold: ColdRows | None
     pool: Pool
     threads: Executor  # at least two, because one waits for another
+    pause: Callable[[], bool] = bool  # which cuts the planning short
 
     def __post_init__(self) -> None:
         hot, area = self.working.hot, self.working.staged
-        self._planned, self._journal = self._plan(), None
-        if self.job.plan.journal_rows and isinstance(self.cold, ColdOnDisk):
-            self._planned = iter(ahead := list(self._plan_ahead()))
-            self._journal = Journal(self.cold, [each.cold for each in ahead], hot, area, self.threads)
+        self._planned, self._journal = _rounds(self.job, self.text, self.start, self.assignment), None
+        if (plan := self.job.plan).journal_rows and isinstance(self.cold, ColdOnDisk):
+            self._planned = iter(ahead := list(_ahead(self._planned, plan, self.pause)))
+            if plan.with_journal(sum(len(each.cold) for each in ahead)).journal_rows and not self.pause():
+                self._journal = Journal(self.cold, [each.cold for each in ahead], hot, area, self.threads)
         table = self._journal or self.cold
         self._staging = table and Staging(table, hot, self.working.rows[hot:], area, self.job.rule.layout)
 
@@ -63,23 +82,12 @@ class Prefetcher:
         if self._journal:
             self._journal.write_back()
 
-    def _plan(self) -> Iterator[Round]:
-        position = self.start
-        while position != self.assignment.end and position.epoch == self.start.epoch:
-            yield (round := plan_round(position, self.assignment, self.text, self.job.plan, self.job.sampled_words))
-            position = round.end
-
-    def _plan_ahead(self) -> Iterator[Round]:
-        room = self.job.plan.journal_rows
-        for round in islice(self._planned, MOST_ROUNDS):
-            yield round
-            if (room := room - len(round.cold)) < self.job.plan.spare:
-                return
-
     def _prefetch(self) -> tuple[Round, int] | None:
         planned = self.threads.submit(next, self._planned, None)
         if self._staging:
             self._staging.unload()
         if (round := planned.result()) is None:
             return None
+        if self.job.plan.journal_rows:  # its text was last read long ago
+            self.text.shards.request_blocks(round.blocks)
         return round, self._staging.load(round.cold) if self._staging else 0

@@ -118,7 +118,8 @@ def plan_round(start: Position, assignment: Assignment, text: CorpusSampler, pla
         occurrences[np.searchsorted(cold, always)] -= 1
     done = reach(len(blocks))
     end = start.advanced(done - start.block, total)
-    return Round(start, end, blocks, left[: len(blocks)], cold, occurrences.astype(np.uint32), done >= due)
+    occurrences = occurrences.astype(np.min_scalar_type(occurrences.max(initial=0)))  # many rounds may be kept
+    return Round(start, end, blocks, left[: len(blocks)], cold, occurrences, done >= due)
 
 
 def require_positions(job: Job, pool: Pool) -> None:

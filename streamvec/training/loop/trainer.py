@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import starmap
 from pathlib import Path
@@ -43,6 +44,7 @@ class LocalTrainer:
         self.working = WorkingSet.allocate(job, pool.shared.allocate)
         self.state = self.working.state
         self.cold: ColdRows | None = None
+        self._journal_rows = job.plan.journal_rows
 
     @property
     def table(self) -> ParameterTable:
@@ -99,21 +101,24 @@ class LocalTrainer:
         self, start: Position, assignment: Assignment, pause: Callable[[], bool], record: Recorder
     ) -> tuple[Position, bool]:
         """Train on the rounds of one `Prefetcher`. Return where they ended, and whether that is a place to yield."""
+        job = replace(self.job, plan=self.job.plan.with_journal(self._journal_rows))
         prefetcher = Prefetcher(
-            self.job, self.text, start, assignment, self.working, self.cold, self.pool, self.threads
+            job, self.text, start, assignment, self.working, self.cold, self.pool, self.threads, pause
         )
-        started = deque[_StartedRound]()
+        started, used = deque[_StartedRound](), 0
         for ready in prefetcher.rounds():
             is_last = ready.round.end.block == 0 or ready.round.end == assignment.end
             # With no barrier, the next round starts while this one ends, and no worker waits for another.
             barrier = is_last or self.rule.needs.barrier or self.cold is not None
             started.append(self._start(ready, barrier))
-            pauses = is_last or pause()
+            pauses, used = is_last or pause(), used + len(ready.round.cold)
             while len(started) > (0 if barrier or pauses else 1):
                 record(self._end(started.popleft()))
             if pauses:
                 break
         prefetcher.finish()
+        # What is planned beyond a checkpoint is wasted, so plan only twice as much as was trained before this one.
+        self._journal_rows = 2 * used if pauses and not is_last else self.job.plan.journal_rows
         return ready.round.end, pauses
 
     def _start(self, ready: ReadyRound, barrier: bool) -> _StartedRound:

@@ -14,7 +14,7 @@ import numpy as np
 from streamvec.files.arrays import Array, spans
 from streamvec.training.paging.cold import ColdOnDisk, padded_rows
 
-BYTES_PER_WORD, BYTES_PER_USE = 6, 10  # of memory, for each cold word and for each of a planned round's words
+BYTES_PER_WORD, BYTES_PER_USE = 6, 8  # of memory, for each cold word and for each of a planned round's words
 MOST_ROUNDS = 1024  # With more, the runs would be short.
 BUFFER_BYTES = 2 << 20  # for each of two threads
 _NOWHERE = np.iinfo(np.uint32).max
@@ -29,7 +29,7 @@ class Journal:
         self._file = replace(table, path=table.path.with_name("journal"))
         self._file.path.touch()
         self._buffered = max(BUFFER_BYTES // area.strides[0], 1)
-        self._places = np.full(table.words, _NOWHERE, np.uint32)  # of each word's latest row, in the file
+        self._file_rows = np.full(table.words, _NOWHERE, np.uint32)  # where each word was last written
         self._unwritten: list[tuple[Array, Array]] = []  # last first: each round's words, and their next rounds
         self._hot, self._end, upcoming = hot, table.words, np.full(table.words, len(rounds), np.uint16)
         for number, words in reversed(list(enumerate(rounds))):
@@ -45,9 +45,9 @@ class Journal:
 
     def gather(self, ids: Array, rows: Array, places: Array) -> None:
         """Read the rows of the words `ids` into rows[places]."""
-        order, buffer = np.argsort(self._places[ids]), padded_rows(self._buffered, self._table.layout)
+        order, buffer = np.argsort(self._file_rows[ids]), padded_rows(self._buffered, self._table.layout)
         for start, stop in spans(len(ids), self._buffered):
-            self._file.gather(self._places[ids[order[start:stop]]], buffer, np.arange(stop - start))
+            self._file.gather(self._file_rows[ids[order[start:stop]]], buffer, np.arange(stop - start))
             rows[places[order[start:stop]]] = buffer[: stop - start]
 
     def scatter(self, ids: Array, rows: Array, places: Array) -> None:
@@ -61,8 +61,8 @@ class Journal:
 
         def copy_back(start: int, rows: Array) -> None:
             ids, every = np.arange(start, start + len(rows)), np.arange(len(rows))
-            places = self._places[start : start + len(rows)]
-            if len(moved := np.flatnonzero((self._table.words <= places) & (places != _NOWHERE))):
+            latest = self._file_rows[start : start + len(rows)]
+            if len(moved := np.flatnonzero((self._table.words <= latest) & (latest != _NOWHERE))):
                 if len(moved) < len(rows):
                     self._table.gather(ids, rows, every)
                 self.gather(ids[moved], rows, moved)
@@ -72,7 +72,7 @@ class Journal:
 
     def _write(self, first: int, ids: Array, rows: Array, places: Array, next_rounds: Array) -> None:
         order, buffer = np.argsort(next_rounds, kind="stable"), padded_rows(self._buffered, self._table.layout)
-        self._places[ids[order]] = np.arange(first, first + len(ids))
+        self._file_rows[ids[order]] = np.arange(first, first + len(ids))
         for start, stop in spans(len(ids), self._buffered):
             rows.take(places[order[start:stop]], 0, buffer[: stop - start], "clip")
             self._file.scatter(np.arange(first + start, first + stop), buffer, np.arange(stop - start))

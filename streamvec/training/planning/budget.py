@@ -40,6 +40,7 @@ class MemoryPlan:
 
     def with_journal(self, rows: int) -> "MemoryPlan":
         """The plan with a shorter journal, which gives the same results with less disk."""
+        rows = min(rows, self.journal_rows)
         return replace(self, journal_rows=rows if _journal_pays(rows, self.words - self.hot, self.spare) else 0)
 
     @property
@@ -60,7 +61,13 @@ def task_memory(workers: int) -> int:
 
 
 def plan_memory(
-    rule: Rule[Any], frequencies: Frequencies, blocks: int, workers: int | None, budget: int, cpus: int | None = None
+    rule: Rule[Any],
+    frequencies: Frequencies,
+    blocks: int,
+    workers: int | None,
+    budget: int,
+    cpus: int | None = None,
+    journaled: bool = True,
 ) -> MemoryPlan:
     """Divide a budget between the workers, the hot words' rows, and spare slots for the cold words of a round.
 
@@ -98,12 +105,14 @@ def plan_memory(
     room = budget - fixed_bytes(workers)
     adjust_blocks = round_blocks = min(max(blocks // rounds.rounds_per_epoch, 1), rounds.longest_round)
 
-    def journal_size(hot: int, room: int) -> tuple[int, int]:
+    def journal_size(hot: int, spare: int, room: int) -> tuple[int, int]:
         """Its rows, which last an epoch at most, and its memory out of `room`."""
         cold, fixed = words - hot, journal.BYTES_PER_WORD * (words - hot) + 2 * journal.BUFFER_BYTES
         epoch = frequencies.spectrum.between(hot, words).tokens + rounds.rounds_per_epoch * rounds.sampled_rows + spare
         rows = min(epoch, _LONGEST_JOURNAL * cold, (room - fixed) // journal.BYTES_PER_USE, 2**32 - 2 - words)
-        return (rows, fixed + rows * journal.BYTES_PER_USE) if _journal_pays(rows, cold, spare) else (0, 0)
+        return (
+            (rows, fixed + rows * journal.BYTES_PER_USE) if journaled and _journal_pays(rows, cold, spare) else (0, 0)
+        )
 
     journal_rows = journal_bytes = 0
     if may_all_be_hot and words * slot_bytes <= room:
@@ -113,11 +122,12 @@ def plan_memory(
         wanted = max(math.ceil(round_blocks * cold_tokens_per_block(hot)) + rounds.sampled_rows, fewest_spare)
         spare = min(wanted, (room - hot * slot_bytes) // spare_bytes, words - hot)
         if (left := room - hot * slot_bytes - spare * spare_bytes) < (words - hot) * layout.row_bytes:
-            journal_rows, journal_bytes = journal_size(hot, left)
+            journal_rows, journal_bytes = journal_size(hot, spare, left)
     else:  # rare words seldom recur in a round, so slots save more reads if they are hot
         spare = max(min(room // 8 // spare_bytes, _SPARE_PER_WORKER * workers), fewest_spare)
         left = room - spare * spare_bytes
-        journal_rows, journal_bytes = journal_size(left // slot_bytes, min(left // 5, left - _FEWEST_HOT * slot_bytes))
+        share = min(left // 3, left - _FEWEST_HOT * slot_bytes)
+        journal_rows, journal_bytes = journal_size(left // slot_bytes, spare, share)
         hot = (left - journal_bytes) // slot_bytes // PAGE_ROWS * PAGE_ROWS
     if hot + spare < words:
         # Rare words come in bursts, so more tokens than slots will fit. A round stops at the block that does not.

@@ -3,6 +3,7 @@
 import math
 import os
 import shutil
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -53,11 +54,11 @@ class OneMachine:
         wanted |= {"workers": plan.workers, "memory": budget}
         return Resources(**wanted), plan
 
-    def disk_bytes(self, job: Job) -> dict[str, int]:
+    def disk_bytes(self, job: Job, unknown_density: float = 0) -> dict[str, int]:
         """The bytes for each part. What cannot be known counts at its least, so a run that fits is not refused."""
         settings, plan, layout, epochs = job.settings, job.plan, job.rule.layout, job.settings.schedule.epochs
         unknown = settings.options.get("l1") or settings.options.get("prune")
-        density = 1 / job.rule.dim if unknown else 1 - (settings.options.get("sparsity") or 0)
+        density = max(unknown_density, 1 / job.rule.dim) if unknown else 1 - (settings.options.get("sparsity") or 0)
         snapshots = min(epochs, (settings.resources.keep_snapshots or epochs) + 1)
         words = max(settings.words, job.parent.manifest.words if job.parent else 0)
         return {
@@ -67,18 +68,18 @@ class OneMachine:
         } | ({"start": words * layout.row_bytes} if job.parent or settings.parent else {})
 
     def fit_disk(self, job: Job) -> Job:
-        """The job, with as long a journal as the disk has room for. It is an error if the rest does not fit."""
+        """The job, with as long a journal as the disk has ample room for. It is an error if the rest does not fit."""
         require_scratch(job)
-        try:
-            self._require_disk(job)
-        except StreamvecError:
-            if not job.plan.journal_rows:
-                raise
-            return self.fit_disk(replace(job, plan=job.plan.with_journal(job.plan.journal_rows // 2)))
+        self._require_disk(job, self.disk_bytes(replace(job, plan=job.plan.with_journal(0))))
+        while job.plan.journal_rows:
+            parts = self.disk_bytes(job, unknown_density=1)
+            with suppress(StreamvecError):
+                self._require_disk(job, parts | {"working": parts["working"] * 5 // 4})
+                break
+            job = replace(job, plan=job.plan.with_journal(job.plan.journal_rows // 2))
         return job
 
-    def _require_disk(self, job: Job) -> None:
-        parts = self.disk_bytes(job)
+    def _require_disk(self, job: Job, parts: dict[str, int]) -> None:
         if _nearest_existing(job.working_folder).stat().st_dev != _nearest_existing(job.output).stat().st_dev:
             require_room(job.working_folder, parts.pop("working"))
         require_room(job.output, sum(parts.values()))
