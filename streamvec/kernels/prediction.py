@@ -94,7 +94,7 @@ def _score_targets(p: Parameters, dense: bool, targets: Ids, live: int, hidden: 
 def _score_negatives(
     p: Parameters, dense: bool, targets: Ids, negatives: Ids, upcoming: Ids, hidden: Floats, scores: Scores
 ) -> None:
-    """Two at a time, so that each h that is loaded serves twice."""
+    """Two at a time, so that each h that is loaded serves twice. The passes for a pair fetch the next step's pair."""
     for n in range(0, len(negatives), 2):
         second = min(n + 1, len(negatives) - 1)
         row, other_row = p.rows[negatives[n]], p.rows[negatives[second]]
@@ -150,7 +150,7 @@ def _update(p: Parameters, dense: bool, words: Ids, upcoming: NextRows, hidden: 
                 sums = load(row, column)
                 e += g * (sums if dense else shrink(sums, low, high))
                 store(row, column, sums + simd.add_lanes(g * h) * scores.steps[np.uint32(LANES + n)])
-                if n < LANES:
+                if n < LANES:  # each of the first negatives fetches a line of one lane's next target and context
                     if part == 0:
                         prefetch(p.rows[upcoming.words[n]], j)
                     if part == ALIGNMENT - WIDTH:
