@@ -116,7 +116,7 @@ def test_info_and_verify(topics, topics_run, topics_store):
     }
     for path, facts in expected.items():
         found = json.loads(cli("info", path, "--json").stdout)
-        assert found == found | facts | {"format_version": 1, "words": 160}
+        assert found == found | facts | {"format_version": 2 if path == topics_store else 1, "words": 160}
         assert f"kind\t{facts['kind']}" in cli("info", path).stdout
         assert "intact" in cli("verify", path).stdout
 
@@ -132,7 +132,7 @@ def test_info_and_verify(topics, topics_run, topics_store):
         ("dims vectors.lmdb 32", 2, "at most 31"),
         ("explain vectors.lmdb a b c", 2, "one word or two"),
         ("export run -o out.txt.gz", 2, "does not compress"),
-        ("export run -o out --precision 8", 2, "--precision must be"),
+        ("export run -o out --precision 4", 2, "--precision must be"),
         ("export run -o out --format npz --no-index", 2, "applies only to a store"),
         ("import vectors.lmdb -o out", 1, "`streamvec export` converts"),
         ("encode text.txt -o out --encoding klingon", 2, "--encoding must be"),
