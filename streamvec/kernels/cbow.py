@@ -135,6 +135,6 @@ def train(p: Parameters, stream: Stream, draw_negatives: Callable[[int], IdTable
     """Train on every position. Return the summed loss, and the number of positions."""
     dense, (targets, live) = not (p.low.any() or p.high.any()), deal(stream.words)
     negatives = draw_negatives(len(targets))
-    steps, scores = np.hstack([targets, negatives]), Scores.for_negatives(negatives.shape[1])
+    steps, scores = np.hstack([targets, negatives]), Scores.of(negatives.shape[1], len(p.low))
     vectors = aligned(SPAN, LANES * len(p.low) + ALIGNMENT)  # the odd line spreads a lane over all the cache's sets
     return _train(p, dense, stream, steps, live, vectors, scores), len(stream.words)

@@ -64,12 +64,14 @@ class Scores(NamedTuple):
     steps: Floats  # for each of the step's words
     offsets: Floats  # for each lane, added to its logits
     shifts: Floats  # for each of the step's words, added to its bias
+    errors: Floats  # each lane's e, as far as its target makes it
+    found: Matrix  # each negative's w, as its update found it
 
     @staticmethod
-    def for_negatives(negatives: int) -> "Scores":
+    def of(negatives: int, width: int) -> "Scores":
         values, weights = aligned(2, padded((2 + negatives) * LANES))  # since negatives are scored in pairs
         steps, shifts = aligned(2, LANES + negatives)
-        return Scores(values, weights, steps, aligned(LANES), shifts)
+        return Scores(values, weights, steps, aligned(LANES), shifts, aligned(LANES * width), aligned(negatives, width))
 
 
 @inline
@@ -133,29 +135,53 @@ def _turn_into_gradients(scores: Scores) -> float:
 
 
 @inline
-def _update(p: Parameters, dense: bool, words: Ids, upcoming: NextRows, hidden: Floats, scores: Scores) -> None:
-    """A column of every lane's h and e stays in registers while the rows pass."""
-    for n in range(len(words)):
-        scores.steps[n] = p.step * p.constants[words[n], RATE]
-    for lane in range(LANES):
-        scores.steps[lane] *= scores.values[lane]
+def _in_one_pass(p: Parameters, dense: bool, words: Ids, upcoming: NextRows, hidden: Floats, scores: Scores) -> None:
+    """A column of every lane's h and e stays in registers while the rows pass, which takes AVX-512's 32 of them."""
     for j in range(0, len(p.low), ALIGNMENT):
+        h, low, high = load_lanes(hidden, j * LANES), load(p.low, j), load(p.high, j)
+        targets = simd.scatter_add(p.rows, j, words, splat_lanes(scores.steps, 0) * h)
+        e = splat_lanes(scores.values, 0) * (targets if dense else shrink(targets, low, high))
+        for n in range(len(words) - LANES):
+            row, g = p.rows[words[np.uint32(LANES + n)]], splat_lanes(scores.values, (n + 1) * LANES)
+            sums = load(row, j)
+            e += g * (sums if dense else shrink(sums, low, high))
+            store(row, j, sums + simd.add_lanes(g * h) * scores.steps[np.uint32(LANES + n)])
+            if n < LANES:  # each of the first negatives fetches a line of one lane's next target and context
+                prefetch(p.rows[upcoming.words[n]], j)
+                prefetch(p.rows[upcoming.contexts[n]], p.inputs + j)
+        store(hidden, j * LANES, e)
+
+
+@inline
+def _in_passes(p: Parameters, dense: bool, words: Ids, upcoming: NextRows, hidden: Floats, scores: Scores) -> None:
+    """The same sums with half the registers: first the targets' rows, then the negatives' rows, and then the errors."""
+    width = len(p.low)
+    for lane in range(LANES):
+        row, step, g = p.rows[words[lane]], splat(scores.steps[lane]), splat(scores.values[lane])
+        for j in range(0, width, ALIGNMENT):
+            sums, at = load_line(row, j), j * LANES + lane * ALIGNMENT
+            store(scores.errors, at, g * _sparse(p, dense, sums, j))
+            store(row, j, sums + step * load_line(hidden, at))
+    for n in range(len(words) - LANES):
+        row, g = p.rows[words[np.uint32(LANES + n)]], splat_lanes(scores.values, (n + 1) * LANES)
+        step, ahead = splat(scores.steps[np.uint32(LANES + n)]), p.rows[upcoming.words[min(n, LANES - 1)]]
+        for j in range(0, width, ALIGNMENT):
+            for part in range(0, ALIGNMENT, WIDTH):
+                sums = load(row, j + part)
+                store(scores.found[n], j + part, _sparse(p, dense, sums, j + part))
+                store(row, j + part, sums + simd.add_lanes(g * load_lanes(hidden, j * LANES + part)) * step)
+            prefetch(ahead, j)
+    for j in range(0, width, ALIGNMENT):
         for part in range(0, ALIGNMENT, WIDTH):
-            h, column = load_lanes(hidden, j * LANES + part), j + part
-            low, high = load(p.low, column), load(p.high, column)
-            targets = simd.scatter_add(p.rows, column, words, splat_lanes(scores.steps, 0) * h)
-            e = splat_lanes(scores.values, 0) * (targets if dense else shrink(targets, low, high))
+            e = load_lanes(scores.errors, j * LANES + part)
             for n in range(len(words) - LANES):
-                row, g = p.rows[words[np.uint32(LANES + n)]], splat_lanes(scores.values, (n + 1) * LANES)
-                sums = load(row, column)
-                e += g * (sums if dense else shrink(sums, low, high))
-                store(row, column, sums + simd.add_lanes(g * h) * scores.steps[np.uint32(LANES + n)])
-                if n < LANES:  # each of the first negatives fetches a line of one lane's next target and context
-                    if part == 0:
-                        prefetch(p.rows[upcoming.words[n]], j)
-                    if part == ALIGNMENT - WIDTH:
-                        prefetch(p.rows[upcoming.contexts[n]], p.inputs + j)
+                e += splat_lanes(scores.values, (n + 1) * LANES) * load(scores.found[n], j + part)
             store(hidden, j * LANES + part, e)
+            for lane in range(part * LANES // ALIGNMENT, (part + WIDTH) * LANES // ALIGNMENT):
+                prefetch(p.rows[upcoming.contexts[lane]], p.inputs + j)
+
+
+_update = _in_one_pass if WIDTH == ALIGNMENT else _in_passes
 
 
 @inline
@@ -170,5 +196,9 @@ def predict(
     _score_targets(p, dense, targets, live, hidden, scores)
     _score_negatives(p, dense, targets, negatives, upcoming.words[LANES:], hidden, scores)
     loss = _turn_into_gradients(scores)
+    for n in range(len(words)):
+        scores.steps[n] = p.step * p.constants[words[n], RATE]
+    for lane in range(LANES):
+        scores.steps[lane] *= scores.values[lane]
     _update(p, dense, words, upcoming, hidden, scores)
     return loss

@@ -87,5 +87,5 @@ def _train(p: Parameters, steps: Steps, nce: NCETerms, hidden: Floats, scores: S
 def train(p: Parameters, steps: Steps, nce: NCETerms = _NONE) -> tuple[float, int]:
     """Train on every pair. Return the summed loss, and the number of pairs."""
     width = len(p.low)
-    scores = Scores.for_negatives(steps.words.shape[1] - LANES)
+    scores = Scores.of(steps.words.shape[1] - LANES, width)
     return _train(p, steps, nce, aligned(LANES * width), scores), int(steps.live.sum())
