@@ -4,6 +4,7 @@ Each imports only its layer.
 """
 
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -118,6 +119,7 @@ def train(
 
 def _show_plan(out: Output, corpus: Path, output: Path, chosen: TrainingOptions, deadline: Deadline) -> None:
     from streamvec.corpus.corpus import CorpusFolder
+    from streamvec.training.cluster.traffic import WORDS_PER_SECOND, estimate_traffic
     from streamvec.training.planning.job import resolve
     from streamvec.training.train import place_of
     from streamvec.workers.pool import memory_budget
@@ -127,14 +129,18 @@ def _show_plan(out: Output, corpus: Path, output: Path, chosen: TrainingOptions,
         job = place.fit_disk(job)
     plan, disk, budget = job.plan, place.disk_bytes(job), memory_budget(job.settings.resources.memory)
     hot_tokens = job.frequencies.kept_between(0, plan.hot) / job.frequencies.kept_tokens
+    given = job.settings.resources.replicas
+    traffic = [estimate_traffic(job, replicas) for replicas in ([given] if given else (4, 16, 64)) if chosen.dask]
     if out.as_json:
-        facts = {"words": plan.words, "parameter_bytes": job.parameter_bytes, "workers": plan.workers}
+        facts: dict[str, Any] = {"words": plan.words, "parameter_bytes": job.parameter_bytes, "workers": plan.workers}
         facts |= {"memory": plan.memory, "budget": budget, "hot_words": plan.hot, "cold_slots": plan.spare}
         shares = {"hot_share": plan.hot / plan.words, "hot_token_share": hot_tokens}
+        if traffic:
+            facts["traffic"] = [asdict(each) | {"break_even": each.break_even} for each in traffic]
         out.json({**facts, **shares, "disk": sum(disk.values()), "disk_parts": disk})
     else:
         parts = ", ".join(f"{name} {format_size(size)}" for name, size in disk.items() if size)
-        replicas = f"{job.settings.resources.replicas or 'all'} replicas; memory is for one with one thread"
+        replicas = f"{given or 'all'} replicas; memory is for one with one thread"
         rows = {
             "parameters": f"{format_size(job.parameter_bytes)} for {plan.words:,} words",
             "workers": replicas if chosen.dask else plan.workers,
@@ -144,6 +150,11 @@ def _show_plan(out: Output, corpus: Path, output: Path, chosen: TrainingOptions,
         }
         if job.parent:
             rows["old words"] = f"all {job.parent.manifest.words:,} are kept; those that are not trained need no memory"
+        for each in traffic:
+            pays = f"; pays with storage of over {format_size(round(each.break_even))}/s" if each.break_even else ""
+            rows[f"replicas: {each.replicas}"] = f"moves {format_size(each.bytes)} in {each.intervals} merges{pays}"
+        if traffic:
+            rows["pays"] = f"beats one machine of {WORDS_PER_SECOND / 1e6:.0f}M words/s; a slower one is beaten sooner"
         out.table(["", ""], rows.items())
     place.fit_disk(job)
 

@@ -9,8 +9,9 @@ from itertools import zip_longest
 from pathlib import Path
 
 from streamvec.corpus.corpus import Corpus, CorpusFolder, CorpusManifest
+from streamvec.encoding.encoder import Encoder, piece_names
 from streamvec.encoding.inputs import ORIGIN_FILE, Files, Input, Origin, Texts
-from streamvec.encoding.steps import Encoder, Steps, piece_name
+from streamvec.encoding.steps import Steps
 from streamvec.errors import DamagedError, StreamvecError, advising, explained, require_whole
 from streamvec.events import Listener, Notice, ignore
 from streamvec.files import locks, manifest
@@ -24,7 +25,7 @@ from streamvec.text.streams import Decoding, Errors
 from streamvec.text.tokenizer import MAX_WORD_BYTES, Tokenizer, TokenizerName
 from streamvec.workers.local import open_pool
 from streamvec.workers.pool import Pool, fit_workers, interpreter_bytes, memory_budget
-from streamvec.workers.remote import Requirements
+from streamvec.workers.remote import Requirements, require_address
 
 Memory = str | int | None
 PoolOpener = AbstractContextManager[Pool]
@@ -153,6 +154,11 @@ def _memory_for(workers: int) -> int:
     return interpreter_bytes(workers) + _READER_BYTES + workers * _WORKER_BYTES
 
 
+def _memory_for_readers(threads: int) -> int:
+    """Each thread of a cluster's worker may read files of its own."""
+    return _memory_for(threads) + (threads - 1) * _READER_BYTES
+
+
 def open_workers(
     output: Path, workers: int | None, memory: Memory, dask: str | None, deadline: Deadline, progress: Listener
 ) -> PoolOpener:
@@ -161,9 +167,10 @@ def open_workers(
         return open_pool(fit_workers(workers, memory_budget(memory), _memory_for), ["text"], progress)
     from streamvec.workers.cluster import open_cluster  # late, because Dask is an extra
 
+    require_address(dask)
     require_whole("--workers", 1 if workers is None else workers)
     fit_workers(1, budget := memory_budget(memory), _memory_for)
-    requirements = Requirements(None if memory is None else budget, _memory_for, ("text",))
+    requirements = Requirements(None if memory is None else budget, _memory_for_readers, ("text",))
     return open_cluster(dask, output, requirements, workers, deadline, progress)
 
 
@@ -206,6 +213,6 @@ def _is_current(output: Path, wanted: Origin, input: Input, found: Origin) -> bo
     """Whether the corpus matches the input. Unchanged files are trusted; streams and touched files are reread."""
     if not found.tokenizer.has_options_of(wanted.tokenizer) or found.reading != wanted.reading:
         return False
-    names = (piece_name(*numbered) for numbered in enumerate(input.cuts(0, resolved(output).parent)))
+    names = piece_names(input, found, resolved(output).parent)
     unchanged = wanted.signature is not None and found.signature == wanted.signature
     return unchanged or all(new == old for new, old in zip_longest(names, found.pieces))

@@ -3,13 +3,15 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from itertools import chain
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from streamvec.encoding import pieces
 from streamvec.encoding.pieces import RawPiece, cut_pieces
 from streamvec.errors import SettingError, StreamvecError, require
 from streamvec.files.atomic import publishing
@@ -31,6 +33,7 @@ class Input:
     reading: ReadOptions
     splitting: Splitting
     summary: InputSummary = field(default_factory=InputSummary)
+    prefix: str = ""  # of its pieces' names
 
     def signature(self) -> str | None:
         """A value that changes when the input does, or None if only reading can tell."""
@@ -38,6 +41,10 @@ class Input:
 
     def cuts(self, first_source: int, scratch: Path) -> Iterator[RawPiece]:
         raise NotImplementedError
+
+    def require_fields(self) -> None:
+        """Raise if no record had one of the fields. Call this once everything has been read."""
+        require_fields(self.reading.fields, self.reading.where, self.summary)
 
     def no_words(self) -> StreamvecError:
         raise NotImplementedError
@@ -52,8 +59,30 @@ class Files(Input):
 
     def cuts(self, first_source: int, scratch: Path) -> Iterator[RawPiece]:
         sources = (self.reading.chunks(source, scratch, self.summary) for source in self.sources[first_source:])
-        yield from cut_pieces(sources, first_source, len(self.sources), self.tokenizer, self.splitting)
-        require_fields(self.reading.fields, self.reading.where, self.summary)
+        return cut_pieces(sources, first_source, len(self.sources), self.tokenizer, self.splitting)
+
+    @cached_property
+    def size(self) -> int:
+        return sum(map(os.path.getsize, self.sources))
+
+    def batch_starts(self, first: int) -> list[int]:
+        """Group the files from number `first` on into batches, each of which fills at least one piece."""
+        starts, room = [], 0
+        for number, source in enumerate(self.sources[first:], first):
+            if room <= 0:
+                starts.append(number)
+                room = pieces.PIECE_BYTES
+            room -= os.path.getsize(source)
+        return starts
+
+    def split(self, starts: list[int]) -> list["Files"]:
+        """The files before the first batch, and then each batch, with paths that another machine can follow."""
+        paths = list(map(os.path.abspath, self.sources))
+        batches = (
+            replace(self, sources=paths[start:stop], summary=InputSummary(), prefix=f"files-{start}-")
+            for start, stop in pairwise([*starts, None])
+        )
+        return [replace(self, sources=self.sources[: starts[0]]), *batches]
 
     def no_words(self) -> StreamvecError:
         if (left_out := self.summary.skipped.get(UNWANTED)) and not self.summary.fields_read:
@@ -131,6 +160,7 @@ class Origin(msgspec.Struct):
     pieces: list[str] = []
     summary: InputSummary = msgspec.field(default_factory=InputSummary, name="tally")
     unsegmented: bool = False
+    batches: list[int] = []  # the first file of each, if a cluster has read them
 
     @classmethod
     def find(cls, folder: Path) -> "Origin | None":

@@ -3,21 +3,19 @@
 The last is here too: the pieces are rewritten under their words' ranks, into shards of a fixed length.
 """
 
-import copy
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import xxhash
 
 from streamvec.corpus.corpus import END_OF_LINE, SHARD, CorpusManifest, Shards
 from streamvec.corpus.vocabulary import Vocabulary
 from streamvec.encoding.counting import Merge, hand_down_ranks, merge_tree, rank_words, ranks_of, write_merge
-from streamvec.encoding.inputs import Input, Origin
-from streamvec.encoding.pieces import Piece, RawPiece, local_ids, write_piece
+from streamvec.encoding.inputs import Origin
+from streamvec.encoding.pieces import Piece, local_ids
 from streamvec.errors import StreamvecError, TimeLimitReached
 from streamvec.events import Listener, Progress
 from streamvec.files import manifest
@@ -28,12 +26,6 @@ from streamvec.system.stopping import Deadline
 from streamvec.text.phrases import Phrases
 from streamvec.text.tokenizer import Tokenizer
 from streamvec.workers.pool import Pool
-
-_UNSEGMENTED = 0.05  # warn if more than this share of the text has no spaces between words
-
-
-def piece_name(number: int, cut: RawPiece) -> str:
-    return f"{number:08}-{xxhash.xxh3_128_hexdigest(cut.text, cut.markup)}"
 
 
 def begin_work(work: Path, origin: Origin) -> None:
@@ -61,7 +53,7 @@ class Steps:
             done += 1
             self.progress(Progress(stage, done, len(calls), "parts"))
         if done < len(calls):
-            raise _out_of_time()
+            raise out_of_time()
 
     def may_start(self) -> bool:
         allowed, self.advanced = self.deadline.left > 0 or not self.advanced, True
@@ -111,68 +103,7 @@ class Steps:
         return draft
 
 
-@dataclass
-class Encoder:
-    steps: Steps
-    input: Input
-    origin: Origin
-
-    def run(self) -> Path:
-        """Build the corpus inside the work folder, and return where."""
-        pieces = self._tokenize()
-        if not any(piece.tokens for piece in pieces):
-            discard(self.steps.work)
-            raise self.input.no_words()
-        self.origin.pieces, self.origin.summary = [piece.name for piece in pieces], self.input.summary
-        unsegmented = sum(piece.unsegmented * piece.size for piece in pieces)
-        self.origin.unsegmented = unsegmented > _UNSEGMENTED * sum(piece.size for piece in pieces)
-        self.origin.write(draft := self.steps.assemble(pieces, self.origin.tokenizer))
-        return draft
-
-    def _tokenize(self) -> list[Piece]:
-        pieces, steps, work = self._recover(), self.steps, self.steps.work
-        first_source, finished = 0, False
-        if pieces:
-            first_source, self.input.summary = pieces[-1].next_source or 0, copy.deepcopy(pieces[-1].summary)
-
-        def calls() -> Iterator[tuple[Any, ...]]:
-            nonlocal finished
-            for number, cut in enumerate(self.input.cuts(first_source, work), len(pieces)):
-                if not (work / (name := piece_name(number, cut))).exists() and not steps.may_start():
-                    return
-                how = self.input.tokenizer, self.input.splitting, self.input.reading.boundary
-                yield work, name, cut, copy.deepcopy(self.input.summary), how
-            finished = True
-
-        tokens = sum(piece.tokens for piece in pieces)
-        for piece in steps.pool.map(write_piece, calls()):
-            pieces.append(piece)
-            tokens += piece.tokens
-            steps.progress(Progress("reading", tokens, None, "words"))
-        if not finished:
-            raise _out_of_time()
-        steps.progress(Progress("reading", tokens, tokens, "words"))
-        return pieces
-
-    def _recover(self) -> list[Piece]:
-        """The pieces of the files that an earlier attempt finished, which need not be read again.
-
-        Its other pieces, and all pieces of streams, are known again by their text. Damaged results are done again.
-        """
-        begin_work(work := self.steps.work, self.origin)
-        self.steps.discard_damaged()
-        pieces: list[Piece] = []
-        for number, name in enumerate(sorted(path.name for path in work.glob("[0-9]*-*"))):
-            if self.origin.signature and name.startswith(f"{number:08}-") and (piece := Piece.find(work, name)):
-                pieces.append(piece)
-            else:
-                break
-        while pieces and pieces[-1].next_source is None:
-            pieces.pop()
-        return pieces
-
-
-def _out_of_time() -> TimeLimitReached:
+def out_of_time() -> TimeLimitReached:
     return TimeLimitReached("Stopped at the time limit.")
 
 

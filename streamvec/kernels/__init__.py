@@ -19,9 +19,33 @@ from streamvec.errors import StreamvecError, address_limit, memory_advice
 from streamvec.system import machine
 
 if TYPE_CHECKING:
-    from streamvec.kernels import axes, cbow, codes, contexts, merging, prediction, rda, sampling, skipgram, text
+    from streamvec.kernels import (
+        axes,
+        cbow,
+        codes,
+        contexts,
+        merging,
+        prediction,
+        quantizing,
+        rda,
+        sampling,
+        skipgram,
+        text,
+    )
 
-__all__ = ["axes", "cbow", "codes", "contexts", "merging", "prediction", "rda", "sampling", "skipgram", "text"]
+__all__ = [
+    "axes",
+    "cbow",
+    "codes",
+    "contexts",
+    "merging",
+    "prediction",
+    "quantizing",
+    "rda",
+    "sampling",
+    "skipgram",
+    "text",
+]
 
 LANES = 8  # positions that advance together and share their negatives
 ALIGNMENT = 16  # floats in a cache line: every vector in a row is padded to a multiple

@@ -13,7 +13,7 @@ from streamvec.kernels import cache_folder
 F = TypeVar("F", bound=Callable[..., Any])
 
 Bytes = Annotated[NDArray[np.uint8], types.Array(types.uint8, 1, "C", readonly=True)]
-Bfloat16Table = Annotated[NDArray[np.uint16], types.uint16[:, ::1]]
+ByteTable = Annotated[NDArray[np.uint8], types.uint8[:, ::1]]
 Ids = Annotated[NDArray[np.uint32], types.uint32[::1]]
 IdTable = Annotated[NDArray[np.uint32], types.uint32[:, ::1]]
 Longs = Annotated[NDArray[np.int64], types.int64[::1]]

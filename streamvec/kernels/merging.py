@@ -5,13 +5,12 @@ For each part of a row, such as G or c, with the deltas d of all of them since t
     row += Σ d / max(1, ‖Σ d‖² / Σ ‖d‖²)
 
 So deltas at right angles add, and equal ones are averaged: a plain sum would take the same step once for each.
-Between machines a delta travels as bfloat16, a float32's upper half.
 """
 
 import numpy as np
 
 from streamvec.kernels import ALIGNMENT
-from streamvec.kernels.compiler import Bfloat16Table, Floats, Ids, Longs, Matrix, bare_kernel, inline, kernel
+from streamvec.kernels.compiler import Floats, Ids, Longs, Matrix, bare_kernel, inline, kernel
 from streamvec.kernels.simd import load_line, prefetch_write, store, total, zero_line
 
 
@@ -37,18 +36,16 @@ def reconcile(shared: Matrix, own: Matrix, base: Matrix, bounds: Longs) -> None:
 
 
 @kernel
-def difference(rows: Matrix, base: Matrix) -> tuple[Ids, Bfloat16Table]:
+def difference(rows: Matrix, base: Matrix) -> tuple[Ids, Matrix]:
     """The rows that have moved, and their deltas."""
-    moved, deltas = np.empty(len(rows), np.uint32), np.empty(rows.shape, np.uint16)
-    delta, count = np.empty(rows.shape[1], np.float32), 0
-    bits = delta.view(np.uint32)
+    moved, deltas, count = np.empty(len(rows), np.uint32), np.empty(rows.shape, np.float32), 0
+    bits = deltas.view(np.uint32)
     for i in range(len(rows)):
-        for j in range(len(delta)):
-            delta[j] = rows[i, j] - base[i, j]
+        for j in range(rows.shape[1]):
+            deltas[count, j] = rows[i, j] - base[i, j]
         any_bit = np.uint32(0)
-        for j in range(len(delta)):
-            deltas[count, j] = np.uint32(bits[j] + np.uint32(0x8000)) >> np.uint32(16)
-            any_bit = np.uint32(any_bit | bits[j])
+        for j in range(rows.shape[1]):
+            any_bit = np.uint32(any_bit | bits[count, j])
         moved[count] = i
         count += 1 if any_bit else 0
     return moved[:count], deltas[:count]
@@ -66,15 +63,11 @@ def _square(values: Floats) -> np.float32:
 
 
 @kernel
-def accumulate(sums: Matrix, squares: Matrix, parts: Longs, moved: Ids, deltas: Bfloat16Table) -> None:
+def accumulate(sums: Matrix, squares: Matrix, parts: Longs, moved: Ids, deltas: Matrix) -> None:
     """Add one replica's d and ‖d‖². Part n has the columns parts[n]..parts[n + 1]."""
-    bits = np.empty(sums.shape[1], np.uint32)
-    delta = bits.view(np.float32)
     for i in range(len(moved)):
-        for j in range(len(bits)):
-            bits[j] = np.uint32(deltas[i, j]) << np.uint32(16)
-        summed = sums[moved[i]]
-        for j in range(len(bits)):
+        summed, delta = sums[moved[i]], deltas[i]
+        for j in range(len(delta)):
             summed[j] += delta[j]
         for n in range(len(parts) - 1):
             squares[moved[i], n] += _square(delta[parts[n] : parts[n + 1]])

@@ -5,6 +5,7 @@ import os
 import re
 import tarfile
 import zipfile
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -51,6 +52,14 @@ class InputSummary(msgspec.Struct):
     def skip(self, reason: str, count: int = 1) -> None:
         if count:
             self.skipped[reason] = self.skipped.get(reason, 0) + count
+
+    def add(self, later: "InputSummary") -> None:
+        self.files = dict(Counter(self.files) + Counter(later.files))
+        self.skipped = dict(Counter(self.skipped) + Counter(later.skipped))
+        self.replaced += later.replaced
+        self.fields_read |= later.fields_read
+        self.fields_tested |= later.fields_tested
+        self.note_fields(later.fields_seen)
 
 
 def find_sources(inputs: Iterable[StrPath], summary: InputSummary) -> list[str]:
@@ -110,6 +119,13 @@ def signature(sources: list[str]) -> str | None:
         status = os.stat(source)
         value = digest([value, ascii(os.path.abspath(source)), status.st_size, status.st_mtime_ns, status.st_ctime_ns])
     return value
+
+
+def sizes_and_times(files: list[str]) -> list[tuple[int, int]] | None:
+    """What two machines agree on if they see the same files, or None if this one cannot read them all."""
+    if not all(os.access(file, os.R_OK) for file in files):
+        return None
+    return [(status.st_size, int(status.st_mtime)) for status in map(os.stat, files)]
 
 
 def unpack(name: str, stream: IO[bytes], scratch: Path, summary: InputSummary, depth: int = 0) -> Iterator[File]:

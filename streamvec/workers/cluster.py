@@ -6,9 +6,11 @@ import pkgutil
 import secrets
 import subprocess
 import sys
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -17,7 +19,7 @@ from pathlib import Path
 from typing import Any, Generic
 
 from streamvec import kernels
-from streamvec.errors import StreamvecError, TimeLimitReached, WorkersLostError, needing, require
+from streamvec.errors import SettingError, StreamvecError, TimeLimitReached, WorkersLostError, needing, require
 from streamvec.events import Listener, Notice
 from streamvec.files.atomic import hidden_sibling
 from streamvec.system import machine
@@ -32,6 +34,7 @@ with needing("dask", "--dask"):
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 0.005
 _PATIENCE_SECONDS = 0.5  # between checks of which workers are there
+_SIGNAL_SECONDS, _TIME_LIMIT_SECONDS = 2, 30  # the longest waits for an answer, after a signal and at a time limit
 _MOST_WAITING = 128  # tasks, whose arguments the scheduler holds
 _LOCAL_WORKERS = 4  # by default, at most: more replicas cost quality
 
@@ -63,6 +66,8 @@ class _Remote(Generic[T]):
 
 
 class Cluster(Pool):
+    is_remote = True
+
     def __init__(self, client: Any, requirements: Requirements, deadline: Deadline, progress: Listener) -> None:
         self._client, self._requirements, self._deadline, self._progress = client, requirements, deadline, progress
         self._version, self._admitted = pkgutil.resolve_name(VERSION), set[str]()
@@ -76,9 +81,8 @@ class Cluster(Pool):
     def await_workers(self) -> list[str]:
         """Wait for a worker, and return all their addresses. They may come and go; each is checked when first seen."""
         for attempt in count():
-            with _reporting_lost_workers():
-                if threads := self._client.nthreads():
-                    break
+            if threads := self._ask(self._client.nthreads):
+                break
             if self.signals or self._deadline.left <= 0:
                 kind = WorkersLostError if self.signals else TimeLimitReached
                 raise kind("Stopped while the Dask cluster had no worker.")
@@ -115,25 +119,42 @@ class Cluster(Pool):
 
     def everywhere(self, task: Callable[..., T], *arguments: Any) -> dict[str, T | Exception]:
         """Run a quick task on each worker."""
-        with _reporting_lost_workers():
-            return self._client.run(partial(task, *arguments), on_error="return")
+        return self._ask(partial(self._client.run, partial(task, *arguments), on_error="return"))
 
     def memory_used(self) -> int:
         """The highest peak memory of any one worker, because the budget is for each worker."""
         return self.peak_memory
 
     def check_scheduler(self) -> None:
-        with _reporting_lost_workers():
+        def version() -> object:
+            with suppress(ImportError, AttributeError):
+                return self._client.run_on_scheduler(pkgutil.resolve_name, VERSION)
+            return None
+
+        require_version("The Dask scheduler", self._ask(version), self._version)
+
+    def _ask(self, question: Callable[[], T]) -> T:
+        """Wait for the scheduler's answer, but not for long once the command is to stop. Dask would wait for ever."""
+
+        def ask() -> None:
             try:
-                found = self._client.run_on_scheduler(pkgutil.resolve_name, VERSION)
-            except (ImportError, AttributeError):
-                found = None
-        require_version("The Dask scheduler", found, self._version)
+                answer.set_result(question())
+            except BaseException as error:
+                answer.set_exception(error)
+
+        answer, began = Future[T](), time.monotonic()
+        threading.Thread(target=ask, daemon=True).start()
+        while not wait([answer], _PATIENCE_SECONDS).done:
+            if self.signals and time.monotonic() - began > _SIGNAL_SECONDS:
+                raise WorkersLostError("Stopped while the Dask cluster did not answer.")
+            if self._deadline.left <= 0 and time.monotonic() - began > _TIME_LIMIT_SECONDS:
+                raise TimeLimitReached("Stopped while the Dask cluster did not answer.")
+        with _reporting_lost_workers():
+            return answer.result()
 
     def _admit(self, workers: list[str]) -> None:
         def outcomes(*task: Any) -> dict[str, Any]:
-            with _reporting_lost_workers():
-                found = self._client.run(*task, workers=workers, on_error="return")
+            found = self._ask(partial(self._client.run, *task, workers=workers, on_error="return"))
             return {worker: each for worker, each in found.items() if not isinstance(each, OSError)}  # it has left
 
         for worker, found in outcomes(pkgutil.resolve_name, VERSION).items():
@@ -181,8 +202,6 @@ def open_cluster(
     address: str, output: Path, needed: Requirements, workers: int | None, deadline: Deadline, progress: Listener
 ) -> Iterator[Cluster]:
     """Connect, wait for a worker, and check that all of them meet the requirements and can write `output`."""
-    named = isinstance(address, str) and address[:1] not in ("", "-")
-    require(named, f"--dask must be an address or local, not {address!r}.")
     with ExitStack() as stack:
         for logger in map(logging.getLogger, ("distributed", "distributed.client")):  # they would print tracebacks
             stack.callback(logger.setLevel, logger.level)
@@ -202,7 +221,9 @@ def open_cluster(
 def _connected(address: str) -> Iterator[Any]:
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError, TypeError) as error:
+    except ValueError as error:  # such as a protocol that Dask does not know
+        raise SettingError(f"--dask must be local or an address such as tcp://head:8786, not {address!r}.") from error
+    except (OSError, TypeError) as error:
         raise StreamvecError(
             f"No Dask scheduler answers at {address}. Give the address that `dask scheduler` prints, or local."
         ) from error

@@ -28,6 +28,7 @@ class Pending(Protocol[T_co]):
 
 class Pool:
     size = 1  # tasks that run at once
+    is_remote = False  # whether its workers may be on other machines
     busy_seconds = 0.0  # summed over the tasks that have ended
 
     @property

@@ -3,17 +3,20 @@
 import os
 import pickle
 import pkgutil
+import re
 import threading
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from streamvec import kernels
-from streamvec.errors import StreamvecError
+from streamvec.errors import StreamvecError, require
 from streamvec.files.manifest import checksum
 from streamvec.system import machine
 from streamvec.workers.compiling import fill_cache
@@ -64,6 +67,17 @@ def _checksum_if_seen(path: Path) -> str | None:
         return checksum(path)
     except OSError:
         return None
+
+
+def require_address(address: object) -> None:
+    """Refuse what cannot be a scheduler's address. Dask itself knows the forms of its rarer protocols."""
+    fits = address == "local"
+    if isinstance(address, str) and not fits:
+        with suppress(ValueError):
+            url = urlsplit(address if "://" in address else f"tcp://{address}")
+            fits = bool(url.hostname) and (url.scheme == "inproc" or bool(url.port))
+            fits = fits and not re.search(r"^-|\s", address) and not (url.scheme in ("tcp", "tls") and url.path)
+    require(fits, f"--dask must be local or an address such as tcp://head:8786, not {address!r}.")
 
 
 def require_version(who: str, found: object, wanted: str) -> None:

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import socket
+import time
 from contextlib import suppress
 from functools import partial
 
@@ -13,6 +14,7 @@ from support import cli, files_of, final_bits, linux_only, python, running, star
 
 import streamvec
 from streamvec.encoding import pieces
+from streamvec.errors import SettingError
 from streamvec.workers import cluster as module
 
 MODEL = streamvec.SparseCBOW(dim=32, dense_start=0.3)
@@ -200,3 +202,33 @@ def test_the_corpus_of_a_cluster_run_is_not_replaced(cluster, wide, tmp_path):
         with pytest.raises(streamvec.StreamvecError, match="Another process is reading"):
             streamvec.encode_texts(["other words"], corpus, force=True, workers=1)
         client.terminate()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_does_not_wait_for_a_frozen_scheduler(own_cluster, wide, tmp_path, number):
+    own_cluster.add_workers(2)
+    with in_mid_interval(wide, tmp_path / "run", own_cluster) as client:
+        try:
+            own_cluster.scheduler.suspend()
+            time.sleep(1)
+            client.send_signal(number)
+            assert "Saved a checkpoint" in client.communicate(timeout=30)[1]
+        finally:
+            client.kill()
+    assert client.returncode == 128 + number
+    streamvec.verify(tmp_path / "run")
+
+
+@pytest.mark.parametrize(
+    "address", ["", "head", "tcp://", "tcp://127.0.0.1:port", "127.0.0.1:99999", "my head:1", "-x"]
+)
+def test_a_malformed_address_is_bad_usage(topics, tmp_path, address):
+    for work in (partial(streamvec.train, topics), partial(streamvec.encode, topics.path.with_name("text.txt"))):
+        with pytest.raises(SettingError, match="must be local or an address"):
+            work(tmp_path / "output", dask=address)
+    assert not os.listdir(tmp_path)
+
+
+def test_bad_usage_of_an_address_has_its_exit_status(topics, tmp_path):
+    for options in (["--dask", "127.0.0.1", "--dry-run"], ["--dask", "pigeon://127.0.0.1:1"]):
+        assert "tcp://head:8786" in cli("train", topics.path, "-o", tmp_path / "run", *options, status=2).stderr

@@ -6,12 +6,14 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
+import psutil
 import pytest
 from support import (
     EVERY_MODEL,
     cli,
     files_of,
     least_memory,
+    linux_only,
     snapshot_matrix,
     topic_agreement,
     topic_lines,
@@ -22,7 +24,7 @@ import streamvec
 from streamvec.encoding import counting, pieces, steps
 from streamvec.run.checkpoints import Checkpoint
 from streamvec.run.run import RunFolder
-from streamvec.training.cluster import tasks
+from streamvec.training.cluster.base import read_state
 from streamvec.training.cluster.trainer import ClusterTrainer
 
 JOB = {"epochs": 8, "sample": 0}
@@ -86,7 +88,7 @@ def test_a_run_moves_between_a_machine_and_a_cluster(cluster, topics, tmp_path, 
 
 def test_the_atoms_of_all_replicas_are_merged(cluster, topics, tmp_path, monkeypatch):
     def merge(self, count, end):
-        atoms[:] = [tasks.read_state(self.base.result(replica))["atoms"] for replica in range(count)]
+        atoms[:] = [read_state(self.base.result(replica))["atoms"] for replica in range(count)]
         return real(self, count, end)
 
     real, atoms = ClusterTrainer._merge, []
@@ -108,3 +110,18 @@ def test_a_replica_on_two_threads_keeps_its_budget_with_a_scratch_disk(own_clust
     assert sum(line["cold_rows"] for line in lines) > 0
     assert 50 < lines[-1]["memory"] / 2**20 < int(job["memory"][:-1])
     assert not os.listdir(tmp_path / "scratch")
+
+
+@linux_only
+def test_a_dry_run_foretells_the_bytes(cluster, wide, tmp_path):
+    def moved():
+        return sum(each.read_chars + each.write_chars for each in map(psutil.Process.io_counters, cluster.workers))
+
+    options = "--min-count", 1, "--dim", 100, "--epochs", 2, "--merges", 4, "--workers", 6, "--dask", cluster.address
+    command = "train", wide.path, "-o", tmp_path / "run", *options, "--force"
+    cli(*command, "--max-vocab", 100)  # the workers import and load what they need
+    [foretold], before = json.loads(cli(*command, "--dry-run", "--json").stdout)["traffic"], moved()
+    cli(*command)
+    assert moved() - before == pytest.approx(foretold["bytes"], rel=0.1)
+    assert foretold["break_even"] == pytest.approx(foretold["bytes"] / (2 * wide.tokens / 20e6 * 5 / 6))
+    assert "pays with storage of over" in cli(*command, "--dry-run").stdout

@@ -44,4 +44,4 @@ def test_the_merge_agrees_with_numpy():
     for part in (slice(0, 32), slice(32, 53)):
         agreement = (expected[:, part] ** 2).sum(axis=1) / np.maximum((moves[..., part] ** 2).sum(axis=(0, 2)), 1e-30)
         expected[:, part] /= np.maximum(agreement, 1)[:, None]
-    np.testing.assert_allclose(merged - base, expected, rtol=0.01, atol=0.02)
+    np.testing.assert_allclose(merged - base, expected, rtol=1e-4, atol=1e-5)

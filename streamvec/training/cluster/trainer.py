@@ -25,7 +25,7 @@ from streamvec.run.checkpoints import Position
 from streamvec.run.tables import Table
 from streamvec.system.stopping import Deadline
 from streamvec.training.cluster import tasks
-from streamvec.training.cluster.tasks import Base
+from streamvec.training.cluster.base import DELTA_BITS, ROW_BITS, Base, Quantizer, read_state, write_state
 from streamvec.training.loop.rounds import Assignment
 from streamvec.training.loop.supervisor import Interrupts, Recorder, RoundStats, Saved, Trainer
 from streamvec.training.paging.table import ParameterTable, batch_rows
@@ -33,7 +33,7 @@ from streamvec.training.planning.budget import task_memory
 from streamvec.training.planning.job import Fitted, Job, Planner
 from streamvec.training.planning.resources import OneMachine, require_room, require_scratch
 from streamvec.workers.pool import memory_budget
-from streamvec.workers.remote import Requirements
+from streamvec.workers.remote import Requirements, require_address
 
 if TYPE_CHECKING:
     from streamvec.workers.cluster import Cluster
@@ -77,24 +77,21 @@ class ClusterTrainer:
 
     @property
     def state(self) -> State:
-        return self.job.new_state().load(tasks.read_state(self.base.folder))
+        return self.job.new_state().load(read_state(self.base.folder))
 
-    def _new_base(self, name: str) -> Base:
-        rule, words, folder = self.job.rule, self.job.plan.words, self.folder / name
+    def _new_base(self, name: str, rows: Table | None = None) -> Base:
+        rule, words = self.job.rule, self.job.plan.words
         chunk = batch_rows(rule) * min(math.ceil(words / batch_rows(rule) / (2 * self.pool.size)), _CHUNK_BATCHES)
-        return Base(
-            folder, Table(folder / "rows", (0, rule.layout.width), rule.layout.dtype.str, chunk).grown(words), rule
-        )
+        return Base.create(self.folder / name, rule, words, chunk, rows)
 
     def load(self, saved: Saved | None) -> None:
+        self.base = base = self._new_base("first", saved[0] if saved else None)
         if saved is None:
-            self.base = base = self._new_base("first")
-            self.pool.map_all(tasks.initialize_rows, ((*chunk, self.job, base) for chunk in base.rows.chunks()))
+            self.pool.map_all(tasks.initialize_rows, ((*chunk, self.job, base) for chunk in base.chunks))
             self.pool.map_all(tasks.initialize_state, [(self.job, base)])
         else:
-            self.base = Base(self.folder / "first", saved[0], self.job.rule)
-            self.base.folder.mkdir(parents=True)
-            tasks.write_state(self.base.folder, saved[1])
+            self.pool.map_all(tasks.round_rows, ((*chunk, base) for chunk in base.chunks))
+            write_state(base.folder, saved[1])
 
     def train(self, start: Position, interrupts: Interrupts, record: Recorder) -> Iterator[Position]:
         """A sync interval may be long, so a stop gives up the one under way. But a time limit lets the first end."""
@@ -114,12 +111,12 @@ class ClusterTrainer:
 
     def _merge(self, replicas: int, end: Position) -> float:
         base, merged = self.base, self._new_base(f"{end.epoch}-{end.block}")
-        self.pool.map_all(tasks.merge_rows, ((*chunk, base, replicas, merged) for chunk in merged.rows.chunks()))
+        self.pool.map_all(tasks.merge_rows, ((*chunk, base, replicas, merged) for chunk in merged.chunks))
         rotation, spent = None, [base]
         if end == self.job.rotation:  # into a new base: a task that ran twice would rotate rows in place twice
             [rotation] = self.pool.map_exclusive(tasks.fit_rotation, [(self.job, merged)]) or []
             spent, merged = [base, dense := merged], self._new_base("rotated")
-            calls = ((*chunk, dense, rotation.rows, merged) for chunk in merged.rows.chunks())
+            calls = ((*chunk, dense, rotation.rows, merged) for chunk in merged.chunks)
             self.pool.map_all(tasks.rotate_rows, calls)
         [sparsity] = self.pool.map_all(tasks.merge_states, [(self.job, base, replicas, merged, end, rotation)])
         self.base = merged
@@ -142,6 +139,9 @@ class DaskCluster:
     address: str
     deadline: Deadline  # which also ends the wait for a worker
 
+    def __post_init__(self) -> None:
+        require_address(self.address)
+
     def fit_resources(self, given: dict[str, Any], recorded: Resources | None, plan_for: Planner) -> Fitted:
         """`--workers` is the number of replicas. The plan is for one thread, and each worker makes its own."""
         wanted = asdict(recorded) if recorded else {}
@@ -151,13 +151,12 @@ class DaskCluster:
         return Resources(**{"memory": None} | wanted), plan_for(1, memory_budget(wanted.get("memory"))).with_journal(0)
 
     def disk_bytes(self, job: Job, replicas: int = 1) -> dict[str, int]:
-        """Beside what one machine needs: two bases, a third to rotate into, and from each replica 16-bit deltas."""
+        """Beside what one machine needs: two bases, a third to rotate into, and each replica's deltas."""
         parts, replicas = OneMachine().disk_bytes(job), job.settings.resources.replicas or replicas
         working = 0 if job.settings.resources.scratch else replicas * parts["working"]
-        return parts | {
-            "working": working,
-            "merging": (4 + 2 * bool(job.rotation) + replicas) * job.parameter_bytes // 2,
-        }
+        rounded, delta = (Quantizer(job.rule.layout, bits).record_bytes for bits in (ROW_BITS, DELTA_BITS))
+        row = (2 + bool(job.rotation)) * (job.rule.layout.row_bytes + rounded) + replicas * (delta + 4)
+        return parts | {"working": working, "merging": row * job.plan.words}
 
     def fit_disk(self, job: Job, replicas: int = 1) -> Job:
         require_room(job.output, sum(self.disk_bytes(job, replicas).values()))
@@ -168,7 +167,7 @@ class DaskCluster:
         from streamvec.workers.cluster import open_cluster  # late, because Dask is an extra
 
         job, resources = replace(job, output=resolved(job.output), resumed=None, parent=None), job.settings.resources
-        needed = Requirements(resources.memory, task_memory, (*job.rule.needs.kernels, "merging"))
+        needed = Requirements(resources.memory, task_memory, (*job.rule.needs.kernels, "merging", "quantizing"))
         needed = needed.with_file(job.corpus.path / manifest.NAME)
         with open_cluster(self.address, job.output, needed, resources.replicas, self.deadline, progress) as cluster:
             for worker, outcome in cluster.everywhere(require_scratch, job).items():

@@ -13,17 +13,17 @@ from pathlib import Path
 import numpy as np
 
 from streamvec.events import Listener
-from streamvec.files.arrays import placeholder, spans
+from streamvec.files.arrays import Array, placeholder, spans
 from streamvec.models.rule import RoundContext
 from streamvec.options.units import MIB
 from streamvec.run.checkpoints import Position
 from streamvec.training.loop.exporting import dense_matrix, draft_vectors
 from streamvec.training.loop.prefetching import Prefetcher, ReadyRound
 from streamvec.training.loop.rounds import Assignment, CorpusSampler
-from streamvec.training.loop.supervisor import Interrupts, Recorder, RoundStats, Saved
+from streamvec.training.loop.supervisor import Interrupts, Recorder, RoundStats
 from streamvec.training.loop.working_set import WorkingSet
 from streamvec.training.paging.cold import ColdInMemory, ColdOnDisk, ColdRows
-from streamvec.training.paging.table import DivergedError, ParameterTable, batch_rows
+from streamvec.training.paging.table import DivergedError, ParameterTable, RowSource, batch_rows
 from streamvec.training.planning.job import Job
 from streamvec.workers.local import LocalPool, open_pool
 from streamvec.workers.pool import ParallelMap, Pending
@@ -50,7 +50,7 @@ class LocalTrainer:
     def table(self) -> ParameterTable:
         return ParameterTable(self.working.rows[: self.job.plan.hot], self.cold, self.rule)
 
-    def load(self, saved: Saved | None) -> None:
+    def load(self, saved: tuple[RowSource, dict[str, Array]] | None) -> None:
         plan, layout = self.job.plan, self.rule.layout
         self.pool.map_all(self.working.prepare_hot, [(self.job,)])
         if plan.spare and plan.cold_in_memory:
@@ -82,7 +82,7 @@ class LocalTrainer:
         table, tasks = self.table, spans(self.table.words, 16 * batch_rows(self.rule))
         with dense_matrix(self.job, table, self.pool, self.job.output / "working") as matrix:
             (rotation := self.rule.rotation(matrix)).seed(self.state)
-            self.pool.map_all(table.transform, ((*span, rotation.rows, table) for span in tasks))
+            self.pool.map_all(table.transform, ((*span, rotation.rows) for span in tasks))
         self.working.reset_copies()
         sample = table.take(self.job.sampled_words)
         self.rule.adjust(self.state, sample, np.arange(len(sample)), self._context(position, starmap))

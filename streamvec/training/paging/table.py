@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -21,6 +21,10 @@ _BATCH_VALUES = 1 << 19
 
 class DivergedError(StreamvecError):
     """The loss has blown up, or a row is no longer finite."""
+
+
+class RowSource(Protocol):
+    def read(self, start: int, stop: int) -> Array: ...
 
 
 def batch_rows(rule: Rule[Any]) -> int:
@@ -66,15 +70,18 @@ class ParameterTable:
         if self.cold and len(hot) < len(values):
             self.cold.write(start + len(hot) - len(self.hot), values[len(hot) :])
 
+    def initial_rows(self, start: int, stop: int, seed: int) -> Array:
+        return self.rule.initial_rows(stop - start, np.random.default_rng(key(seed, "rows", start)))
+
     def initialize(self, start: int, stop: int, seed: int) -> None:
-        self.write(start, self.rule.initial_rows(stop - start, np.random.default_rng(key(seed, "rows", start))))
+        self.write(start, self.initial_rows(start, stop, seed))
 
-    def transform(self, start: int, stop: int, function: Callable[[Array], Array], into: "ParameterTable") -> None:
-        """Write the function of these rows to the same places of a table, which may be this one."""
+    def transform(self, start: int, stop: int, function: Callable[[Array], Array]) -> None:
+        """Replace these rows by the function of them."""
         for first, last in self.batches(start, stop):
-            into.write(first, function(self.read_finite(first, last)))
+            self.write(first, function(self.read_finite(first, last)))
 
-    def restore(self, start: int, stop: int, saved: Table) -> None:
+    def restore(self, start: int, stop: int, saved: RowSource) -> None:
         self.write(start, saved.read(start, stop))
 
     def read_finite(self, start: int, stop: int) -> Array:

@@ -1,0 +1,151 @@
+"""The files through which replicas take their rows and hand back their changes.
+
+All replicas read the same rows, and each writes its own deltas, so those travel in few bits. The base itself keeps 32
+bits, and only the merge reads it. A delta is measured from the rounded rows, so their rounding never reaches the base.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from streamvec import kernels
+from streamvec.files.arrays import Array, ArrayFile
+from streamvec.files.atomic import publishing_once, sync
+from streamvec.models.layout import RowLayout
+from streamvec.models.rule import Rule
+from streamvec.run.tables import Table
+from streamvec.training.paging.table import ParameterTable
+
+ROW_BITS, DELTA_BITS = 8, 4
+STATE_FILE = "state.npz"
+
+
+@dataclass(frozen=True)
+class Quantizer:
+    """Between rows and records of so many bits a value. `kernels/quantizing.py` describes a record."""
+
+    layout: RowLayout
+    bits: int
+
+    @property
+    def record_bytes(self) -> int:
+        parts, coded = len(self.layout.merge_bounds) - 1, int(self.layout.merge_bounds[-1])
+        return 4 * (parts + self.layout.width - coded + -(-coded * self.bits // 32))
+
+    def encode(self, rows: Array) -> Array:
+        records = np.zeros((len(rows), self.record_bytes), np.uint8)
+        kernels.quantizing.quantize(rows, self.layout.merge_bounds, self.bits, records)
+        return records
+
+    def decode(self, records: Array) -> Array:
+        rows = np.empty((len(records), self.layout.width), self.layout.dtype)
+        kernels.quantizing.dequantize(records, self.layout.merge_bounds, self.bits, rows)
+        return rows
+
+
+@dataclass(frozen=True)
+class RoundedRows:
+    """A base's rows as replicas see them."""
+
+    records: Table
+    quantizer: Quantizer
+    kept: dict[int, Array] | None = None  # the records of each batch that has been read, if memory holds them
+
+    def keeping(self) -> Self:
+        """The same rows, of which no batch is read twice."""
+        return replace(self, kept={})
+
+    def read(self, start: int, stop: int) -> Array:
+        if self.kept is None:
+            return self.quantizer.decode(self.records.read(start, stop))
+        if start not in self.kept:
+            self.kept[start] = self.records.read(start, stop)
+        return self.quantizer.decode(self.kept[start])
+
+
+@dataclass(frozen=True)
+class Base:
+    """The rows and the state that all replicas start a sync interval from. Their results go into its folder."""
+
+    folder: Path
+    rows: Table
+    rounded: RoundedRows
+    rule: Rule[Any]
+
+    @classmethod
+    def create(cls, folder: Path, rule: Rule[Any], words: int, chunk_rows: int, rows: Table | None = None) -> Self:
+        """Make the files of a base, which tasks then fill a chunk at a time. Its `rows` may be a checkpoint's."""
+        quantizer = Quantizer(layout := rule.layout, ROW_BITS)
+        rows = rows or Table(folder / "rows", (0, layout.width), layout.dtype.str, chunk_rows).grown(words)
+        records = Table(folder / "rounded", (0, quantizer.record_bytes), "u1", chunk_rows).grown(words)
+        return cls(folder, rows, RoundedRows(records, quantizer), rule)
+
+    @property
+    def table(self) -> ParameterTable:
+        return ParameterTable.on_disk(self.rows, self.rule)
+
+    @property
+    def chunks(self) -> list[tuple[int, int]]:
+        return list(self.rounded.records.chunks())
+
+    @property
+    def given_up(self) -> Path:
+        """The sign for replicas to stop, since Dask cannot interrupt a task."""
+        return self.folder / "given-up"
+
+    def result(self, replica: int) -> Path:
+        return self.folder / f"replica-{replica}"
+
+    def write_chunk(self, start: int, batches: Iterable[Array], only_rounded: bool = False) -> None:
+        """Write the chunk that begins at row `start`, durably."""
+        at = start
+        for rows in batches:
+            if not only_rounded:
+                self.rows.write(at, rows)
+            self.rounded.records.write(at, self.rounded.quantizer.encode(rows))
+            at += len(rows)
+        sync(self.rounded.records.file(start))
+        if not only_rounded:
+            sync(self.rows.file(start))
+
+
+class Deltas:
+    """How far one replica has moved the rows that it touched, a batch of rows at a time."""
+
+    def __init__(self, folder: Path, layout: RowLayout) -> None:
+        self._quantizer = Quantizer(layout, DELTA_BITS)
+        self._starts = ArrayFile(folder / "starts.npy", "<i8")  # of each batch, among the rows that moved
+        self._places = ArrayFile(folder / "places.npy", "<u4")  # of those rows in their batches
+        self._records = ArrayFile(folder / "deltas.npy", "u1")
+
+    def between(self, before: Array, after: Array) -> tuple[Array, Array]:
+        """The places and the records of one batch."""
+        places, deltas = kernels.merging.difference(np.ascontiguousarray(after), before)
+        return places, self._quantizer.encode(deltas)
+
+    def write(self, batches: Iterable[tuple[Array, Array]]) -> None:
+        sizes = [0]
+        for places, records in batches:
+            self._places.append(places)
+            self._records.append(records.ravel())
+            sizes.append(len(places))
+        self._starts.append(np.cumsum(sizes))
+
+    def read(self, batch: int) -> tuple[Array, Array]:
+        """The places of a batch's rows that moved, and their deltas."""
+        (start, stop), size = self._starts.read(batch, batch + 2).tolist(), self._quantizer.record_bytes
+        records = self._records.read(start * size, stop * size).reshape(-1, size)
+        return self._places.read(start, stop), self._quantizer.decode(records)
+
+
+def read_state(folder: Path) -> dict[str, Array]:
+    with np.load(folder / STATE_FILE) as arrays:
+        return dict(arrays)
+
+
+def write_state(folder: Path, arrays: dict[str, Array]) -> None:
+    with publishing_once(folder / STATE_FILE) as draft:
+        np.savez(draft, **arrays)  # type: ignore[arg-type]
