@@ -1,8 +1,9 @@
 """Every error that streamvec expects. A message says what is wrong, where, and what to do."""
 
 import errno
+import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from numbers import Integral, Real
 from typing import Any
@@ -77,9 +78,20 @@ def needing(extra: str, purpose: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
+        packages = " ".join(f'"{each}"' for each in _packages_of(extra) or [error.name])
         raise MissingExtraError(
-            f"{purpose} needs {error.name}. Install it with: pip install 'streamvec[{extra}]'"
+            f"{purpose} needs the extra `{extra}`. Install it with: pip install {packages}"
         ) from error
+
+
+def _packages_of(extra: str) -> list[str]:
+    """Installing an extra's own packages works wherever streamvec itself came from, be it a clone or a URL."""
+    from importlib import metadata  # late, because it is slow to import
+
+    with suppress(metadata.PackageNotFoundError):
+        requirements = (each.partition(";") for each in metadata.requires("streamvec") or ())
+        return [package.strip() for package, _, marker in requirements if re.search(f"extra == .{extra}.$", marker)]
+    return []
 
 
 @contextmanager

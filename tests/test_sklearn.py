@@ -38,4 +38,4 @@ def test_it_is_cloned_and_pickled_but_never_onto_other_vectors(topics_run, tmp_p
 
 def test_a_missing_extra_gives_the_install_command():
     code = "import sys, streamvec\nsys.modules['sklearn'] = None\ntry: streamvec.sklearn"
-    assert "pip install 'streamvec[sklearn]'" in python(f"{code}\nexcept ImportError as e: print(e)")
+    assert 'pip install "scikit-learn>=' in python(f"{code}\nexcept ImportError as e: print(e)")

@@ -17,9 +17,11 @@ import typer
 
 import streamvec
 from streamvec.cli import explaining, making, measuring, querying
+from streamvec.cli.help import Command, Program, with_examples
 from streamvec.cli.options import (
     DECODING,
     FORCE,
+    HEADERS,
     MEMORY,
     MODEL,
     SAVING,
@@ -29,6 +31,7 @@ from streamvec.cli.options import (
     TEXT,
     VECTOR_FILE,
     WORKERS,
+    foremost,
     switch,
 )
 from streamvec.cli.output import Output
@@ -52,8 +55,8 @@ def command(function: Callable[..., None], *groups: dict[str, Any]) -> Callable[
     """
 
     @wraps(function)
-    def run(as_json: bool, quiet: bool, **arguments: Any) -> None:
-        out = Output(as_json, quiet)
+    def run(as_json: bool, quiet: bool, headers: bool = False, **arguments: Any) -> None:
+        out = Output(as_json, quiet, headers)
         signal.signal(signal.SIGTERM, _terminate)
         try:
             function(out, **arguments)
@@ -103,37 +106,45 @@ def _is_flag(hint: Any) -> bool:
 
 
 app = typer.Typer(
+    cls=Program,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
 
-for each in (
-    command(making.demo),
-    command(making.build, TEXT, DECODING, MODEL, SCHEDULE, STORE, MEMORY, WORKERS, SAVING, FORCE),
-    command(making.encode, TEXT, DECODING, MEMORY, WORKERS, FORCE),
-    command(making.phrases, MEMORY, WORKERS, FORCE),
-    command(making.train, MODEL, SCHEDULE, MEMORY, WORKERS, SAVING, FORCE),
-    command(making.export, STORE, MEMORY, FORCE),
-    command(making.import_, VECTOR_FILE, STORE, FORCE),
-    command(making.sparsify, VECTOR_FILE, STORE, MEMORY, FORCE),
-):
-    app.command(each.__name__.rstrip("_"), rich_help_panel="Make vectors")(each)
-for query in (
-    querying.similar,
-    querying.analogy,
-    querying.lookup,
-    explaining.dims,
-    explaining.explain,
-    explaining.contrast,
-):
-    app.command(rich_help_panel="Ask a store")(command(query))
-app.command(rich_help_panel="Ask a store")(command(explaining.compare, MEMORY))
-for each in (command(measuring.evaluate, SCORES), command(measuring.report, SCORES, FORCE)):
-    app.command(rich_help_panel="Measure and check")(each)
-for check in (measuring.footprint, measuring.vocab, measuring.info, measuring.verify):
-    app.command(rich_help_panel="Measure and check")(command(check))
+_BUILD = TEXT | DECODING | MODEL | SCHEDULE | STORE | MEMORY | WORKERS | SAVING
+_JOBS = {
+    "Start here": [
+        command(making.demo),
+        command(making.build, foremost(_BUILD, "field", "tokenizer", "dim", "sparsity", "min_count", "memory"), FORCE),
+        command(making.sparsify, VECTOR_FILE, STORE, MEMORY, FORCE),
+    ],
+    "Make vectors step by step": [
+        command(making.encode, TEXT, DECODING, MEMORY, WORKERS, FORCE),
+        command(making.phrases, MEMORY, WORKERS, FORCE),
+        command(making.train, MODEL, SCHEDULE, MEMORY, WORKERS, SAVING, FORCE),
+        command(making.export, STORE, MEMORY, FORCE),
+        command(making.import_, VECTOR_FILE, STORE, FORCE),
+    ],
+    "Find words": [command(each, HEADERS) for each in (querying.similar, querying.analogy, querying.lookup)],
+    "Read the dimensions": [
+        *(command(each, HEADERS) for each in (explaining.dims, explaining.explain, explaining.contrast)),
+        command(explaining.compare, MEMORY, HEADERS),
+        command(measuring.report, SCORES, FORCE),
+    ],
+    "Measure and check": [
+        command(measuring.evaluate, SCORES),
+        command(measuring.footprint),
+        command(measuring.vocab, HEADERS),
+        command(measuring.info),
+        command(measuring.verify),
+    ],
+}
+for job, commands in _JOBS.items():
+    for each in commands:
+        name = each.__name__.rstrip("_")
+        app.command(name, cls=Command, help=with_examples(name, each.__doc__ or ""), rich_help_panel=job)(each)
 
 
 def _print_version(wanted: bool) -> None:

@@ -229,7 +229,7 @@ def build(
     phrases: Annotated[bool, switch("Join collocations, such as new_york, before training.", "--phrases")] = False,
     **options: Any,
 ) -> None:
-    """Encode, train and export to DIR/vectors.lmdb. If it is stopped, the same command continues."""
+    """Turn text into vectors, in DIR/vectors.lmdb. If it is stopped, the same command continues."""
     summarized = out.as_json
 
     def listen(event: Event) -> None:

@@ -84,6 +84,7 @@ def vocab(
         sys.stdout.writelines(f", {item}" for item in items)
         print("]}")
     else:
+        out.headers("word", "count")
         show = escape_controls if sys.stdout.isatty() else str
         sys.stdout.writelines(f"{show(word)}\t{count}\n" for word, count in entries)
 

@@ -1,7 +1,8 @@
 """Groups of options that several commands take. Each is None when left out, so that a resumed run can supply it."""
 
+from copy import copy
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import typer
 
@@ -149,6 +150,17 @@ SAVING = _group(
     keep_snapshots=(int | None, "N", "Keep only the last N epochs' vectors. Default: all."),
 )
 FORCE = _group("Options", force=(bool, "", "Replace an output that streamvec wrote before.", "--force"))
+HEADERS = _group("Options", headers=(bool, "", "In a pipe or a file, begin with the columns' names.", "--headers"))
+
+
+def foremost(options: dict[str, Any], *names: str) -> dict[str, Any]:
+    """The same options, with the named ones moved to the first panel of the help."""
+    moved = {}
+    for name in names:
+        kind, option = get_args(options[name])
+        (option := copy(option)).rich_help_panel = None
+        moved[name] = Annotated[kind, option]
+    return moved | options | moved
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:

@@ -28,8 +28,8 @@ def escape_controls(text: str) -> str:
 
 
 class Output:
-    def __init__(self, as_json: bool, quiet: bool) -> None:
-        self.as_json, self._quiet = as_json, quiet
+    def __init__(self, as_json: bool, quiet: bool, headers: bool = False) -> None:
+        self.as_json, self._quiet, self._headers = as_json, quiet, headers
         self._last_line = time.monotonic()
 
     def json(self, value: dict[str, Any]) -> None:
@@ -42,6 +42,11 @@ class Output:
             self.json(value)
         elif not self._quiet:
             print(escape_controls(sentence))
+
+    def headers(self, *names: str) -> None:
+        """Begin tab-separated lines with their columns' names, if --headers asks for them."""
+        if self._headers and not self.as_json:
+            print("\t".join(names))
 
     def table(
         self,
@@ -62,6 +67,9 @@ class Output:
             ([escape_controls(str(cell)) for cell in row] for row in rows),
         )
         if not sys.stdout.isatty():
+            if self._headers and title:  # it would spoil the table for a program that reads it
+                self.listen(Notice(title))
+            title, always_headers = "" if self._headers else title, always_headers or self._headers
             for text in chain(
                 filter(None, [escape_controls(title), "\t".join(headers) * always_headers]), map("\t".join, cells)
             ):

@@ -13,9 +13,10 @@ from streamvec.cli.output import Output, escape_controls
 from streamvec.errors import StreamvecError
 from streamvec.events import Notice
 
-StorePath = Annotated[Path, typer.Argument(metavar="STORE", help="A file written by export or import.")]
+StorePath = Annotated[Path, typer.Argument(metavar="STORE", help="A .lmdb file, or the folder that build wrote.")]
 Among = Annotated[int | None, typer.Option(metavar="N", help="Only among the N most frequent words.")]
 _SPELLING = "Tried as typed, then as the tokenizer writes it."
+_COLUMNS = "word", "dimension:value"
 _NAMED = 5  # the most unknown words that an error names
 
 
@@ -37,6 +38,8 @@ def lookup(out: Output, store: StorePath, words: Piped, guess: Guess = False) ->
     unknown, entries, streaming = 0, [], words == ["-"]
     with streamvec.open(store) as vectors:
         has_table = guess and streamvec.info(vectors)["spelling"]
+        if streaming:
+            out.headers(*_COLUMNS)
         for word in _lines() if streaming else words:
             entry = _entry(vectors, word, guess)
             if entry["indices"] is None and (unknown := unknown + 1) <= _NAMED:
@@ -54,7 +57,7 @@ def lookup(out: Output, store: StorePath, words: Piped, guess: Guess = False) ->
     if out.as_json and not streaming:
         out.json({"results": entries})
     elif known := [entry for entry in entries if entry["indices"] is not None]:
-        out.table(["word", "dimension:value"], ((_label(entry), _cells(entry)) for entry in known))
+        out.table(_COLUMNS, ((_label(entry), _cells(entry)) for entry in known))
     if unknown:
         from streamvec.store.guessing import did_you_mean
 

@@ -239,3 +239,14 @@ def test_a_limit_on_address_space_is_named(topics_run, tmp_path, arguments):
     limit = partial(resource.setrlimit, resource.RLIMIT_AS, (250_000 << 10,) * 2)
     options = {"cwd": topics_run.path.parent, "preexec_fn": limit, "env": {"OPENBLAS_NUM_THREADS": "1"}}
     assert "ulimit -v" in cli(*arguments.split(), tmp_path / "out", status=1, **options).stderr
+
+
+def test_piped_tables_can_have_headers(topics, topics_store):
+    explained = cli("explain", topics_store, "t1w1", "-k", 2, "--headers")
+    assert [line.count("\t") for line in explained.stdout.splitlines()] == [3] * 3
+    assert explained.stdout.startswith("dim\tvalue\tshare\ttop words\n")
+    assert "t1w1 uses" in explained.stderr
+    assert cli("vocab", topics.path, "--top", 1, "--headers").stdout.startswith("word\tcount\nt")
+    assert cli("lookup", topics_store, "-", "--headers", input="t1w1\n").stdout.startswith(
+        "word\tdimension:value\nt1w1\t"
+    )

@@ -172,4 +172,4 @@ def test_a_missing_extra_gives_the_install_command(tmp_path, module, extra, cont
     (tmp_path / "input").write_bytes(content)
     code = f"import sys, streamvec\nsys.modules[{module!r}] = None\ntry: streamvec.encode(*sys.argv[1:], workers=1)"
     printed = python(f"{code}\nexcept streamvec.StreamvecError as e: print(e)", tmp_path / "input", tmp_path / "corpus")
-    assert f"pip install 'streamvec[{extra}]'" in printed
+    assert f'the extra `{extra}`. Install it with: pip install "{module}>=' in printed

@@ -58,7 +58,7 @@ try:
 except streamvec.StreamvecError as error:
     print(error)
 """
-    assert "streamvec[report]" in python(code)
+    assert 'pip install "jinja2>=3.1" "matplotlib>=3.9"' in python(code)
 
 
 def chart_texts(page, title):
