@@ -78,7 +78,7 @@ def needing(extra: str, purpose: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        packages = " ".join(f'"{each}"' for each in _packages_of(extra) or [error.name])
+        packages = " ".join(f'"{each}"' for each in _packages_of(extra) or [str(error.name)])
         raise MissingExtraError(
             f"{purpose} needs the extra `{extra}`. Install it with: pip install {packages}"
         ) from error

@@ -99,6 +99,7 @@ class Encoder:
 
     def _read_here(self, input: Input, pieces: list[Piece]) -> list[Piece]:
         """Read what comes after the `pieces` of an earlier attempt, and return all."""
+        work, first_source, first_number, finished = self.steps.work, _next_source(pieces), len(pieces), False
 
         def calls() -> Iterator[tuple[Any, ...]]:
             nonlocal finished
@@ -108,7 +109,6 @@ class Encoder:
                 yield _arguments(work, input, name, cut)
             finished = True
 
-        work, first_source, first_number, finished = self.steps.work, _next_source(pieces), len(pieces), False
         self._count(pieces, into=input)
         for piece in self.steps.pool.map(write_piece, calls()):
             pieces.append(piece)

@@ -214,7 +214,7 @@ def test_a_signal_does_not_wait_for_a_frozen_scheduler(own_cluster, wide, tmp_pa
             client.send_signal(number)
             assert "Saved a checkpoint" in client.communicate(timeout=30)[1]
         finally:
-            client.kill()
+            own_cluster.scheduler.resume()
     assert client.returncode == 128 + number
     streamvec.verify(tmp_path / "run")
 

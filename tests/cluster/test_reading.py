@@ -6,17 +6,27 @@ import os
 from contextlib import suppress
 
 import pytest
+from daskcluster import dask_cluster
 from support import files_of, zipf_text
 
 import streamvec
 from streamvec.encoding import pieces
 from streamvec.reading.formats import ReadOptions
 
+SMALL_PIECES = "from streamvec.encoding import pieces\npieces.PIECE_BYTES = 20_000"
 BLIND = """
 import os
-allowed = os.access
-os.access = lambda path, *rest, **options: not str(path).startswith({!r}) and allowed(path, *rest, **options)
+os.access = lambda path, mode, real=os.access: not str(path).startswith({!r}) and real(path, mode)
 """
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """Its workers cut small pieces too."""
+    (preload := tmp_path_factory.mktemp("preload") / "preload.py").write_text(SMALL_PIECES)
+    with dask_cluster(0) as started:
+        started.add_workers(2, "--preload", preload)
+        yield started
 
 
 @pytest.fixture
