@@ -2,9 +2,12 @@
 
 For each part of a row, such as G or c, with the deltas d of all of them since they were last equal:
 
-    row += Σ d / max(1, ‖Σ d‖² / Σ ‖d‖²)
+    r = max(1, ‖Σ d‖² / Σ ‖d‖²)
+    row += Σ d / r                      for one machine's workers
+    row += Σ d / min(2r - 1, n)         for n replicas
 
 So deltas at right angles add, and equal ones are averaged: a plain sum would take the same step once for each.
+Replicas stay apart much longer. Their noise then hides about half of their agreement, and r alone would overshoot.
 """
 
 import numpy as np
@@ -74,7 +77,7 @@ def accumulate(sums: Matrix, squares: Matrix, parts: Longs, moved: Ids, deltas: 
 
 
 @kernel
-def apply(rows: Matrix, sums: Matrix, squares: Matrix, parts: Longs) -> None:
+def apply(rows: Matrix, sums: Matrix, squares: Matrix, parts: Longs, replicas: int) -> None:
     """Columns beyond the last part are counts, which simply add."""
     for i in range(len(rows)):
         for j in range(parts[-1], rows.shape[1]):
@@ -82,6 +85,6 @@ def apply(rows: Matrix, sums: Matrix, squares: Matrix, parts: Longs) -> None:
         for n in range(len(parts) - 1):
             if squares[i, n] != 0:
                 row, summed = rows[i, parts[n] : parts[n + 1]], sums[i, parts[n] : parts[n + 1]]
-                share = np.float32(1 / max(1, _square(summed) / squares[i, n]))
+                share = np.float32(1 / min(2 * max(1, _square(summed) / squares[i, n]) - 1, replicas))
                 for j in range(len(row)):
                     row[j] += share * summed[j]

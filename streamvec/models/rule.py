@@ -200,6 +200,10 @@ class Rule(msgspec.Struct, Generic[S], frozen=True, kw_only=True):
         """
         raise NotImplementedError
 
+    def among_replicas(self) -> Self:
+        """On a cluster, the rule by which each of several replicas trains."""
+        return self
+
     def after_merge(self, state: S, frequencies: Frequencies) -> None:
         """On a cluster, rebuild the fields of the state that are not merged. `adjust` follows."""
 

@@ -59,12 +59,14 @@ class SparseCBOWRule(Rule[SparseCBOWState], frozen=True, kw_only=True):
     sgd: SGD
     threshold: Threshold
     dense: DenseStart
+    replica_step: float = 1.0  # the factor on the steps of several replicas, whose merges average some of their moves
 
     @classmethod
     def of(cls, model: SparseCBOW, run: RunSize) -> Self:
         boost = 1 + 0.3 * max(1 - run.length, 0) * (run.epochs == 1)  # one short pass would end before it has learned
         lr = run.falling_step(0.6 * boost)
         is_long = run.positions >= POSITIONS_PER_DIMENSION * model.dim
+        has_own_steps = run.given_lr or run.parent_lr or model.context_lr or model.l1 is not None
         return cls(
             dim=model.dim,
             sampling=Sampling(model.window, model.negatives, HOLD),
@@ -75,6 +77,7 @@ class SparseCBOWRule(Rule[SparseCBOWState], frozen=True, kw_only=True):
             threshold=Threshold(
                 model.sparsity, model.l1, bool(model.signed), run.epochs, least_use=0.3, export_floor=0.4
             ),
+            replica_step=1.0 if has_own_steps else 1.3,
         )
 
     @property
@@ -130,6 +133,10 @@ class SparseCBOWRule(Rule[SparseCBOWState], frozen=True, kw_only=True):
         for part in parts:
             self.layout.view(part, rotated)[:] = self.layout.view(part, rows) @ axes().T
         return rotated
+
+    def among_replicas(self) -> Self:
+        steps = {"lr": self.replica_step * self.sgd.lr, "context_lr": self.replica_step * self.sgd.context_lr}
+        return msgspec.structs.replace(self, sgd=msgspec.structs.replace(self.sgd, **steps))
 
     def exporter(self, state: SparseCBOWState, matrix: DenseMatrix) -> Exporter:
         return self.threshold.sparsifier(partial(self.layout.view, "word"), state.thresholds, matrix)

@@ -38,10 +38,26 @@ def test_the_merge_agrees_with_numpy():
         moved, deltas = kernels.merging.difference((base + move).astype(np.float32), base)
         assert (moved == np.flatnonzero(move.any(axis=1))).all()
         kernels.merging.accumulate(sums, squares, parts, moved, deltas)
-    kernels.merging.apply(merged, sums, squares, parts)
+    kernels.merging.apply(merged, sums, squares, parts, 5)
 
     expected = moves.sum(axis=0)
     for part in (slice(0, 32), slice(32, 53)):
         agreement = (expected[:, part] ** 2).sum(axis=1) / np.maximum((moves[..., part] ** 2).sum(axis=(0, 2)), 1e-30)
-        expected[:, part] /= np.maximum(agreement, 1)[:, None]
+        expected[:, part] /= np.clip(2 * agreement - 1, 1, 5)[:, None]
     np.testing.assert_allclose(merged - base, expected, rtol=1e-4, atol=1e-5)
+
+
+def test_merges_come_more_often_as_a_run_goes_on(wide, tmp_path):
+    job, start, merges = job_of(wide, tmp_path / "run", epochs=5, workers=1), Position(), [0] * 5
+    while start != job.settings.end:
+        merges[start.epoch] += 1
+        start = plan_interval(start, job, 4)[0].end
+    assert merges == sorted(merges)
+    assert merges[-1] >= 2 * merges[0]
+    assert sum(merges) == pytest.approx(37, abs=3)
+
+
+def test_replicas_take_larger_steps_unless_a_step_was_given(wide, tmp_path):
+    default, given = (job_of(wide, tmp_path / "run", workers=1, lr=lr).rule for lr in (None, 0.1))
+    assert default.among_replicas().sgd.lr == pytest.approx(1.3 * default.sgd.lr)
+    assert given.among_replicas().sgd.lr == 0.1

@@ -64,6 +64,8 @@ def train_replica(limits: WorkerLimits, job: Job, base: Base, start: Position, a
         return deltas.between(rounded.read(start, stop), trainer.table.read_finite(start, stop))
 
     result, stats, job = base.result(assignment.replica), list[RoundStats](), _fitted(job, limits)
+    if assignment.replicas > 1:
+        job = replace(job, rule=job.rule.among_replicas())
     rounded = base.rounded.keeping() if keeps_rounded_rows(job, limits.memory) else base.rounded
     if not needless():
         job.working_folder.mkdir(parents=True, exist_ok=True)
@@ -96,7 +98,7 @@ def merge_rows(start: int, stop: int, base: Base, replicas: int, merged: Base) -
         sums, squares = np.zeros_like(rows), np.zeros((len(rows), len(bounds) - 1), np.float32)
         for deltas in results:
             kernels.merging.accumulate(sums, squares, bounds, *deltas.read(first // batch_rows(base.rule)))
-        kernels.merging.apply(rows, sums, squares, bounds)
+        kernels.merging.apply(rows, sums, squares, bounds, replicas)
         return rows
 
     bounds = base.rule.layout.merge_bounds

@@ -42,23 +42,29 @@ _ALONE_SHARE, _ALONE_BLOCKS = 0.05, 1024  # replicas that all start from noise w
 _CHUNK_BATCHES = 32  # at most; a chunk is one merging task
 
 
-def default_merges(replicas: int, epochs: int) -> int:
-    """The merges in an epoch. A whole run gets 10 for two replicas, 50 for four, and 25 more for each doubling."""
-    return math.ceil(min(20 * replicas - 30, 25 * math.log2(replicas)) / epochs) if replicas > 1 else 1
+def default_merges(replicas: int) -> float:
+    """About how many a run gets: 13 for two replicas, 37 for four, 112 for sixteen, and 28 more for each doubling."""
+    return max(min(12 * replicas - 11, 28 * math.log2(replicas)), 1)
 
 
 def plan_interval(start: Position, job: Job, replicas: int) -> list[Assignment]:
-    """Each replica's blocks up to the next merge. One replica trains alone at the beginning of a run."""
+    """Each replica's blocks up to the next merge. One replica trains alone at the beginning of a run.
+
+    By default, merges come four times as often at the end as at the beginning, whose errors training has time to undo.
+    """
     settings, stop = job.settings, job.next_stop(start)
     blocks, epochs = settings.corpus.blocks, settings.schedule.epochs
+    left = (stop.block if stop.epoch == start.epoch else blocks) - start.block
     length = min(math.ceil(_ALONE_SHARE * epochs * blocks), _ALONE_BLOCKS) - (start.epoch * blocks + start.block)
     if length > 0:
         replicas = 1
-    else:
-        every = max(math.ceil(blocks / (settings.resources.merges or default_merges(replicas, epochs))), replicas)
+    elif settings.resources.merges:
+        every = max(math.ceil(blocks / settings.resources.merges), replicas)
         length = every - start.block % every
-    length = min(length, (stop.block if stop.epoch == start.epoch else blocks) - start.block)
-    end, replicas = start.advanced(length, blocks), min(replicas, length)
+    else:
+        merges_per_block = default_merges(replicas) * (0.4 + 1.2 * settings.fraction_done(start)) / (epochs * blocks)
+        length = max(math.ceil(left / max(round(left * merges_per_block), 1)), replicas)
+    end, replicas = start.advanced(length := min(length, left), blocks), min(replicas, length)
     return [Assignment(end, replica, replicas) for replica in range(replicas)]
 
 
