@@ -151,10 +151,11 @@ def _show_plan(out: Output, corpus: Path, output: Path, chosen: TrainingOptions,
         if job.parent:
             rows["old words"] = f"all {job.parent.manifest.words:,} are kept; those that are not trained need no memory"
         for each in traffic:
-            pays = f"; pays with storage of over {format_size(round(each.break_even))}/s" if each.break_even else ""
-            rows[f"replicas: {each.replicas}"] = f"moves {format_size(each.bytes)} in {each.intervals} merges{pays}"
+            pays = f"; it pays if the storage gives {format_size(each.break_even)}/s" if each.break_even else ""
+            rows[f"cluster of {each.replicas}"] = f"moves {format_size(each.bytes)} in {each.intervals} merges{pays}"
         if traffic:
-            rows["pays"] = f"beats one machine of {WORDS_PER_SECOND / 1e6:.0f}M words/s; a slower one is beaten sooner"
+            speed = f"{WORDS_PER_SECOND / 1e6:.0f}M words/s"
+            rows["one machine"] = f"is taken to train {speed}; to beat a slower one, slower storage will do"
         out.table(["", ""], rows.items())
     place.fit_disk(job)
 

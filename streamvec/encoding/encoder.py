@@ -8,20 +8,20 @@ import os
 import re
 import secrets
 import time
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import xxhash
 
 from streamvec.encoding.inputs import Files, Input, Origin
 from streamvec.encoding.pieces import Piece, RawPiece, write_piece
 from streamvec.encoding.steps import Steps, begin_work, out_of_time
-from streamvec.events import Progress
+from streamvec.events import Notice, Progress
 from streamvec.files.atomic import discard
 from streamvec.reading.files import sizes_and_times
 
@@ -84,67 +84,76 @@ class Encoder:
         return draft
 
     def _tokenize(self) -> list[Piece]:
-        input, left = self.input, self._left_by(self.input)
-        if not (self.steps.pool.is_remote and isinstance(input, Files) and self.origin.signature):
-            return self._read_here(input, left)
-        if len(starts := input.batch_starts(_next_source(left))) < 2:
-            return self._read_here(input, left)
-        self.origin.batches, (_, *batches) = starts, input.split(starts)
-        self._count(left, into=input)
-        found = self._read_by_workers(batches)
-        for batch in batches:
-            left += found.get(batch.prefix) or self._read_here(batch, self._left_by(batch))
-            input.summary.add(left[-1].summary)
-        return left
+        parts = self._parts()
+        pieces = {part.prefix: self._left_by(part) for part in parts}
+        self._report(chain(*pieces.values()))
+        if self.steps.pool.is_remote and self.origin.batches:
+            self._read_by_workers(cast(list[Files], parts[1:]), pieces)
+        self._read_here(parts, pieces)
+        self.input.summary = parts[0].summary
+        for part in parts[1:]:
+            self.input.summary.add(part.summary)
+        return list(chain(*pieces.values()))
 
-    def _read_here(self, input: Input, pieces: list[Piece]) -> list[Piece]:
-        """Read what comes after the `pieces` of an earlier attempt, and return all."""
-        work, first_source, first_number, finished = self.steps.work, _next_source(pieces), len(pieces), False
+    def _parts(self) -> Sequence[Input]:
+        """The input as it is, or in batches if this is a cluster or an earlier attempt was on one."""
+        input, in_batches = self.input, self.steps.pool.is_remote or any(self._earlier)
+        if in_batches and isinstance(input, Files) and self.origin.signature:
+            starts = input.batch_starts(_next_source(self._left_by(input)))
+            if len(starts) > 1:
+                self.origin.batches = starts
+                return input.split(starts)
+        return [input]
+
+    def _read_here(self, parts: Sequence[Input], pieces: dict[str, list[Piece]]) -> None:
+        """Read what the `pieces`, by their part's prefix, do not hold yet."""
+        work, owners, finished = self.steps.work, deque[list[Piece]](), False
 
         def calls() -> Iterator[tuple[Any, ...]]:
             nonlocal finished
-            for number, cut in enumerate(input.cuts(first_source, work), first_number):
-                if not (work / (name := _name(input, number, cut))).exists() and not self.steps.may_start():
-                    return
-                yield _arguments(work, input, name, cut)
+            for part in parts:
+                if own := pieces[part.prefix]:
+                    part.summary = copy.deepcopy(own[-1].summary)
+                for number, cut in enumerate(part.cuts(_next_source(own), work), len(own)):
+                    if not (work / (name := _name(part, number, cut))).exists() and not self.steps.may_start():
+                        return
+                    owners.append(own)
+                    yield _arguments(work, part, name, cut)
             finished = True
 
-        self._count(pieces, into=input)
         for piece in self.steps.pool.map(write_piece, calls()):
-            pieces.append(piece)
-            self._count([piece])
+            owners.popleft().append(piece)
+            self._report([piece])
         if not finished:
             raise out_of_time()
-        return pieces
 
-    def _read_by_workers(self, batches: list[Files]) -> dict[str, list[Piece] | None]:
-        """The pieces by their batch's prefix. It leaves out batches that are done, and any too large for one worker."""
-        steps, found = self.steps, {}
+    def _read_by_workers(self, batches: list[Files], pieces: dict[str, list[Piece]]) -> None:
+        """Complete the `pieces` of the batches, but not of those that would keep one worker busy for too long."""
+        steps, hidden, read = self.steps, False, False
         largest = sum(batch.size for batch in batches) / min(steps.pool.size, _MOST_SHARES)
         due = [
-            each for each in batches if each.size <= largest and _next_source(self._left_by(each)) < len(each.sources)
+            each for each in batches if each.size <= largest and _next_source(pieces[each.prefix]) < len(each.sources)
         ]
         for earlier in steps.work.glob(".attempt-*"):
             earlier.unlink()
         (attempt := steps.work / f".attempt-{secrets.token_hex(4)}").touch()
-        until = time.time() + steps.deadline.left
-        started = takewhile(lambda _: steps.may_start(), due)
-        calls = ((steps.work, each, sizes_and_times(each.sources), attempt, until) for each in started)
+        until, started = time.time() + steps.deadline.left, takewhile(lambda _: steps.may_start(), due)
+        calls = ((steps.work, each.absolute(), sizes_and_times(each.sources), attempt, until) for each in started)
         try:
-            for pieces, batch in zip(steps.pool.map(read_batch, calls), due, strict=False):
-                found[batch.prefix] = pieces
-                self._count(pieces or [])
+            for found, batch in zip(steps.pool.map(read_batch, calls), due, strict=False):
+                if found:
+                    self._report(found[len(pieces[batch.prefix]) :])
+                    pieces[batch.prefix] = found
+                hidden, read = hidden or not found, read or bool(found)
         finally:
             attempt.unlink(missing_ok=True)
-        steps.advanced = any(found.values())
-        return found
+        steps.advanced = read
+        if hidden:
+            steps.progress(Notice("The workers cannot see all the input files, so this process reads those."))
 
-    def _count(self, pieces: list[Piece], into: Input | None = None) -> None:
-        """Report these pieces as read. An input that goes on from them takes their summary."""
-        if pieces:
-            if into:
-                into.summary = copy.deepcopy(pieces[-1].summary)
-            self._tokens += sum(piece.tokens for piece in pieces)
+    def _report(self, pieces: Iterable[Piece]) -> None:
+        if tokens := sum(piece.tokens for piece in pieces):
+            self._tokens += tokens
             self.steps.progress(Progress("reading", self._tokens, None, "words"))
 
     def _left_by(self, input: Input) -> list[Piece]:

@@ -76,13 +76,16 @@ class Files(Input):
         return starts
 
     def split(self, starts: list[int]) -> list["Files"]:
-        """The files before the first batch, and then each batch, with paths that another machine can follow."""
-        paths = list(map(os.path.abspath, self.sources))
+        """The files before the first batch, and then each batch."""
         batches = (
-            replace(self, sources=paths[start:stop], summary=InputSummary(), prefix=f"files-{start}-")
+            replace(self, sources=self.sources[start:stop], summary=InputSummary(), prefix=f"files-{start}-")
             for start, stop in pairwise([*starts, None])
         )
         return [replace(self, sources=self.sources[: starts[0]]), *batches]
+
+    def absolute(self) -> "Files":
+        """The same files, under paths that another machine can follow."""
+        return replace(self, sources=[str(Path(source).absolute()) for source in self.sources])
 
     def no_words(self) -> StreamvecError:
         if (left_out := self.summary.skipped.get(UNWANTED)) and not self.summary.fields_read:

@@ -6,7 +6,7 @@ For each part of a row, such as G or c, with the deltas d of all of them since t
     row += Σ d / r                      for one machine's workers
     row += Σ d / min(2r - 1, n)         for n replicas
 
-So deltas at right angles add, and equal ones are averaged: a plain sum would take the same step once for each.
+So deltas at right angles add, and if all are equal they are averaged: a sum would take one step many times.
 Replicas stay apart much longer. Their noise then hides about half of their agreement, and r alone would overshoot.
 """
 

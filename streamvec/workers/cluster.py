@@ -19,13 +19,13 @@ from pathlib import Path
 from typing import Any, Generic
 
 from streamvec import kernels
-from streamvec.errors import SettingError, StreamvecError, TimeLimitReached, WorkersLostError, needing, require
+from streamvec.errors import StreamvecError, TimeLimitReached, WorkersLostError, needing, require
 from streamvec.events import Listener, Notice
 from streamvec.files.atomic import hidden_sibling
 from streamvec.system import machine
 from streamvec.system.stopping import Deadline
 from streamvec.workers.pool import Arguments, Pending, Pool, T
-from streamvec.workers.remote import VERSION, Reply, Requirements, WorkerLimits, require_version, serve
+from streamvec.workers.remote import VERSION, Reply, Requirements, WorkerLimits, bad_address, require_version, serve
 
 require(not machine.WINDOWS, "--dask does not run on Windows. Leave it out, or run streamvec in WSL.")
 with needing("dask", "--dask"):
@@ -222,7 +222,7 @@ def _connected(address: str) -> Iterator[Any]:
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except ValueError as error:  # such as a protocol that Dask does not know
-        raise SettingError(f"--dask must be local or an address such as tcp://head:8786, not {address!r}.") from error
+        raise bad_address(address) from error
     except (OSError, TypeError) as error:
         raise StreamvecError(
             f"No Dask scheduler answers at {address}. Give the address that `dask scheduler` prints, or local."

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from streamvec import kernels
-from streamvec.errors import StreamvecError, require
+from streamvec.errors import SettingError, StreamvecError
 from streamvec.files.manifest import checksum
 from streamvec.system import machine
 from streamvec.workers.compiling import fill_cache
@@ -76,8 +76,15 @@ def require_address(address: object) -> None:
         with suppress(ValueError):
             url = urlsplit(address if "://" in address else f"tcp://{address}")
             fits = bool(url.hostname) and (url.scheme == "inproc" or bool(url.port))
-            fits = fits and not re.search(r"^-|\s", address) and not (url.scheme in ("tcp", "tls") and url.path)
-    require(fits, f"--dask must be local or an address such as tcp://head:8786, not {address!r}.")
+            fits = (
+                fits and not re.search(r"^-|^https?://|\s", address) and not (url.scheme in ("tcp", "tls") and url.path)
+            )
+    if not fits:
+        raise bad_address(address)
+
+
+def bad_address(address: object) -> SettingError:
+    return SettingError(f"--dask must be local or an address such as tcp://head:8786, not {address!r}.")
 
 
 def require_version(who: str, found: object, wanted: str) -> None:

@@ -220,7 +220,8 @@ def test_a_signal_does_not_wait_for_a_frozen_scheduler(own_cluster, wide, tmp_pa
 
 
 @pytest.mark.parametrize(
-    "address", ["", "head", "tcp://", "tcp://127.0.0.1:port", "127.0.0.1:99999", "my head:1", "-x"]
+    "address",
+    ["", "head", "tcp://", "tcp://127.0.0.1:port", "127.0.0.1:99999", "my head:1", "http://127.0.0.1:8787", "-x"],
 )
 def test_a_malformed_address_is_bad_usage(topics, tmp_path, address):
     for work in (partial(streamvec.train, topics), partial(streamvec.encode, topics.path.with_name("text.txt"))):

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 from daskcluster import dask_cluster
-from support import files_of, zipf_text
+from support import cli, files_of, zipf_text
 
 import streamvec
 from streamvec.encoding import pieces
@@ -89,7 +89,8 @@ def test_the_command_reads_a_file_that_would_keep_one_worker_busy(cluster, texts
 def test_the_command_reads_what_the_workers_cannot_see(own_cluster, texts, read_here, tmp_path):
     (tmp_path / "preload.py").write_text(BLIND.format(str(tmp_path / texts)))
     own_cluster.add_workers(1, "--preload", tmp_path / "preload.py")
-    corpus = streamvec.encode(texts, "there", dask=own_cluster.address)
+    corpus = streamvec.encode(texts, "there", dask=own_cluster.address, progress=(events := []).append)
+    assert any("cannot see" in getattr(event, "message", "") for event in events)
     assert sorted(read_here) == sorted(os.listdir(texts))
     assert_as_on_one_machine(corpus, texts)
 
@@ -104,6 +105,23 @@ def test_attempts_add_up_wherever_the_first_was(cluster, texts):
     assert_as_on_one_machine(corpus, texts)
     os.utime(f"{texts}/02")
     streamvec.encode(texts, "there", workers=1)  # and is not refused as other text
+
+
+def test_one_machine_goes_on_from_what_workers_have_read(cluster, texts, read_here):
+    for _ in range(8):
+        with pytest.raises(streamvec.TimeLimitReached):
+            streamvec.encode(texts, "there", time_limit=1e-9, dask=cluster.address)
+    corpus = streamvec.encode(texts, "there", workers=1)
+    assert "00" not in read_here
+    assert_as_on_one_machine(corpus, texts)
+
+
+def test_paths_mean_what_they_do_on_one_machine(cluster, texts):
+    os.makedirs("real/deep")
+    os.rename(texts, "real/texts")
+    os.symlink("real/deep", "link")
+    assert_as_on_one_machine(streamvec.encode("link/../texts", "there", dask=cluster.address), "real/texts")
+    assert "other text" in cli("encode", "-", "-o", "there", input="hello world", status=1).stderr
 
 
 def test_a_workers_complaint_names_the_file(cluster, texts):

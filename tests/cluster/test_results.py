@@ -124,4 +124,4 @@ def test_a_dry_run_foretells_the_bytes(cluster, wide, tmp_path):
     cli(*command)
     assert moved() - before == pytest.approx(foretold["bytes"], rel=0.1)
     assert foretold["break_even"] == pytest.approx(foretold["bytes"] / (2 * wide.tokens / 20e6 * 5 / 6))
-    assert "pays with storage of over" in cli(*command, "--dry-run").stdout
+    assert "it pays if the storage gives" in cli(*command, "--dry-run").stdout
