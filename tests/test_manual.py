@@ -1,9 +1,13 @@
 """The examples of the README and the docs."""
 
+import bz2
+import csv
+import glob
 import re
 import shlex
 import shutil
 import signal
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -12,14 +16,16 @@ from support import ROOT, topic_agreement
 from typer.testing import CliRunner
 
 import streamvec
+from streamvec.cli.help import EXAMPLES
 from streamvec.cli.main import app
 from streamvec.models.recipes import RULES
 from streamvec.options.models import MODELS
 
-PAGES = {page.stem: page for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
-# These need a cluster, a job scheduler or a download, so their commands are only parsed.
-ELSEWHERE = {"clusters", "inputs", "large-corpora", "questions"}
-TOPICS = "violin piano cello opera", "king queen man woman", "jaguar tiger cat dog", "paris france rome italy"
+PAGES = {page.stem: page for page in (ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")))}
+OPTIONAL = "gensim", "spacy", "torch"  # an example that begins by importing one of these runs only where it is installed
+SPEECH = "railroad energy she her woman he his man", "tariff treaty spain ratified congress"
+PAGE = "<page><title>{}</title><ns>0</ns><revision><text>{}</text></revision></page>"
+TOPICS = "violin piano cello opera", "king queen man woman", "jaguar tiger mercury apple", "paris france rome italy"
 
 
 def blocks(page):
@@ -41,41 +47,70 @@ def readers_files(tmp_path_factory):
         (folder / name).mkdir()
         (folder / name / "wiki.txt").write_text("\n".join(lines))
     (folder / "questions-words.txt").write_text(": family\nman king woman queen")
-    (folder / "wordsim353.tsv").write_text("violin\tpiano\t9\nking\tqueen\t8\ncat\trome\t1")
+    (folder / "wordsim353.tsv").write_text("violin\tpiano\t9\nking\tqueen\t8\ntiger\trome\t1")
     corpus = streamvec.encode(folder / "texts", folder / "corpus", workers=1)
-    for name, model in {"run": streamvec.SparseCBOW(), "spvec-run": streamvec.SPVEC(dim=64, atom_dim=16)}.items():
-        streamvec.train(corpus, folder / name, model, sample=0, workers=1)
-    for run, name in (("run", "wiki.lmdb"), ("run", "gensim.bin"), ("spvec-run", "codes.lmdb")):
-        streamvec.export(folder / run, folder / name)
+    streamvec.train(corpus, folder / "run", sample=0, workers=1)
+    for name in ("wiki.lmdb", "gensim.bin", "glove.txt"):
+        streamvec.export(folder / "run", folder / name)
+
+    def paragraph(number):
+        return " ".join([*random.choice(f"{SPEECH[number % 2]} {TOPICS[number % 4]}".split(), 30), "climate change"])
+
+    with (folder / "speeches.csv").open("w", newline="") as file:
+        speeches = ((year, "\n".join(map(paragraph, range(8)))) for year in range(1800, 2030, 2))
+        csv.writer(file).writerows([("year", "text"), *speeches])
+    (folder / "reviews.txt").write_text("酒店的早餐很丰富，房间也干净。\n" * 300, "utf-8")
+    pages = "".join(PAGE.format(number, paragraph(number)) for number in range(100))
+    dump = f'<mediawiki xmlns="http://www.mediawiki.org/xml/export-0.11/">{pages}</mediawiki>'
+    (folder / "enwiki-latest-pages-articles1.xml.bz2").write_bytes(bz2.compress(dump.encode()))
     return folder
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if page not in {*ELSEWHERE, "development", "installing"} and blocks(page)]
-)
-def test_a_pages_examples_run(page, readers_files, tmp_path, monkeypatch):
-    if page == "gensim":
-        pytest.importorskip("gensim")
-    for name in ("texts", "news") if page == "README" else ("",):
-        shutil.copytree(readers_files / name, tmp_path / name, dirs_exist_ok=True)
+@pytest.fixture
+def as_reader(readers_files, tmp_path, monkeypatch):
+    shutil.copytree(readers_files, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(signal, "signal", lambda *arguments: signal.SIG_DFL)  # a command would keep pytest's handlers
-    names = {"texts": ["violin piano", "king queen", "cat dog"], "labels": ["music", "court", "pets"]}
+
+
+def run(arguments):
+    expanded = [name for each in arguments for name in ("*" in each and glob.glob(each)) or [each]]
+    result = CliRunner().invoke(app, expanded, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.output
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if page not in ("clusters", "development") and blocks(page)])
+def test_a_pages_examples_run(page, as_reader):
+    names = {}
     for language, block in blocks(page):
-        if language == "python":
+        if language == "python" and all(find_spec(name) for name in OPTIONAL if block.startswith(f"import {name}")):
             exec(block, names)
         for arguments in commands(block):
             if arguments != ["demo"]:  # which has a test of its own
-                result = CliRunner().invoke(app, arguments, catch_exceptions=False)
-                assert result.exit_code == 0, result.output
+                run(arguments)
 
 
-@pytest.mark.parametrize("page", sorted(ELSEWHERE))
-def test_the_other_commands_parse(page):
-    found = [arguments for _, block in blocks(page) for arguments in commands(block)]
+def test_a_clusters_commands_parse():
+    found = [arguments for _, block in blocks("clusters") for arguments in commands(block)]
     assert found
     for name, *arguments in found:
         typer.main.get_command(app).commands[name].make_context(name, arguments)
+
+
+def test_each_commands_help_has_examples_that_run(as_reader):
+    assert EXAMPLES.keys() == typer.main.get_command(app).commands.keys()
+    for name, examples in EXAMPLES.items():
+        shown = run([name, "--help"])
+        assert f"$ streamvec {name} " in shown
+        assert not re.search(r"<(bool|str|path|list)|\{[A-Z]", shown)
+        for arguments in examples if name != "demo" else ():
+            run([name, *shlex.split(arguments)])
+
+
+def test_the_help_of_build_begins_with_the_options_that_matter(as_reader):
+    options = re.findall(r"(?m)^\W+(--[\w-]+)", run(["build", "--help"]))
+    assert {"--output", "--field", "--dim", "--min-count", "--memory"} <= set(options[:8])
 
 
 def test_the_example_of_a_new_model_learns(topics, tmp_path, monkeypatch):

@@ -56,7 +56,7 @@ def compare(
     """The k words whose use differs most from the first corpus to the second, or else the given `words`.
 
     No word is listed if none differs beyond chance, and otherwise each says whether it does.
-    docs/questions.md has the method, and the result's keys.
+    docs/guides/two-periods.md has the method, and docs/commands.md the result's keys.
     """
     first, second = Path(first), Path(second)
     require_whole("-k", k, 0)

@@ -41,7 +41,7 @@ def built(plain):
 
 
 def one_pass(lines, threshold, min_count):
-    """As docs/questions.md describes it."""
+    """As docs/inputs.md describes it."""
     words, together = Counter(chain(*lines)), Counter(chain(*map(pairwise, lines)))
     total, rank = words.total(), {w: n for n, w in enumerate(sorted(words, key=lambda w: (-words[w], w.encode())))}
     order = {}
