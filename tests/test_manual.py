@@ -22,7 +22,7 @@ from streamvec.models.recipes import RULES
 from streamvec.options.models import MODELS
 
 PAGES = {page.stem: page for page in (ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")))}
-OPTIONAL = "gensim", "spacy", "torch"  # an example that begins by importing one of these runs only where it is installed
+OPTIONAL = "gensim", "spacy", "torch"  # an example that first imports one of these runs only where it is installed
 SPEECH = "railroad energy she her woman he his man", "tariff treaty spain ratified congress"
 PAGE = "<page><title>{}</title><ns>0</ns><revision><text>{}</text></revision></page>"
 TOPICS = "violin piano cello opera", "king queen man woman", "jaguar tiger mercury apple", "paris france rome italy"
