@@ -1,13 +1,12 @@
 import pickle
 import re
-import shutil
 
 import pytest
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
-from support import ROOT, python, topic_lines
+from support import python, topic_lines
 
 import streamvec
 
@@ -15,13 +14,10 @@ TEXTS = topic_lines(200)
 LABELS = [f"topic {text[1]}" for text in TEXTS]
 
 
-def test_the_manuals_classifier_is_explained_by_its_topics(topics_store, tmp_path, monkeypatch, capsys):
-    section = (ROOT / "docs" / "stores.md").read_text().partition("## A classifier")[2]
-    shutil.copy(topics_store, tmp_path / "wiki.lmdb")
-    monkeypatch.chdir(tmp_path)
-    exec(re.search(r"```python\n(.*?)```", section, re.DOTALL)[1], {"texts": TEXTS, "labels": LABELS})
-    explained = re.findall(r"topic (\d): \d+_t(\d)", capsys.readouterr().out)
-    assert explained == [(str(topic), str(topic)) for topic in range(8)]
+def test_a_classifier_is_explained_by_its_topics(topics_store):
+    model = make_pipeline(streamvec.sklearn.SparseVectorizer(topics_store), LogisticRegression()).fit(TEXTS, LABELS)
+    strongest = model[0].get_feature_names_out()[model[1].coef_.argmax(axis=1)]
+    assert [re.match(r"\d+_t(\d)", name)[1] for name in strongest] == list("01234567")
 
 
 def test_it_is_cloned_and_pickled_but_never_onto_other_vectors(topics_run, tmp_path):

@@ -54,7 +54,9 @@ def undisturbed(cluster, wide, tmp_path_factory):
 
 def in_mid_interval(wide, run, cluster):
     """A client, two of whose replicas are training, after a checkpoint."""
-    process = start("train", wide.path, "-o", run, *FLAGS, "--dask", cluster.address, "--checkpoint-every", 0.001)
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job inherits it as ignored
+    options = *FLAGS, "--dask", cluster.address, "--checkpoint-every", 0.001
+    process = start("train", wide.path, "-o", run, *options, preexec_fn=listen)
     wait_until((run / "checkpoints" / "2").exists)
     wait_until(lambda: len(list(run.glob("working/tmp*"))) == 2)
     return process
