@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from harness import fresh, ours
 from published import Row
 from watching import watch
@@ -75,19 +74,11 @@ class Experiment:
             return {"seconds": usage.seconds + base["seconds"], "peak": max(usage.peak, base["peak"])}
         if method == "sgd":
             options, base = [*options, "--l1", base["l1"]], {}
-        elif method in ("coding", "gensim"):
-            options += "--of", self.file(Row(row.of)) if row.of else self._plain_text()
+        elif method == "coding":
+            options += "--of", self.file(Row(row.of))
         arguments = self.corpus.path, store, method, "--words", self.words, *options
         usage = watch([sys.executable, "-m", "baselines", *map(str, arguments)])
         return {"seconds": usage.seconds + base.get("seconds", 0), "peak": max(usage.peak, base.get("peak", 0))}
-
-    def _plain_text(self) -> Path:
-        """The corpus's own tokens, for gensim."""
-        words = np.array([f"{word} " for word, _ in self.corpus.vocab()] + ["\n"], object)
-        with (text := self.folder / "text.txt").open("w", encoding="utf-8") as file:
-            for block in np.arange(self.corpus.shards.blocks)[:, None]:
-                file.write("".join(words.take(self.corpus.shards.read_blocks(block)[0], mode="clip")))
-        return text
 
     def _score(self, row: Row) -> Result:
         about = streamvec.info(store := self.file(row))

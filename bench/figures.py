@@ -29,7 +29,7 @@ def top_words(path: Path) -> list[str]:
         return [" ".join(word for word, _ in store.top_words(dim, 5)) for dim in range(_SHOWN_DIMS)]
 
 
-def remove_drafts(rows: list[dict[str, Any]], dense: dict[str, Any], path: Path) -> None:
+def sparsity(rows: list[dict[str, Any]], dense: dict[str, Any], path: Path) -> None:
     with drawing(6, 3.2, xlabel="zeros", ylabel="analogies right, %") as (figure, axes):
         for name, colour in (("Google", BLUE), ("MSR", "#d6604d")):
             axes.plot(*([row[key] for row in rows] for key in ("zeros", name)), "o-", color=colour, label=name)

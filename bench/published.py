@@ -9,7 +9,7 @@ class Row(NamedTuple):
     of: str = ""  # the recipe whose vectors it codes, or whose λ it takes
 
 
-CBOW, GENSIM_CBOW = "train --model cbow", "gensim --model cbow"
+CBOW = "train --model cbow"
 SMALL_CBOW, SKIPGRAM = "train --model cbow --dim 200 --window 8 --negatives 8", "train --model skipgram"
 PAPER_RULE = "train --rule paper"
 SPVEC = "train --model spvec --no-spelling"
@@ -18,7 +18,6 @@ SUN_COLUMNS = "zeros", "Google", "WS-353", "SimLex", "RW", "DistRatio"
 SUN = {
     "GloVe": Row("glove", (0, 69.6, 59.2, 32.4, 34.1, 1.07)),
     "CBOW": Row(CBOW, (0, 73.6, 67.2, 38.8, 45.2, 1.09)),
-    "CBOW, gensim": Row(GENSIM_CBOW),
     "skip-gram": Row(f"{SKIPGRAM} --dim 300 --window 10 --negatives 10", (0, 72.1, 70.7, 36.1, 45.6, 1.12)),
     "PPMI, frequent contexts": Row("ppmi --sparsity 0.866", (86.6, 53.0, 62.4, 24.1, 30.5, None)),
     "PPMI, more contexts": Row("ppmi --sparsity 0.996", (99.6, 43.6, 59.0, 23.0, 28.0, None)),
@@ -35,7 +34,6 @@ SWEEP = {str(share): Row(f"train --no-spelling --sparsity {share}") for share in
 CHEN_COLUMNS = "zeros", "Google", "MSR", "DistRatio"
 CHEN = {
     "skip-gram": Row(SKIPGRAM, (0, 71.9, 66.5, 1.11)),
-    "skip-gram, gensim": Row("gensim --model skipgram"),
     "CBOW": Row(SMALL_CBOW, (0, 70.7, 65.2, 1.08)),
     "PPMI": Row("ppmi --sparsity 0.908", (90.8, 52.3, 37.4, 1.31)),
     "sparse coding of skip-gram": Row("coding --dim 1024 --sparsity 0.943", (94.3, 62.7, 58.8, 1.27), SKIPGRAM),

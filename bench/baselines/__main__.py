@@ -48,16 +48,6 @@ def sgd(corpus: CorpusFolder, options: argparse.Namespace) -> np.ndarray:
     return sgd.train(corpus, options.words, options.dim, options.epochs, options.l1)
 
 
-def gensim(corpus: CorpusFolder, options: argparse.Namespace) -> np.ndarray:
-    from gensim.models import Word2Vec
-    from peer import SETTINGS
-
-    model = Word2Vec(min_count=1, sample=1e-4, workers=2, **SETTINGS[options.model])
-    model.build_vocab_from_freq(counts := dict(corpus.vocab(top=options.words)))
-    model.train(corpus_file=str(options.of), total_words=corpus.tokens, epochs=options.epochs)
-    return model.wv[list(counts)]
-
-
 def save(vectors: np.ndarray | csr_array, corpus: CorpusFolder, output: Path) -> None:
     def batch(start: int, stop: int) -> Batch:
         words, rows = corpus.vocabulary.read(start, stop), csr_array(vectors[start:stop]).sorted_indices()
@@ -69,7 +59,7 @@ def save(vectors: np.ndarray | csr_array, corpus: CorpusFolder, output: Path) ->
 
 
 def main() -> None:
-    methods = {method.__name__: method for method in (glove, ppmi, nnse, coding, sgd, gensim)}
+    methods = {method.__name__: method for method in (glove, ppmi, nnse, coding, sgd)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=CorpusFolder)
     parser.add_argument("output", type=Path)
@@ -79,8 +69,7 @@ def main() -> None:
     parser.add_argument("--dim", type=int, default=300)
     parser.add_argument("--sparsity", type=float)
     parser.add_argument("--l1", type=float)
-    parser.add_argument("--model", help="gensim's")
-    parser.add_argument("--of", type=Path, help="the dense store to code, or gensim's text")
+    parser.add_argument("--of", type=Path, help="the dense store to code")
     options = parser.parse_args()
     save(methods[options.method](options.corpus, options), options.corpus, options.output)
 
