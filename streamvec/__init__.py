@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from streamvec.workflows.inspection import info as info, verify as verify
     from streamvec.workflows.sparsify import sparsify as sparsify
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 
 _EXPORTS = {
     "corpus.corpus": ["Corpus"],
