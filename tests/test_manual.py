@@ -59,6 +59,7 @@ def readers_files(tmp_path_factory):
     with (folder / "speeches.csv").open("w", newline="") as file:
         speeches = ((year, "\n".join(map(paragraph, range(8)))) for year in range(1800, 2030, 2))
         csv.writer(file).writerows([("year", "text"), *speeches])
+    (folder / "names.tsv").write_text("283\tfemale\n")
     (folder / "reviews.txt").write_text("酒店的早餐很丰富，房间也干净。\n" * 300, "utf-8")
     pages = "".join(PAGE.format(number, paragraph(number)) for number in range(100))
     dump = f'<mediawiki xmlns="http://www.mediawiki.org/xml/export-0.11/">{pages}</mediawiki>'

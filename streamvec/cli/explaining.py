@@ -156,7 +156,7 @@ def contrast(
 
 
 def _first(words: list[str]) -> str:
-    return ", ".join(words[:3]) + ", …" * (len(words) > 3)
+    return ", ".join(words[:3]) + f" and {len(words) - 3} more" * (len(words) > 3)
 
 
 def compare(

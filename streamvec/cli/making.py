@@ -43,7 +43,8 @@ def _report(out: Output, path: Path) -> None:
     else:
         contents = f"{facts['words']:,} words, {facts['dim']:,} dimensions, {facts['sparsity']:.1%} zeros"
     if facts["kind"] == "store":
-        facts, contents = facts | {"format": "lmdb"}, f"{contents}, LMDB store"
+        named = f", names for {facts['named_dims']:,} of the dimensions" if facts["named_dims"] else ""
+        facts, contents = facts | {"format": "lmdb"}, f"{contents}{named}, LMDB store"
     out.result({"path": str(path)} | facts, f"{path}: {contents} ({format_size(facts['bytes'])})")
     if facts["kind"] == "corpus" and not out.as_json:
         _summarize(out, facts)

@@ -48,7 +48,10 @@ def evaluate(
 
 def report(
     out: Output,
-    source: Annotated[Path, typer.Argument(metavar="RUN_OR_STORE", help="Only a run has training curves.")],
+    source: Annotated[
+        Path,
+        typer.Argument(metavar="SOURCE", help="The folder that build wrote, a run, or a store, which has no curves."),
+    ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.html", help="The page to write.")],
     words: Annotated[
         list[str] | None,

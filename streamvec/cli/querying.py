@@ -10,7 +10,7 @@ import typer
 import streamvec
 from streamvec.cli.options import switch
 from streamvec.cli.output import Output, escape_controls
-from streamvec.errors import StreamvecError
+from streamvec.errors import StreamvecError, require
 from streamvec.events import Notice
 
 StorePath = Annotated[Path, typer.Argument(metavar="STORE", help="A .lmdb file, or the folder that build wrote.")]
@@ -28,7 +28,10 @@ Results = Annotated[int, typer.Option("-k", metavar="N", help="How many words to
 Guess = Annotated[bool, switch("Guess an unknown word's vector from its spelling.", "--guess")]
 Words = Annotated[list[str], _word("WORD...")]
 Negative = Annotated[list[str] | None, typer.Option(metavar="WORD", help="Subtract a word; repeatable.")]
-Without = Annotated[list[int] | None, typer.Option(metavar="DIM", help="Drop a dimension from the query; repeatable.")]
+Without = Annotated[
+    list[str] | None,
+    typer.Option(metavar="DIM,...", help="Drop dimensions from the query, by number or by your name; repeatable."),
+]
 Piped = Annotated[list[str], typer.Argument(metavar="WORD...", help=f"{_SPELLING} - reads lines of standard input.")]
 
 
@@ -132,6 +135,15 @@ def _ranking(out: Output, ranking: list[tuple[str, float]], measure: str) -> Non
         out.table(["word", measure], rows, numeric=[1], bars=[score for _, score in ranking])
 
 
+def _dimensions(vectors: "streamvec.Store", given: str) -> list[int]:
+    """The dimensions that `given` lists by number, or else all that bear it as their name."""
+    if all(part.strip().isdecimal() for part in given.split(",")):
+        return [int(part) for part in given.split(",")]
+    named = [dim for dim, name in vectors.names.items() if name == given]
+    require(bool(named), f"--without takes dimensions' numbers, or a name that you gave them, not {given!r}.")
+    return named
+
+
 def similar(
     out: Output,
     store: StorePath,
@@ -143,13 +155,18 @@ def similar(
     guess: Guess = False,
 ) -> None:
     """List the nearest neighbours by cosine of a word, or of several together."""
+    terms = *words, *(negative or ())
     with streamvec.open(store) as vectors:
-        for origin in origins(guesses_of(vectors, (*words, *(negative or ())) if guess else ())):
+        for origin in origins(guesses_of(vectors, terms if guess else ())):
             out.listen(Notice(origin))
-        for word in (*words, *(negative or ())):
+        for word in terms:
             if word in vectors and not len(vectors[word].values):
                 out.listen(Notice(f"The vector of {word!r} is all zeros, so it is near no word.", warning=True))
-        ranking = vectors.similar(words, k, negative=negative or (), without=without or (), among=among, guess=guess)
+        dropped = [dim for each in without or () for dim in _dimensions(vectors, each)]
+        ranking = vectors.similar(words, k, negative=negative or (), without=dropped, among=among, guess=guess)
+        used = {dim for word in terms for dim in (vectors.guess(word) if guess else vectors[word]).indices.tolist()}
+        for dim in sorted(set(dropped) - used):
+            out.listen(Notice(f"The query does not use dimension {dim}. `explain` lists those it does.", warning=True))
         if without and k and not ranking:
             out.listen(Notice("Without those dimensions the query is all zeros, so it is near no word.", warning=True))
         _ranking(out, ranking, "cosine")

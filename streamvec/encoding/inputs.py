@@ -89,7 +89,9 @@ class Files(Input):
 
     def no_words(self) -> StreamvecError:
         if (left_out := self.summary.skipped.get(UNWANTED)) and not self.summary.fields_read:
-            return StreamvecError(f"--where leaves out all {left_out:,} records.")
+            return StreamvecError(
+                f"--where leaves out all {left_out:,} records. With =, give a whole value, in its case."
+            )
         others = f" and {len(self.sources) - 1:,} other files" if len(self.sources) > 1 else ""
         matching = " that match --token-pattern" if self.tokenizer.pattern else ""
         case = " It sees lower case, unless you give --keep-case." if matching and self.tokenizer.lowercase else ""

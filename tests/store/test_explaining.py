@@ -28,7 +28,8 @@ def test_a_contrast_is_the_difference_of_the_mean_unit_vectors(store):
         store.contrast("apple", [])
     found = json.loads(cli("contrast", store.path, "apple", "pear", "--negative", "laptop", "-k", 1, "--json").stdout)
     assert found == {"results": [parts[0]._asdict() | {"name": None}]}
-    assert "+ is towards apple" in cli("contrast", store.path, "apple", "--negative", "laptop").stdout
+    uneven = cli("contrast", store.path, "apple", "--negative", "laptop", "pear", "the", "minus").stdout
+    assert "+ is towards apple, pear, the and 1 more, and - towards laptop." in uneven
 
 
 def test_explain_takes_lists_and_vectors(store):
@@ -76,6 +77,17 @@ def test_without_drops_a_sense(store):
     assert cli("similar", store.path, "apple", "--without", 1, "-k", 1).stdout == "pear\t1.000\n"
     assert "all zeros" in cli("similar", store.path, "apple", "--without", 0, "--without", 1).stderr
     cli("similar", store.path, "apple", "--without", 4, status=2)
+
+
+def test_without_takes_commas_and_names_and_warns_of_an_unused_dimension(store, tmp_path):
+    (names := tmp_path / "names.tsv").write_text("1\tmachines\n2\tmachines")
+    assert "names for 2 of" in cli("export", store.path, "-o", named := tmp_path / "named", "--names", names).stdout
+    for given in ("1,2", "machines"):
+        found = cli("similar", named, "apple", "--without", given, "-k", 1)
+        assert found.stdout == "pear\t1.000\n"
+        assert "does not use dimension 2" in found.stderr
+        assert "dimension 1" not in found.stderr
+    assert "not 'fruit'" in cli("similar", named, "apple", "--without", "fruit", status=2).stderr
 
 
 def test_names_are_shown_wherever_a_dimension_is(store, tmp_path):
