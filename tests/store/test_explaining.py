@@ -80,8 +80,9 @@ def test_without_drops_a_sense(store):
 
 
 def test_without_takes_commas_and_names_and_warns_of_an_unused_dimension(store, tmp_path):
-    (names := tmp_path / "names.tsv").write_text("1\tmachines\n2\tmachines")
-    assert "names for 2 of" in cli("export", store.path, "-o", named := tmp_path / "named", "--names", names).stdout
+    names, named = tmp_path / "names.tsv", tmp_path / "named"
+    names.write_text("1\tmachines\n2\tmachines")
+    assert "names for 2 of" in cli("export", store.path, "-o", named, "--names", names).stdout
     for given in ("1,2", "machines"):
         found = cli("similar", named, "apple", "--without", given, "-k", 1)
         assert found.stdout == "pear\t1.000\n"
