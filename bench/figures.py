@@ -43,9 +43,8 @@ def retrieval(curves: dict[str, Any], path: Path) -> None:
     with drawing(8, 3.8, xlabel="recall", ylabel="precision", xlim=(0, 1)) as (figure, axes):
         for name, curve in curves.items():
             if curve:
-                axes.plot(
-                    curve["recall"], curve["precision"], "-" if "SPVEC" in name else "--", label=name, linewidth=1.2
-                )
+                line = "-" if "SPVEC" in name else "--"
+                axes.plot(curve["recall"], curve["precision"], line, label=name.replace("`", ""), linewidth=1.2)
         figure.legend(loc="outside right center")
         save(figure, path)
 
