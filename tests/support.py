@@ -127,8 +127,8 @@ def snapshot_matrix(run, epoch=None):
     return csr_array(tuple(group[name][:] for name in ("data", "indices", "indptr")), group.attrs["shape"]).toarray()
 
 
-def make_store(path, dense, words=None, **options):
-    """In many small bands."""
+def make_store(path, dense, words=None, band_words=16, **options):
+    """By default in many small bands."""
     dense = np.asarray(dense, np.float32)
     words = list(words or (f"w{(7 * i) % len(dense)}x{i}" for i in range(len(dense))))
     counts = 2**40 - np.arange(len(dense))
@@ -136,7 +136,7 @@ def make_store(path, dense, words=None, **options):
         Batch([w.encode() for w in words[i : i + 7]], counts[i : i + 7], SparseRows.from_dense(dense[i : i + 7]))
         for i in range(0, len(dense), 7)
     )
-    with mock.patch.object(writer, "BAND_WORDS", 16):
+    with mock.patch.object(writer, "BAND_WORDS", band_words):
         writer.write_store(path, batches, writer.Description(dense.shape[1], None, {}), **options)
     return streamvec.open(path)
 

@@ -100,7 +100,7 @@ def test_analogy_dims_and_explain_say_what_python_does(topics_store):
 
 
 def test_footprint_measures_both_ways(tmp_path):
-    store = make_store(tmp_path / "store", np.eye(3000, dtype=np.float32))
+    store = make_store(tmp_path / "store", np.eye(3000, dtype=np.float32), band_words=3000)
     found = json.loads(cli("footprint", store.path, "--json").stdout)
     assert found["store"]["disk_bytes"] == store.path.stat().st_size
     assert found["dense"]["disk_bytes"] > 4 * 3000**2
