@@ -20,7 +20,7 @@ if TYPE_CHECKING:
         UnknownWordError as UnknownWordError,
     )
     from streamvec.evaluation.evaluate import evaluate as evaluate
-    from streamvec.events import Notice as Notice, Progress as Progress
+    from streamvec.events import Notice as Notice, Progress as Progress, StreamvecWarning as StreamvecWarning
     from streamvec.interchange.export import export as export
     from streamvec.interchange.importing import import_vectors as import_vectors
     from streamvec.options.models import CBOW as CBOW, SPVEC as SPVEC, SkipGram as SkipGram, SparseCBOW as SparseCBOW
@@ -43,7 +43,7 @@ _EXPORTS = {
     "encoding.encode": ["encode", "encode_texts"],
     "encoding.phrases": ["phrases"],
     "errors": ["DamagedError", "SettingError", "StreamvecError", "TimeLimitReached", "UnknownWordError"],
-    "events": ["Notice", "Progress"],
+    "events": ["Notice", "Progress", "StreamvecWarning"],
     "interchange.export": ["export"],
     "interchange.importing": ["import_vectors"],
     "evaluation.evaluate": ["evaluate"],

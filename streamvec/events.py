@@ -1,5 +1,8 @@
 """What long calls tell their `progress` callback. The library itself never prints."""
 
+import sys
+import traceback
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -27,5 +30,19 @@ Event = Progress | Notice
 Listener = Callable[[Event], object]
 
 
-def ignore(event: Event) -> None:
-    """The listener of a call that was given none."""
+class StreamvecWarning(UserWarning):
+    """The category of every warning of a call that was given no `progress` callback."""
+
+
+def default_listener(event: Event) -> None:
+    """The listener of a call that was given none. It passes warnings to `warnings`, and drops the rest."""
+    if isinstance(event, Notice) and event.warning:
+        warnings.warn(event.message, StreamvecWarning, stacklevel=_frames_to_caller())
+
+
+def _frames_to_caller() -> int:
+    """How far up the stack the user's own code is, so that a warning names their line."""
+    for level, (frame, _) in enumerate(traceback.walk_stack(sys._getframe(1)), 1):
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("streamvec", "contextlib"):
+            return level
+    return 1

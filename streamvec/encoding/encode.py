@@ -13,7 +13,7 @@ from streamvec.encoding.encoder import Encoder, piece_names
 from streamvec.encoding.inputs import ORIGIN_FILE, Files, Input, Origin, Texts
 from streamvec.encoding.steps import Steps
 from streamvec.errors import DamagedError, StreamvecError, advising, explained, require_whole
-from streamvec.events import Listener, Notice, ignore
+from streamvec.events import Listener, Notice, default_listener
 from streamvec.files import locks, manifest
 from streamvec.files.atomic import StrPath, discard, hidden_sibling, publishing, remove, require_replaceable, resolved
 from streamvec.options.units import MIB
@@ -68,7 +68,7 @@ def encode(
     files = Files(words, reading, words.splitting, summary, sources=sources)
     if all(os.path.isfile(source) and not os.path.getsize(source) for source in sources):
         raise files.no_words()
-    pool = open_workers(Path(output), workers, memory, dask, deadline, progress := progress or ignore)
+    pool = open_workers(Path(output), workers, memory, dask, deadline, progress := progress or default_listener)
     return _encode(files, Path(output), pool, deadline, force, progress)
 
 
@@ -97,8 +97,8 @@ def encode_texts(
     words = Tokenizer.named("whitespace" if given else tokenizer, lowercase, token_pattern, language)
     reading = ReadOptions(Decoding(), ("text",), boundary)
     source = Texts(words, reading, "given" if given else words.splitting, texts=items, lists=lists, as_given=given)
-    pool = open_workers(Path(output), workers, memory, dask, deadline, progress or ignore)
-    corpus = _encode(source, Path(output), pool, deadline, force, progress or ignore)
+    pool = open_workers(Path(output), workers, memory, dask, deadline, progress or default_listener)
+    corpus = _encode(source, Path(output), pool, deadline, force, progress or default_listener)
     if (warning := source.check.warning) and progress:
         progress(Notice(warning, warning=True))
     elif warning:  # a mistake in the calling program, which should hear of it even without a listener

@@ -14,7 +14,7 @@ from streamvec.encoding.joining import Pass
 from streamvec.encoding.pairs import Scoring
 from streamvec.encoding.steps import Steps, begin_work
 from streamvec.errors import DamagedError, StreamvecError, explained, require, require_number, require_whole
-from streamvec.events import Listener, Notice, ignore
+from streamvec.events import Listener, Notice, default_listener
 from streamvec.files.atomic import StrPath, discard, publish, resolved
 from streamvec.files.manifest import digest
 from streamvec.options.models import plain
@@ -48,7 +48,7 @@ def phrases(
     Each pass may join what the last has joined. The phrases of `init_from`, a run or a store, are joined too, and with
     `passes=0` no others. An unfinished call continues when repeated, and a current output is returned as it is.
     """
-    deadline, output, progress = Deadline(time_limit), Path(output), progress or ignore
+    deadline, output, progress = Deadline(time_limit), Path(output), progress or default_listener
     require_number("--threshold", threshold := plain(threshold), below=1)
     require_whole("--min-count", min_count := plain(min_count))
     require_whole("--passes", passes := plain(passes), 1 if init_from is None else 0, 8)

@@ -14,7 +14,7 @@ from streamvec.evaluation.interpretability import Reference, score_dimensions
 from streamvec.evaluation.scores import score_analogies, score_pairs
 from streamvec.evaluation.sets import read_analogies, read_pairs, words_in
 from streamvec.evaluation.vectors import TOP, DenseBatch, Vectors, add_guesses, is_stream, open_vectors, sample_vectors
-from streamvec.events import Listener, Notice, Progress, ignore
+from streamvec.events import Listener, Notice, Progress, default_listener
 from streamvec.files.atomic import StrPath
 from streamvec.files.manifest import kind_of
 from streamvec.run.run import RunFolder, RunManifest
@@ -40,7 +40,7 @@ def evaluate(
     Analogies are asked and answered `among` that many most frequent words. The vectors need not fit in memory.
     With `guess`, unknown words are guessed, and every item of the test sets is scored.
     """
-    progress, limit = progress or ignore, None if among == "all" else among
+    progress, limit = progress or default_listener, None if among == "all" else among
     if limit is not None:
         require_whole("--among", limit)
     analogies, similarities = _read_sets(analogy, read_analogies), _read_sets(similarity, read_pairs)

@@ -16,7 +16,7 @@ import numpy as np
 
 from streamvec.corpus.vocabulary import BATCH
 from streamvec.errors import DamagedError, StreamvecError, explained, require, require_whole
-from streamvec.events import Listener, Notice, Progress, ignore
+from streamvec.events import Listener, Notice, Progress, default_listener
 from streamvec.files import locks
 from streamvec.files.arrays import spans
 from streamvec.files.atomic import StrPath, hidden_sibling, publishing
@@ -135,7 +135,7 @@ def export(
     and 32 elsewhere. A store without its `index` is much smaller, and finds neighbours by a scan.
     `names` is a file of lines with a dimension's number, a tab and a name. A store may be its own output to get them.
     """
-    output, progress = store_in(Path(output)), progress or ignore
+    output, progress = store_in(Path(output)), progress or default_listener
     named, format = format, chosen_format(output, format)
     if not named and format == "lmdb":
         warn_of_suffix(output, "The other formats are .txt, .vec, .bin and .npz.", progress)

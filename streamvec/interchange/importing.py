@@ -15,7 +15,7 @@ from typing import IO
 import numpy as np
 
 from streamvec.errors import StreamvecError, explained, require_whole
-from streamvec.events import Listener, Notice, Progress, ignore
+from streamvec.events import Listener, Notice, Progress, default_listener
 from streamvec.files import locks
 from streamvec.files.arrays import Array
 from streamvec.files.atomic import StrPath, publishing
@@ -128,7 +128,7 @@ def import_vectors(
 
     The file's order gives the ranks, and words are taken as they are. Of a repeated word, the first is kept.
     """
-    output, progress = Path(output), progress or ignore
+    output, progress = Path(output), progress or default_listener
     require_precision(precision)
     if max_vocab is not None:
         require_whole("--max-vocab", max_vocab)

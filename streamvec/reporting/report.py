@@ -11,7 +11,7 @@ import numpy as np
 from streamvec.errors import StreamvecError, explained, needing, require
 from streamvec.evaluation.evaluate import Paths, evaluate, score_rows
 from streamvec.evaluation.vectors import TOP
-from streamvec.events import Listener, ignore
+from streamvec.events import Listener, default_listener
 from streamvec.files import locks
 from streamvec.files.atomic import StrPath, publishing
 from streamvec.interchange.export import export
@@ -49,7 +49,7 @@ def report(
         from streamvec.reporting.rendering import render
 
     given = Path(source)
-    source, output, progress = store_in(given), Path(output), progress or ignore
+    source, output, progress = store_in(given), Path(output), progress or default_listener
     chosen = [words] if isinstance(words, str) else list(words)
     require(len(chosen) <= _MOST_WORDS, f"--words takes at most {_MOST_WORDS} words, not {len(chosen):,}.")
     if (kind := info(source)["kind"]) == "corpus":

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from streamvec.corpus.corpus import CorpusFolder
 from streamvec.errors import DamagedError, StreamvecError, advising, explained, flag
-from streamvec.events import Listener, Notice, ignore
+from streamvec.events import Listener, Notice, default_listener
 from streamvec.files import locks, manifest
 from streamvec.files.arrays import spans
 from streamvec.files.atomic import StrPath, clear, discard, hidden_sibling
@@ -75,7 +75,9 @@ def train(
         name: value for name, value in locals().items() if name not in ("corpus", "output", "time_limit", "progress")
     }
     options = TrainingOptions.of(**given)
-    return Run(train_with(options, CorpusFolder(corpus), Path(output), Deadline(time_limit), progress or ignore))
+    return Run(
+        train_with(options, CorpusFolder(corpus), Path(output), Deadline(time_limit), progress or default_listener)
+    )
 
 
 def train_with(

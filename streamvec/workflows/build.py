@@ -10,7 +10,7 @@ from streamvec.corpus.corpus import CorpusFolder, CorpusManifest
 from streamvec.encoding.encode import encode
 from streamvec.encoding.phrases import is_joined_from, phrases as join_phrases, phrases_of
 from streamvec.errors import DamagedError, StreamvecError, require
-from streamvec.events import Listener, Notice, ignore
+from streamvec.events import Listener, Notice, default_listener
 from streamvec.files.atomic import StrPath
 from streamvec.files.manifest import kind_of
 from streamvec.interchange.export import export, found_content, is_current
@@ -58,7 +58,7 @@ def build(
     require("resume" not in options, "build always continues where it stopped, so it takes no resume.")
     chosen = TrainingOptions.of(model, not force, force, **resources, **options)
     require_precision(precision)
-    run, store, progress = output / "run", output / BUILT_STORE, progress or ignore
+    run, store, progress = output / "run", output / BUILT_STORE, progress or default_listener
     with _removed_if_empty(output), claiming(run, chosen):
         # Bad options and a foreign store are refused before any text is read, or any output replaced.
         if force or not run.exists():

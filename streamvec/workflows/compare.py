@@ -13,7 +13,7 @@ from streamvec.corpus.corpus import CorpusFolder
 from streamvec.encoding.phrases import phrases
 from streamvec.errors import StreamvecError, explained, require, require_whole
 from streamvec.evaluation.usage import LEAST_PARTS, PARTS, PERMUTATIONS, Contexts, Ranked
-from streamvec.events import Listener, Notice, Progress, ignore
+from streamvec.events import Listener, Notice, Progress, default_listener
 from streamvec.files.arrays import Array, spans
 from streamvec.files.atomic import StrPath
 from streamvec.options.units import MIB
@@ -61,7 +61,7 @@ def compare(
     first, second = Path(first), Path(second)
     require_whole("-k", k, 0)
     require_whole("--min-count", min_count)
-    asked, progress = [words] if isinstance(words, str) else list(words), progress or ignore
+    asked, progress = [words] if isinstance(words, str) else list(words), progress or default_listener
     require(all(isinstance(word, str) for word in asked), f"Give words, not {words!r:.60}.")
     with Store(store) as vectors, ExitStack() as stack, explained(f"compare {first} and {second}"):
         fixed = interpreter_bytes(1) + _OTHER_BYTES + 4 * (vectors.dim + 1) * min(len(vectors), COMMON)

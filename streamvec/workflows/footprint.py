@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from streamvec.errors import StreamvecError, explained
-from streamvec.events import Listener, Notice, Progress, ignore
+from streamvec.events import Listener, Notice, Progress, default_listener
 from streamvec.files.atomic import StrPath
 from streamvec.interchange.export import NativeVectors, open_native
 from streamvec.options.units import format_bytes, format_duration, format_size
@@ -44,7 +44,7 @@ def footprint(store: StrPath, *, progress: Listener | None = None) -> dict[str, 
     """
     words = sample_words(path := store_in(Path(store)))
     with open_native(path) as source:
-        return _measured(path, source, words, progress or ignore)
+        return _measured(path, source, words, progress or default_listener)
 
 
 def _measured(path: Path, source: NativeVectors, words: list[str], progress: Listener) -> dict[str, Any]:

@@ -18,7 +18,7 @@ import numpy as np
 
 from streamvec.corpus.vocabulary import BATCH, Vocabulary, Words
 from streamvec.errors import StreamvecError, explained, require, require_number, require_whole
-from streamvec.events import Listener, Notice, Progress, ignore
+from streamvec.events import Listener, Notice, Progress, default_listener
 from streamvec.files import locks
 from streamvec.files.arrays import Array, ArrayFile, offsets_of, spans
 from streamvec.files.atomic import StrPath, clear, hidden_sibling, publishing
@@ -68,7 +68,7 @@ def sparsify(
 
     The file's order is taken for that of frequency. `spelling` blends it in, and keeps the table for guessing.
     """
-    output, progress, dim, sparsity = Path(output), progress or ignore, plain(dim), plain(sparsity)
+    output, progress, dim, sparsity = Path(output), progress or default_listener, plain(dim), plain(sparsity)
     require_whole("--dim", dim, 2, MAX_DIM)
     require_number("--sparsity", sparsity, zero=True, below=1)
     require(isinstance(spelling, bool), f"--spelling must be True or False, not {spelling!r}.")

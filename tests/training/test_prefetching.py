@@ -8,7 +8,7 @@ import pytest
 from support import job_of
 
 from streamvec import CBOW
-from streamvec.events import ignore
+from streamvec.events import default_listener
 from streamvec.run.checkpoints import Position
 from streamvec.training.loop.prefetching import Prefetcher
 from streamvec.training.loop.rounds import Assignment, CorpusSampler
@@ -32,7 +32,7 @@ def test_every_round_gets_its_rows_as_the_rounds_before_left_them(
     expected = np.random.default_rng(0).random((wide.words - hot, layout.width), np.float32)
     cold = ColdOnDisk.create(tmp_path / "rows", len(expected), layout) if on_disk else ColdInMemory(0 * expected)
     cold.write(0, expected)
-    with open_pool(workers, [], ignore, 1 << 23) as pool, ThreadPoolExecutor(2) as threads:
+    with open_pool(workers, [], default_listener, 1 << 23) as pool, ThreadPoolExecutor(2) as threads:
         empty, position, taken = WorkingSet.allocate(job, pool.shared.allocate), Position(), 0
         while position != Position(2):
             prefetcher, held = Prefetcher(job, text, position, Assignment(Position(2)), empty, cold, pool, threads), []
@@ -54,7 +54,7 @@ def test_every_round_gets_its_rows_as_the_rounds_before_left_them(
 
 def test_rounds_that_are_left_halfway_hold_no_memory(wide, tmp_path):
     job = job_of(wide, tmp_path / "run", CBOW(dim=8))
-    with open_pool(1, [], ignore) as pool, ThreadPoolExecutor(2) as threads:
+    with open_pool(1, [], default_listener) as pool, ThreadPoolExecutor(2) as threads:
         working, text = WorkingSet.allocate(job, np.zeros), CorpusSampler.of(job)
         prefetcher = Prefetcher(job, text, Position(), Assignment(Position(1)), working, None, pool, threads)
         next(prefetcher.rounds())

@@ -4,13 +4,13 @@ import os
 import numpy as np
 import pytest
 
-from streamvec.events import ignore
+from streamvec.events import default_listener
 from streamvec.workers.local import open_pool
 
 
 @pytest.mark.parametrize("workers", [1, 3])
 def test_results_come_in_order_and_arrays_are_shared(workers):
-    with open_pool(workers, [], ignore, 4096) as pool:
+    with open_pool(workers, [], default_listener, 4096) as pool:
         assert pool.map_all(operator.neg, [(n,) for n in range(50)]) == [-n for n in range(50)]
         assert set(pool.map_all(os.getpid, [()] * 50)) == set(pool.pids[-workers:])
         shared = pool.shared.allocate((4, 3), np.float32)

@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 
 from streamvec import kernels
-from streamvec.events import ignore
+from streamvec.events import default_listener
 from streamvec.files.arrays import Array
 from streamvec.files.atomic import publishing_once
 from streamvec.models.rule import Rotation, RoundContext
@@ -71,7 +71,7 @@ def train_replica(limits: WorkerLimits, job: Job, base: Base, start: Position, a
         job.working_folder.mkdir(parents=True, exist_ok=True)
         with (
             tempfile.TemporaryDirectory(dir=job.working_folder) as scratch,
-            open_local_trainer(job, ignore, Path(scratch, "cold")) as trainer,
+            open_local_trainer(job, default_listener, Path(scratch, "cold")) as trainer,
         ):
             trainer.load((rounded, read_state(base.folder)))
             if next(trainer.train_assignment(start, assignment, needless, stats.append)) == assignment.end:
@@ -108,7 +108,7 @@ def merge_rows(start: int, stop: int, base: Base, replicas: int, merged: Base) -
 
 def fit_rotation(limits: WorkerLimits, job: Job, merged: Base) -> Rotation:
     """The one rotation that all replicas go on from."""
-    with open_pool(_fitted(job, limits).plan.workers, (), ignore, threaded=True) as pool:
+    with open_pool(_fitted(job, limits).plan.workers, (), default_listener, threaded=True) as pool:
         return job.rule.rotation(matrix_in(merged.folder, job, merged.table, pool))
 
 
@@ -137,7 +137,7 @@ def merge_states(job: Job, base: Base, replicas: int, merged: Base, end: Positio
 def write_snapshot(limits: WorkerLimits, job: Job, base: Base, epoch: int, folder: Path) -> None:
     state = job.new_state().load(read_state(base.folder))
     with (
-        open_pool(_fitted(job, limits).plan.workers, (), ignore, threaded=True) as pool,
+        open_pool(_fitted(job, limits).plan.workers, (), default_listener, threaded=True) as pool,
         publishing_once(folder) as draft,
     ):
         draft_vectors(job, base.table, state, pool, epoch, draft)()
