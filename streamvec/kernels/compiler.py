@@ -1,14 +1,16 @@
 """How kernels are compiled: on import, for the types that their annotations give."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any, TypeVar, cast, get_type_hints
 
 import numba
 import numpy as np
 from numba import types
+from numba.core.caching import InTreeCacheLocator
 from numpy.typing import NDArray
 
-from streamvec.kernels import cache_folder
+from streamvec.kernels.cache import cache_folder
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -34,16 +36,25 @@ def _numba_type(hint: Any) -> Any:
     return types.BaseTuple.from_types([_numba_type(field) for field in fields], hint)
 
 
+class Locator(InTreeCacheLocator):
+    """Tells Numba to keep a kernel in its module's `cache_folder`."""
+
+    def get_cache_path(self) -> str:
+        return str(cache_folder(Path(self._py_file).stem))
+
+
 def _compile(function: F, **options: bool) -> F:
     hints = get_type_hints(function, include_extras=True)
     signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
+    package, _, module = function.__module__.rpartition(".")
+    cached = package == __package__ and cache_folder(module) is not None
     config: Any = numba.config
-    folder, others_folder = cache_folder(), config.CACHE_DIR
-    config.CACHE_DIR = str(folder)
+    others_locators = config.CACHE_LOCATOR_CLASSES
+    config.CACHE_LOCATOR_CLASSES = f"{__name__}.Locator"
     try:
-        return cast(F, numba.njit([signature], cache=folder is not None, **_OPTIONS, **options)(function))
+        return cast(F, numba.njit([signature], cache=cached, **_OPTIONS, **options)(function))
     finally:
-        config.CACHE_DIR = others_folder
+        config.CACHE_LOCATOR_CLASSES = others_locators
 
 
 def kernel(function: F) -> F:

@@ -18,10 +18,10 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Generic
 
-from streamvec import kernels
 from streamvec.errors import StreamvecError, TimeLimitReached, WorkersLostError, needing, require
 from streamvec.events import Listener, Notice
 from streamvec.files.atomic import hidden_sibling
+from streamvec.kernels.cache import uncompiled
 from streamvec.system import machine
 from streamvec.system.stopping import Deadline
 from streamvec.workers.pool import Arguments, Pending, Pool, T
@@ -162,7 +162,7 @@ class Cluster(Pool):
         for outcome in outcomes(_worker_limits, self._requirements).values():
             if isinstance(outcome, StreamvecError):
                 raise outcome
-        if not self._admitted and any(outcomes(kernels.uncompiled, self._requirements.kernels).values()):
+        if not self._admitted and any(outcomes(uncompiled, self._requirements.kernels).values()):
             self._progress(Notice("Compiling the kernels for the workers' CPUs."))
         self._admitted.update(workers)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from functools import cache
 
 from streamvec import kernels
+from streamvec.kernels.cache import cache_folder, mark_compiled, uncompiled
 from streamvec.system import machine
 
 _one_at_a_time = threading.Lock()
@@ -15,7 +16,8 @@ _one_at_a_time = threading.Lock()
 def fill_cache(names: Iterable[str]) -> None:
     """Compile and cache the missing kernels. Any that this fails to cache compile on import, which reports errors."""
     with _one_at_a_time:
-        if kernels.cache_folder() and (missing := kernels.uncompiled(names)):
+        missing = list(filter(cache_folder, uncompiled(names)))
+        if missing:
             _compile_aside(*missing)
 
 
@@ -33,4 +35,4 @@ def load_without_blas(names: Iterable[str]) -> None:
 
 if __name__ == "__main__":
     load_without_blas(sys.argv[1:])
-    kernels.mark_compiled(sys.argv[1:])
+    mark_compiled(sys.argv[1:])

@@ -21,6 +21,7 @@ from threadpoolctl import threadpool_limits
 from streamvec import kernels
 from streamvec.errors import WorkersLostError, memory_advice
 from streamvec.events import Listener, Notice
+from streamvec.kernels.cache import cache_folder, uncompiled
 from streamvec.system import machine
 from streamvec.workers.compiling import fill_cache
 from streamvec.workers.pool import Pending, Pool, T
@@ -136,8 +137,9 @@ def _reporting_lost_workers() -> Iterator[None]:
 def open_pool(
     workers: int, kernel_names: Sequence[str], progress: Listener, shared_bytes: int = 1, threaded: bool = False
 ) -> Iterator[LocalPool]:
-    if missing := kernels.uncompiled(kernel_names):
-        kept = "They are kept for next time." if kernels.cache_folder() else "Set NUMBA_CACHE_DIR to keep them."
+    missing = uncompiled(kernel_names)
+    if missing:
+        kept = "They are kept for next time." if cache_folder(missing[0]) else "Set NUMBA_CACHE_DIR to keep them."
         progress(Notice(f"Compiling kernels for this CPU: {', '.join(missing)}. {kept}"))
         fill_cache(missing)
     with ExitStack() as stack:

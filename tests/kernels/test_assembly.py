@@ -8,7 +8,7 @@ COMPILE = """
 from llvmlite import binding
 from streamvec.kernels import compiler, sampling
 
-compiler.cache_folder = lambda: None  # Numba keeps no LLVM code for a kernel that comes from its cache
+compiler.cache_folder = lambda name: None  # Numba keeps no LLVM code for a kernel that comes from its cache
 from streamvec.kernels.cbow import _train
 
 binding.initialize_all_targets()
