@@ -32,7 +32,10 @@ def is_linux() -> bool:
 
 
 def cpu_count() -> int:
-    """The CPUs that this process may use, and no more than the quota of its control group, as in a container."""
+    """The CPUs that this process may use, and no more than the quota of its control group, as in a container.
+
+    The `cpu_count` of loky and joblib reads only the topmost group, and so misses the quota of a systemd unit.
+    """
     if not is_linux():
         return os.cpu_count() or 1
     return min([len(os.sched_getaffinity(0)), *_cpu_quotas(Path("/"))])
@@ -72,9 +75,10 @@ def _cgroups(root: Path, controller: str) -> Iterator[Path]:
 
 def _memory_limits(root: Path) -> Iterator[int]:
     for group in _cgroups(root, "memory"):
-        limit = _system_file(group / "memory.max") or _system_file(group / "memory.limit_in_bytes")
-        if limit.strip().isdecimal():
-            yield int(limit)
+        for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):  # above `high`, a process all but stops
+            limit = _system_file(group / name)
+            if limit.strip().isdecimal():
+                yield int(limit)
 
 
 def _cpu_quotas(root: Path) -> Iterator[int]:

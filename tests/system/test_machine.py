@@ -17,6 +17,8 @@ def write_cgroups(tmp_path, membership, files):
     ("membership", "files"),
     [
         ("0::/job/step", {"job/step/memory.max": "max", "job/memory.max": "1000", "memory.max": "5000"}),
+        ("0::/job/step", {"job/step/memory.max": "3000", "job/step/memory.high": "max", "job/memory.high": "1000"}),
+        ("0::/job", {"job/memory.max": "3000", "job/memory.high": "1000"}),
         ("4:memory:/job\n3:cpu:/other", {"memory/job/memory.limit_in_bytes": "1000", "other/memory.max": "1"}),
     ],
 )
