@@ -1,10 +1,16 @@
-"""Durable output: write aside, sync, and publish by one rename."""
+"""Durable output: write aside, sync, and publish by one rename.
 
+NFS keeps a deleted file under a hidden name for as long as it is open, and until then its folder cannot be deleted.
+"""
+
+import errno
 import os
+import secrets
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -12,6 +18,9 @@ from streamvec.errors import StreamvecError
 from streamvec.system import machine
 
 StrPath = str | os.PathLike[str]
+
+_CLOSING_SECONDS = (0.01, 0.05, 0.25)  # the waits for a deleted file to be closed
+_open_inside: dict[Path, ExitStack] = {}
 
 
 def resolved(path: Path) -> Path:
@@ -61,20 +70,20 @@ def _sync_all(draft: Path) -> None:
 
 def publish(draft: Path, target: Path) -> None:
     """Move `draft` into place, replacing what is there."""
-    target = resolved(target)
+    target, old = resolved(target), hidden_sibling(target, "old")
     _sync_all(draft)
     if not target.is_dir() or not any(target.iterdir()):
         if machine.WINDOWS and target.is_dir():  # there a rename cannot replace even an empty folder
             target.rmdir()
         os.replace(draft, target)
     elif not machine.exchange(draft, target):
-        old = hidden_sibling(target, "old")
         remove(old)
         os.rename(target, old)
         os.rename(draft, target)
-        os.rename(old, draft)
     sync(target.parent)
+    _close_inside(target)
     remove(draft)
+    remove(old)
 
 
 def require_replaceable(target: Path) -> None:
@@ -82,23 +91,54 @@ def require_replaceable(target: Path) -> None:
         raise StreamvecError(f"{target} is a mount point, which a rename cannot replace. Name a folder inside it.")
 
 
+@contextmanager
+def until_replaced(folder: Path) -> Iterator[ExitStack]:
+    """A stack for what is held open inside `folder`. It closes early, once the folder is replaced or discarded."""
+    folder = resolved(folder)
+    with ExitStack() as stack:
+        if _open_inside.setdefault(folder, stack) is stack:  # or a holder is there already, whose lock refuses this one
+            stack.callback(_open_inside.pop, folder)
+        yield stack
+
+
+def _close_inside(folder: Path) -> None:
+    if folder in _open_inside:
+        _open_inside[folder].close()
+
+
 def discard(path: Path) -> None:
     """Delete a published folder, so that a kill never leaves half of it under its name."""
-    old = hidden_sibling(path, "old")
+    folder, old = resolved(path), hidden_sibling(path, "old")
     remove(old)
     os.rename(path, old)
+    _close_inside(folder)
     remove(old)
 
 
 def remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    else:
+    """Free a path. A folder in which a program has a file open is emptied and set aside, for a later call."""
+    for aside in path.parent.glob(".streamvec-*.old"):
+        shutil.rmtree(aside, ignore_errors=True)
+    if not path.is_dir():
         path.unlink(missing_ok=True)
+        return
+    clear(path)
+    try:
+        shutil.rmtree(path)  # to learn why, if it is still there
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENOTEMPTY, errno.EBUSY):
+            raise
+        with suppress(FileNotFoundError):
+            path.rename(path.with_name(f".streamvec-{secrets.token_hex(8)}.old"))
 
 
 def clear(folder: Path) -> None:
     """Delete a scratch folder, ignoring errors, because a task may still be writing there."""
+    for seconds in _CLOSING_SECONDS:
+        shutil.rmtree(folder, ignore_errors=True)
+        if not os.path.exists(folder):
+            return
+        time.sleep(seconds)
     shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -5,6 +5,9 @@ being replaced may not be read. Readers lock a file inside the folder, so they n
 
 Windows has no `flock`, but it refuses to delete or rename an open file, or a folder that holds one. So there a lock is
 the same file, held open.
+
+`filelock` has no shared `flock`: its readers write to a database or to marker files, which a read-only folder forbids.
+Its exclusive lock would leave a file beside every output.
 """
 
 import errno
@@ -14,7 +17,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from streamvec.errors import StreamvecError
-from streamvec.files.atomic import hidden_sibling, opened
+from streamvec.files.atomic import hidden_sibling, opened, remove, until_replaced
 from streamvec.system import machine
 
 if not machine.WINDOWS:
@@ -30,11 +33,13 @@ class InUseError(StreamvecError):
 
 @contextmanager
 def writing(target: Path) -> Iterator[None]:
-    """Keep other writers of `target` out."""
+    """Keep other writers of `target` out, and delete what a killed one has left that no attempt can use."""
     path = hidden_sibling(target, "lock")
     path.parent.mkdir(parents=True, exist_ok=True)
     refusal = f"Another process is writing {target}. Wait for it, or choose another output."
     with (_owning_on_windows if machine.WINDOWS else _owning)(path, refusal):
+        for purpose in ("draft", "token"):
+            remove(hidden_sibling(target, purpose))
         yield
 
 
@@ -48,9 +53,11 @@ def reading(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(folder: Path) -> Iterator[None]:
-    """Keep readers out of a folder that is being replaced or deleted. Raise InUseError if it has one already."""
+    """Keep readers out of a folder until it is replaced or discarded. Raise InUseError if it has one already."""
     refusal = f"Another process is reading {folder}. Wait for it, or give another output."
-    with (_holding_on_windows if machine.WINDOWS else _holding)(_locked_file(folder), refusal, exclusive=True):
+    holding = _holding_on_windows if machine.WINDOWS else _holding
+    with until_replaced(folder) as stack:
+        stack.enter_context(holding(_locked_file(folder), refusal, exclusive=True))
         yield
 
 

@@ -1,6 +1,5 @@
 """`report`: gather the facts, and write the page."""
 
-import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +13,7 @@ from streamvec.evaluation.vectors import TOP
 from streamvec.events import Listener, default_listener
 from streamvec.files import locks
 from streamvec.files.atomic import StrPath, publishing
+from streamvec.files.temporary import temporary_folder
 from streamvec.interchange.export import export
 from streamvec.reporting.metrics import read_metrics
 from streamvec.run.run import RunFolder
@@ -57,12 +57,12 @@ def report(
     with (
         explained(f"write {output}"),
         locks.writing(output),
-        tempfile.TemporaryDirectory() as folder,
+        temporary_folder() as folder,
         locks.reading(source),
     ):
         _require_free(output, force)
         run = RunFolder(source) if kind == "run" else None
-        path = export(run, Path(folder, "store"), progress=progress) if run else source
+        path = export(run, folder / "store", progress=progress) if run else source
         with Store(path) as store:
             chosen = list(dict.fromkeys(map(store.match, chosen))) or example_words(store)
             scores = evaluate(

@@ -1,6 +1,5 @@
 """`compare`: the words that two corpora use differently, and the dimensions that each has gained and lost."""
 
-import tempfile
 from collections.abc import Iterable
 from contextlib import ExitStack
 from itertools import chain, islice
@@ -16,6 +15,7 @@ from streamvec.evaluation.usage import LEAST_PARTS, PARTS, PERMUTATIONS, Context
 from streamvec.events import Listener, Notice, Progress, default_listener
 from streamvec.files.arrays import Array, spans
 from streamvec.files.atomic import StrPath
+from streamvec.files.temporary import temporary_folder
 from streamvec.options.units import MIB
 from streamvec.store.bands import COMMON
 from streamvec.store.file import open_file
@@ -114,7 +114,7 @@ def _opened(path: Path, store: Store, stack: ExitStack, memory: str | int | None
             if isinstance(event, Progress):
                 progress(event)
 
-        copy = Path(stack.enter_context(tempfile.TemporaryDirectory()), "corpus")
+        copy = stack.enter_context(temporary_folder()) / "corpus"
         corpus = phrases(path, copy, passes=0, init_from=store, memory=memory, progress=show_progress)._folder
     stack.enter_context(corpus.in_use())
     corpus.verify()

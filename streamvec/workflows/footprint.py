@@ -4,7 +4,6 @@ import json
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ import numpy as np
 from streamvec.errors import StreamvecError, explained
 from streamvec.events import Listener, Notice, Progress, default_listener
 from streamvec.files.atomic import StrPath
+from streamvec.files.temporary import temporary_folder
 from streamvec.interchange.export import NativeVectors, open_native
 from streamvec.options.units import format_bytes, format_duration, format_size
 from streamvec.store.bands import words_at
@@ -52,13 +52,13 @@ def _measured(path: Path, source: NativeVectors, words: list[str], progress: Lis
     sparse = {"disk_bytes": path.stat().st_size} | _probe("sparse", path, words)
     dense: dict[str, Any] = dict.fromkeys(sparse) | {"disk_bytes": (size := 4 * source.words * source.dim)}
     progress(Progress("measuring", 1, 2, "parts"))
-    with explained("write a dense copy"), tempfile.TemporaryDirectory() as folder:
+    with explained("write a dense copy"), temporary_folder() as folder:
         if size > min(shutil.disk_usage(folder).free, machine.memory_limit()) / 2:
             progress(Notice(f"A dense copy takes {format_size(size)}, too much to measure here.", warning=True))
         else:
-            _write_dense(source, Path(folder))
-            dense["disk_bytes"] = sum(file.stat().st_size for file in Path(folder).iterdir())
-            dense |= _probe("dense", Path(folder), words)
+            _write_dense(source, folder)
+            dense["disk_bytes"] = sum(file.stat().st_size for file in folder.iterdir())
+            dense |= _probe("dense", folder, words)
     return {"words": source.words, "dim": source.dim, "store": sparse, "dense": dense}
 
 
