@@ -75,7 +75,7 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
 
 def vocab(
     out: Output,
-    corpus: Annotated[Path, typer.Argument(metavar="CORPUS", help="A folder written by encode.")],
+    corpus: Annotated[Path, typer.Argument(metavar="CORPUS", help="A folder written by encode or build.")],
     top: Annotated[int | None, typer.Option(metavar="N", help="Only the N most frequent words.")] = None,
     min_count: Annotated[int, typer.Option(metavar="N", help="Leave out rarer words.")] = 1,
 ) -> None:

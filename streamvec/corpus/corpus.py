@@ -12,7 +12,7 @@ from streamvec.errors import explained, require_whole
 from streamvec.files import locks
 from streamvec.files.arrays import Array, ArrayFile, read_into
 from streamvec.files.atomic import StrPath, opened, resolved
-from streamvec.files.manifest import Count, Manifest, digest, verify_files
+from streamvec.files.manifest import Count, Manifest, digest, part_of_build, verify_files
 from streamvec.system import machine
 from streamvec.text.tokenizer import Tokenizer
 
@@ -78,7 +78,7 @@ class CorpusManifest(Manifest, frozen=True, kw_only=True):
 
 class CorpusFolder:
     def __init__(self, path: StrPath) -> None:
-        self.path = Path(path)
+        self.path = part_of_build(Path(path), CorpusManifest.KIND)
         self.manifest = CorpusManifest.read(self.path)
         self._folder = resolved(self.path)  # a link may come to point elsewhere
 
@@ -135,7 +135,7 @@ class CorpusFolder:
 
 
 class Corpus:
-    """Text that `encode` has turned into integers. `streamvec.info` describes it."""
+    """Text that `encode` has turned into integers, or that of a build's folder. `streamvec.info` describes it."""
 
     def __init__(self, path: StrPath) -> None:
         self._folder = CorpusFolder(path)

@@ -15,6 +15,7 @@ import xxhash
 from streamvec.errors import DamagedError, StreamvecError, explained
 
 NAME = "manifest.json"
+BUILT_STORE = "vectors.lmdb"  # in the folder that `build` writes
 _CHECKSUMS = "checksums.json"
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 Size = Annotated[int, msgspec.Meta(ge=1, le=2**63 - 1)]
@@ -59,6 +60,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         with explained(f"open the {cls.KIND} {folder}"):
             if folder.stat() and not (folder / NAME).exists():
                 require_no_unfinished_build(folder)
+                if (part := part_of_build(folder, cls.KIND)) != folder:
+                    raise StreamvecError(f"{folder} holds a build. Give its {cls.KIND}, which is {part}.")
                 raise DamagedError(f"{folder} is not a streamvec {cls.KIND}, which is a folder with a {NAME}.")
             return cls.decode((folder / NAME).read_bytes(), folder)
 
@@ -77,8 +80,15 @@ def kind_of(folder: Path) -> str | None:
         return None
 
 
+def part_of_build(path: Path, kind: str) -> Path:
+    """The corpus or the run in a folder that `build` wrote. Any other path is returned as it is."""
+    return path / kind if not os.path.exists(path / NAME) and os.path.exists(path / kind / NAME) else path
+
+
 def require_no_unfinished_build(folder: Path) -> None:
     """Say so if a folder that has no manifest of its own is one in which `build` has stopped."""
+    if os.path.exists(folder / BUILT_STORE):
+        return
     if corpus := next((name for name in ("corpus", "plain") if kind_of(folder / name) == "corpus"), None):
         raise StreamvecError(
             f"{folder} holds a build that has no store yet. Repeat `streamvec build` to finish it, or give its corpus "
