@@ -13,7 +13,7 @@ import typer
 import streamvec
 from streamvec.cli.options import given, switch
 from streamvec.cli.output import Output
-from streamvec.errors import StreamvecError
+from streamvec.errors import StreamvecError, require
 from streamvec.events import Event, Progress
 from streamvec.options.models import SPVEC
 from streamvec.options.phrases import MIN_COUNT, PASSES, THRESHOLD
@@ -22,7 +22,7 @@ from streamvec.options.units import format_size
 from streamvec.system.stopping import Deadline
 
 OutputFolder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write.")]
-CorpusPath = Annotated[Path, typer.Argument(metavar="CORPUS", help="A folder written by encode.")]
+CorpusPath = Annotated[Path, typer.Argument(metavar="CORPUS", help="A folder written by encode or build.")]
 Inputs = Annotated[
     list[str],
     typer.Argument(
@@ -108,8 +108,11 @@ def train(
 ) -> None:
     """Train word vectors on a corpus."""
     from streamvec.corpus.corpus import CorpusFolder
+    from streamvec.files.manifest import part_of_build
     from streamvec.training.train import train_with
 
+    if options["init_from"]:
+        options["init_from"] = part_of_build(options["init_from"], "run")
     deadline, chosen = Deadline(options.pop("time_limit")), TrainingOptions.of(resume=resume, **options)
     if dry_run:
         _show_plan(out, corpus, output, chosen, deadline)
@@ -173,18 +176,21 @@ def export(
     names: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Name dimensions: each line is a number, a tab and a name.")
     ] = None,
+    index: Annotated[bool, switch("Add the index to a store that has none.", "--index")] = False,
     **options: Any,
 ) -> None:
     """Write vectors to a store, which is one small LMDB file, or to another tool's format."""
+    from streamvec.files.manifest import part_of_build
     from streamvec.interchange.export import chosen_format
 
-    output = streamvec.export(
-        source, output, format=format, epoch=epoch, names=names, progress=out.listen, **given(options)
-    )
+    require(not (index and options["no_index"]), "Give only one of --index and --no-index.")
+    options = given(options | {"index": index or None})
+    output = streamvec.export(source, output, format=format, epoch=epoch, names=names, progress=out.listen, **options)
     if (format := chosen_format(output, format)) == "lmdb":
         _report(out, output)
     else:
-        about, size = streamvec.info(source), output.stat().st_size
+        exported = source if epoch is None else part_of_build(source, "run")
+        about, size = streamvec.info(exported), output.stat().st_size
         facts = {
             "path": str(output),
             "kind": format,

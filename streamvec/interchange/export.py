@@ -4,12 +4,12 @@ It knows its own files again, so that a repeated export does nothing, and --forc
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import msgspec
 import numpy as np
@@ -20,13 +20,13 @@ from streamvec.events import Listener, Notice, Progress, default_listener
 from streamvec.files import locks
 from streamvec.files.arrays import spans
 from streamvec.files.atomic import StrPath, hidden_sibling, publishing
-from streamvec.files.manifest import checksum, digest
-from streamvec.interchange.names import read_names
+from streamvec.files.manifest import checksum, digest, part_of_build
+from streamvec.interchange.names import inherited_names, read_names
 from streamvec.interchange.npz import write_npz
 from streamvec.interchange.word2vec import write_word2vec
 from streamvec.options.units import MIB
 from streamvec.run.checkpoints import WarmStart
-from streamvec.run.run import RunFolder
+from streamvec.run.run import RunFolder, RunManifest
 from streamvec.run.snapshots import Snapshot
 from streamvec.store.bands import read_batches
 from streamvec.store.file import INHERITED_KEY, SPELLING_KEY, StoreManifest, is_store, open_file, store_in, verify_file
@@ -37,9 +37,13 @@ from streamvec.workers.pool import fit_workers, memory_budget
 
 Format = Literal["lmdb", "word2vec", "word2vec-binary", "npz"]
 _BY_SUFFIX: dict[str, Format] = {".txt": "word2vec", ".vec": "word2vec", ".bin": "word2vec-binary", ".npz": "npz"}
+_NOT_WRITTEN = (  # other programs' formats, which a store of such a name would be taken for
+    *(".csv", ".tsv", ".parquet", ".arrow", ".feather", ".xls", ".xlsx", ".json", ".jsonl", ".xml", ".html", ".sqlite"),
+    *(".npy", ".h5", ".hdf5", ".h5ad", ".zarr", ".mat", ".mtx", ".rds", ".pkl", ".pickle", ".joblib", ".tar"),
+    *(".pt", ".pth", ".safetensors", ".onnx", ".kv", ".model", ".w2v", ".emb", ".ftz", ".fifu", ".magnitude"),
+)
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 _MEMORY = 256 * MIB  # the interpreter and one band of the store, whatever the vocabulary
-_STORE_SUFFIXES = (".lmdb", ".mdb", ".db", ".store")
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ class NativeVectors:
     batches: Callable[[], Iterator[Batch]]
     warning: str = ""
     store: StoreManifest | None = None  # if they come from one
+    run: RunManifest | None = None  # or else
 
     @property
     def dim(self) -> int:
@@ -58,7 +63,8 @@ class NativeVectors:
 @contextmanager
 def open_native(path: Path, epoch: int | None = None) -> Iterator[NativeVectors]:
     """Open a run's or a store's vectors, which stay the same during this block, whatever other commands write."""
-    if (path := store_in(path)).is_dir() or not path.exists():
+    path = store_in(path if epoch is None else part_of_build(path, RunManifest.KIND))
+    if path.is_dir() or not path.exists():
         if epoch is not None:
             require_whole("--epoch", epoch)
         with RunFolder.open(path) as run, run.snapshot_in_use(epoch) as snapshot:
@@ -94,7 +100,8 @@ def _of_run(run: RunFolder, snapshot: Snapshot, epoch: int | None) -> NativeVect
         )
     about = Description(snapshot.manifest.dim, settings.corpus.tokenizer, provenance, snapshot.spelling())
     about = about._replace(phrases=run.vocabulary.phrases(), inherited=_inherited(run))
-    return NativeVectors(settings.words, about, partial(_snapshot_batches, run, snapshot), " ".join(warnings))
+    batches = partial(_snapshot_batches, run, snapshot)
+    return NativeVectors(settings.words, about, batches, " ".join(warnings), run=settings)
 
 
 def _inherited(run: RunFolder) -> bytes:
@@ -123,7 +130,7 @@ def export(
     format: Format | None = None,
     epoch: int | None = None,
     precision: Precision | None = None,
-    index: bool = True,
+    index: bool | None = None,
     names: StrPath | None = None,
     memory: str | int | None = None,
     force: bool = False,
@@ -131,36 +138,32 @@ def export(
 ) -> Path:
     """Write a run's last snapshot, that of `epoch`, or a store's vectors to a file. One that is current is left alone.
 
-    The format follows the suffix (.txt, .vec, .bin, .npz), and is otherwise a store. Values have 16 bits in a store
-    and 32 elsewhere. A store without its `index` is much smaller, and finds neighbours by a scan.
+    The format follows the suffix (.txt, .vec, .bin, .npz), and is otherwise a store. A store from a run has 16 bits
+    for a value, and an `index`, without which it is much smaller and finds neighbours by a scan. A store from a store
+    keeps whatever is not given. Other formats have 32 bits.
     `names` is a file of lines with a dimension's number, a tab and a name. A store may be its own output to get them.
     """
     output, progress = store_in(Path(output)), progress or default_listener
-    named, format = format, chosen_format(output, format)
-    if not named and format == "lmdb":
-        warn_of_suffix(output, "The other formats are .txt, .vec, .bin and .npz.", progress)
-    asked, precision = (
-        precision,
-        require_precision((16 if format == "lmdb" else 32) if precision is None else precision),
-    )
-    require(index or format == "lmdb", f"--no-index applies only to a store, not to --format {format}.")
+    format = chosen_format(output, format)
+    if precision is not None:
+        require_precision(precision)
+    require(index is not False or format == "lmdb", f"--no-index applies only to a store, not to --format {format}.")
     require(names is None or format == "lmdb", f"--names applies only to a store, not to --format {format}.")
     require(isinstance(names, str | os.PathLike | None), f"names must be the path of a file, not {names!r:.60}.")
     fit_workers(1, memory_budget(memory), lambda _: _MEMORY)
     with open_native(Path(source), epoch) as vectors, explained(f"write {output}"), locks.writing(output):
         if vectors.warning:
             progress(Notice(vectors.warning, warning=True))
-        about, found = vectors.about, found_content(output)
+        found = found_content(output)
         old = open_file(output).manifest if found and is_store(output) else None
-        if names is not None:
-            about = about._replace(names=read_names(os.fspath(names), about.dim))
-            if not about.names:
-                progress(Notice(f"{names} names no dimension.", warning=True))
-            if old and output.samefile(store_in(Path(source))):  # it only gets the names, and is no copy
-                about, precision = about._replace(provenance=old.provenance), asked or old.precision
-                index = index and old.indexed
-        elif old and old.names and digest(old.provenance) == digest(about.provenance):  # they still fit
-            about = about._replace(names=dict(old.names))
+        copied = vectors.store if format == "lmdb" else None
+        if precision is None:
+            precision = copied.precision if copied else 16 if format == "lmdb" else 32
+        if index is None:
+            index = copied.indexed if copied else True
+        about = vectors.about._replace(names=_names_for(vectors, old, names))
+        if old and output.samefile(store_in(Path(source))) and precision == old.precision:  # so it is no copy
+            about = about._replace(provenance=old.provenance)
         name = content_digest(format, about.provenance, precision, index)
         if (same := old if found == name else vectors.store) and same.precision == precision:
             about = about._replace(id=same.id)  # whatever the format, so that pickles that name the store accept it
@@ -181,18 +184,41 @@ def export(
     return output
 
 
+def _names_for(vectors: NativeVectors, old: StoreManifest | None, file: StrPath | None) -> Mapping[int, str]:
+    """The names in the file, or else those of the `old` output if it has the same dimensions, or else the source's."""
+    if file is not None:
+        return read_names(os.fspath(file), vectors.dim)
+    if old and old.names and _origin(old.provenance) == _origin(vectors.about.provenance):
+        return dict(old.names)
+    return inherited_names(vectors.run) if vectors.run else vectors.about.names
+
+
+def _origin(provenance: dict[str, Any]) -> str:
+    """What is equal for vectors with the same dimensions: their snapshot, or for other vectors all that is known."""
+    return provenance.get("snapshot") or digest(provenance)
+
+
 def chosen_format(output: Path, format: Format | None) -> Format:
     suffix = output.suffix.lower()
     require(suffix not in _COMPRESSED, f"export does not compress. Leave out {suffix}, and compress the file after.")
     require(
         format in (None, *get_args(Format)), f"--format must be one of {', '.join(get_args(Format))}, not {format!r}."
     )
+    require(
+        bool(format) or suffix not in _NOT_WRITTEN,
+        f"export writes no {suffix} files. End the name with .lmdb for a store, or with {', '.join(_BY_SUFFIX)}.",
+    )
     return format or _BY_SUFFIX.get(suffix, "lmdb")
 
 
-def is_current(store: Path, run: StrPath, precision: Precision, index: bool) -> bool:
-    with open_native(Path(run)) as vectors:
-        return found_content(store) == content_digest("lmdb", vectors.about.provenance, precision, index)
+def require_store_name(output: Path) -> None:
+    """Refuse to give a store the suffix of another format."""
+    suffix = output.suffix.lower()
+    require(
+        suffix not in (*_BY_SUFFIX, *_NOT_WRITTEN, *_COMPRESSED),
+        f"This command writes a store, not a {suffix} file. End the name with .lmdb. "
+        f"`streamvec export` then converts it to {', '.join(_BY_SUFFIX)}.",
+    )
 
 
 def _batches(source: NativeVectors, precision: Precision, progress: Listener) -> Iterator[Batch]:
@@ -239,10 +265,3 @@ def publishing_with_receipt(output: Path, name: str) -> Iterator[Path]:
         old = {key: value for key, value in _receipts(output).items() if output.exists() and key == checksum(output)}
         with publishing(hidden_sibling(output, "streamvec")) as receipts:
             receipts.write_bytes(msgspec.json.encode(old | {checksum(draft): name}))
-
-
-def warn_of_suffix(store: Path, advice: str, progress: Listener) -> None:
-    """Warn if a store is named like another format, such as x.npy, because it would be taken for one."""
-    if store.suffix.lower() not in _STORE_SUFFIXES and store.suffix[1:2].isalpha():
-        what = f"{store} will be a streamvec store, which is an LMDB file, and not a {store.suffix} file."
-        progress(Notice(f"{what} {advice}", warning=True))

@@ -10,17 +10,18 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
-from streamvec.errors import StreamvecError, explained, require_whole
+from streamvec.errors import StreamvecError, explained, require, require_whole
 from streamvec.events import Listener, Notice, Progress, default_listener
 from streamvec.files import locks
 from streamvec.files.arrays import Array
 from streamvec.files.atomic import StrPath, publishing
-from streamvec.interchange.export import found_content, warn_of_suffix
+from streamvec.interchange.export import found_content, require_store_name
 from streamvec.interchange.npz import read_npz
+from streamvec.interchange.ranking import peek_ranked
 from streamvec.interchange.word2vec import LONGEST_WORD, read_rows
 from streamvec.store.records import Precision, require_precision
 from streamvec.store.vectors import Batch, SparseRows, batch_words
@@ -126,20 +127,21 @@ def import_vectors(
 ) -> Path:
     """Write a store from a word2vec, GloVe, fastText .vec or npz file, plain or compressed.
 
-    The file's order gives the ranks, and words are taken as they are. Of a repeated word, the first is kept.
+    The file's order is taken for that of frequency, unless it is sorted. Words are taken as they are, and of a
+    repeated word the first is kept.
     """
     output, progress = Path(output), progress or default_listener
     require_precision(precision)
     if max_vocab is not None:
         require_whole("--max-vocab", max_vocab)
-    warn_of_suffix(output, "`streamvec export` writes a store in other formats.", progress)
+    require_store_name(output)
     foreign = ForeignFile(os.fspath(file), Decoding.of(encoding, errors), output.absolute().parent, bool(skip_bad_rows))
     with explained(f"write the store {output}"), locks.writing(output):
         if found_content(output) is not None and not force:
             raise StreamvecError(f"{output} exists. Add --force to replace it.")
-        batches = distinct(foreign.batches(), max_vocab, "importing", progress)
+        batches, provenance = words_to_keep(foreign.batches(), foreign.source, max_vocab, "importing", progress)
         first = next(batches)
-        about = Description(foreign.dim, None, {"imported_from": ascii(Path(file).name)[1:-1]})
+        about = Description(foreign.dim, None, {"imported_from": ascii(Path(file).name)[1:-1]} | provenance)
         with publishing(output) as draft:
             write_store(draft, chain([first], batches), about, precision, index)
     foreign.warn(progress)
@@ -148,7 +150,20 @@ def import_vectors(
     return output
 
 
-def distinct(batches: Iterator[Batch], most: int | None, stage: str, progress: Listener) -> Iterator[Batch]:
+def words_to_keep(
+    batches: Iterator[Batch], source: str, max_vocab: int | None, stage: str, progress: Listener
+) -> tuple[Iterator[Batch], dict[str, Any]]:
+    """The batches for a new store, and what its provenance must say of their order. The first are read at once."""
+    is_ranked, batches = peek_ranked(_distinct(batches, max_vocab, stage, progress))
+    if is_ranked:
+        return batches, {}
+    cause = f"{source_name(source)} is not in order of frequency"
+    require(max_vocab is None, f"{cause}, so --max-vocab cannot tell the most frequent words. Leave it out.")
+    progress(Notice(f"{cause}, so its first words are not taken for the most frequent."))
+    return batches, {"ranked": False}
+
+
+def _distinct(batches: Iterator[Batch], most: int | None, stage: str, progress: Listener) -> Iterator[Batch]:
     """The first `most` words that are no repeats."""
     done = repeated = 0
     try:

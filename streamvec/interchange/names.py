@@ -1,8 +1,13 @@
-"""The file of `export --names`, in which a user names dimensions."""
+"""The names of dimensions: from the file of `export --names`, or from the build that a run continues."""
 
 import csv
+from contextlib import suppress
+from pathlib import Path
 
 from streamvec.errors import StreamvecError
+from streamvec.files.manifest import BUILT_STORE
+from streamvec.run.run import RunFolder, RunManifest
+from streamvec.store.file import open_file
 from streamvec.text.streams import BROKEN, Decoding, open_stream, source_name
 
 _LONGEST = 200  # characters
@@ -25,7 +30,27 @@ def read_names(source: str, dim: int) -> dict[int, str]:
                 error if isinstance(error, ValueError) else "a name that begins with a quotation mark must end with one"
             )
             raise StreamvecError(f"{source_name(source)}, line {rows.line_num:,}: {cause}.") from None
+    if not names:
+        raise StreamvecError(f"{source_name(source)} names no dimension. A line is a number, a tab and a name.")
     return dict(sorted(names.items()))
+
+
+def inherited_names(run: RunManifest) -> dict[int, str]:
+    """The names in the store of the nearest build that a run descends from by --init-from, which keeps dimensions."""
+    while run.parent and run.parent_path:
+        path, snapshot = Path(run.parent_path), run.parent.snapshot
+        with suppress(StreamvecError):  # the parent is no build's run, or the store is gone
+            store = open_file(path.with_name(BUILT_STORE)).manifest
+            if store.names and store.provenance.get("snapshot") == snapshot:
+                return dict(store.names)
+        try:
+            parent = RunFolder(path)
+            if parent.snapshot().fingerprint != snapshot:  # another run has taken its place
+                break
+        except StreamvecError:
+            break
+        run = parent.manifest
+    return {}
 
 
 def _entry(cells: list[str], dim: int, seen: set[int]) -> tuple[int, str]:

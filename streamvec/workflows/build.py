@@ -11,14 +11,14 @@ from streamvec.encoding.encode import encode
 from streamvec.encoding.phrases import is_joined_from, phrases as join_phrases, phrases_of
 from streamvec.errors import DamagedError, StreamvecError, require
 from streamvec.events import Listener, Notice, default_listener
-from streamvec.files.atomic import StrPath
-from streamvec.files.manifest import kind_of
-from streamvec.interchange.export import export, found_content, is_current
+from streamvec.files.atomic import StrPath, hidden_sibling, publishing
+from streamvec.files.manifest import BUILT_STORE, checksum, kind_of, part_of_build
+from streamvec.interchange.export import export, found_content
 from streamvec.options.models import Model
 from streamvec.options.phrases import PASSES
 from streamvec.options.training import TrainingOptions
-from streamvec.run.run import RunFolder
-from streamvec.store.file import BUILT_STORE, open_file
+from streamvec.run.run import RunFolder, RunManifest
+from streamvec.store.file import StoreManifest, open_file
 from streamvec.store.records import Precision, require_precision
 from streamvec.system.stopping import Deadline
 from streamvec.training.planning.job import flat_choices, resolve_new
@@ -34,8 +34,8 @@ def build(
     model: Model | str | None = None,
     *,
     phrases: bool = False,
-    precision: Precision = 16,
-    index: bool = True,
+    precision: Precision | None = None,
+    index: bool | None = None,
     workers: int | None = None,
     memory: str | int | None = None,
     dask: str | None = None,
@@ -48,7 +48,7 @@ def build(
 
     Further `options` are those of `encode` and `train`, and where `model` is a name, that model's.
     With `phrases`, or if the run of `init_from` has some, the text is first encoded to `plain`, and then joined.
-    The same call again continues, and `force` starts over.
+    The same call again continues, and keeps a store that is there. `force` starts over.
     """
     output, deadline = Path(output), Deadline(time_limit)
     encoding = {name: options.pop(name) for name in _ENCODING if name in options}
@@ -56,8 +56,11 @@ def build(
     working: dict[str, Any] = resources | {"force": force, "progress": progress}
     require(isinstance(phrases, bool), f"phrases must be True or False, not {phrases!r}. `phrases` has the options.")
     require("resume" not in options, "build always continues where it stopped, so it takes no resume.")
+    if options.get("init_from") is not None:
+        options["init_from"] = part_of_build(Path(options["init_from"]), RunManifest.KIND)
     chosen = TrainingOptions.of(model, not force, force, **resources, **options)
-    require_precision(precision)
+    if precision is not None:
+        require_precision(precision)
     run, store, progress = output / "run", output / BUILT_STORE, progress or default_listener
     with _removed_if_empty(output), claiming(run, chosen):
         # Bad options and a foreign store are refused before any text is read, or any output replaced.
@@ -74,14 +77,25 @@ def build(
                 text, output / "corpus", passes=PASSES if phrases else 0, init_from=chosen.init_from, **working
             )
         corpus = CorpusFolder(output / "corpus")
-        if has_store and not force and _should_keep_store(store, corpus, run, chosen, precision, index):
+        if has_store and force:
+            with publishing(_outdated_mark(store)) as draft:
+                draft.write_text(checksum(store))
+        elif (kept := _store_to_keep(store)) and not _has_training_of(run, store, kept):
+            _require_as_asked(store, kept, corpus, chosen, precision, index)
             progress(Notice(f"{store} is up to date, and is kept. Its run holds no intact training.", warning=True))
             return store
         again = "Repeat the command without --force to continue." if force else "Repeat the command to continue."
-        train_claimed(chosen, corpus, run, deadline, progress, again)
-        # The store follows the run. Advice to add --force would here throw the training away.
-        stale = not is_current(store, run, precision, index)
-        return export(run, store, precision=precision, index=index, memory=memory, force=stale, progress=progress)
+        trained = train_claimed(chosen, corpus, run, deadline, progress, again)
+        if kept := _store_to_keep(store):  # which may have been put there during training
+            if not _is_made_by(kept, trained):
+                raise _in_the_way(store)
+            if _has_form(kept, precision, index):
+                progress(Notice(f"{store} is up to date."))
+                return store
+            precision, index = precision or kept.precision, kept.indexed if index is None else index
+        export(run, store, precision=precision, index=index, memory=memory, force=True, progress=progress)
+        _outdated_mark(store).unlink(missing_ok=True)
+        return store
 
 
 def _joins_phrases(corpus: Path, wanted: bool, parent: StrPath | None, force: bool) -> bool:
@@ -117,21 +131,65 @@ def _removed_if_empty(folder: Path) -> Iterator[None]:
                 folder.rmdir()
 
 
-def _should_keep_store(
-    store: Path, corpus: CorpusFolder, run: Path, chosen: TrainingOptions, precision: Precision, index: bool
-) -> bool:
-    """Whether an intact store holds what was asked for, while its run could give that only by training from nothing."""
-    about = open_file(store).manifest
+def _outdated_mark(store: Path) -> Path:
+    """The file with the checksum of a store that --force has given up. A build that is continued has no --force."""
+    return hidden_sibling(store, "outdated")
+
+
+def _store_to_keep(store: Path) -> StoreManifest | None:
+    """The store's manifest, unless the store is missing, damaged or given up."""
+    mark = _outdated_mark(store)
+    if not found_content(store) or (mark.exists() and mark.read_bytes() == checksum(store).encode()):
+        return None
+    return open_file(store).manifest
+
+
+def _in_the_way(store: Path) -> StreamvecError:
+    return StreamvecError(
+        f"{store} holds other vectors than this build's. Move it away and repeat the command, "
+        "or add --force to replace it and train from the beginning."
+    )
+
+
+def _has_form(about: StoreManifest, precision: Precision | None, index: bool | None) -> bool:
+    return precision in (None, about.precision) and index in (None, about.indexed)
+
+
+def _is_made_by(about: StoreManifest, run: RunFolder) -> bool:
+    """Whether a store holds the last epoch of a run with these settings, on this corpus."""
+    settings, made = run.manifest, about.provenance
+    if (made.get("corpus"), made.get("epoch")) != (settings.corpus.fingerprint, settings.schedule.epochs):
+        return False
+    return settings.in_effect().items() <= made.items() or (
+        run.is_finished and run.snapshot().fingerprint == made["snapshot"]
+    )
+
+
+def _has_training_of(run: Path, store: Path, about: StoreManifest) -> bool:
+    """Whether a run could give its store again without training from nothing. A store of other vectors is refused."""
+    try:
+        folder = RunFolder(run)
+        folder.verify_vocabulary()
+    except StreamvecError:  # the run is gone, or too damaged to open
+        return False
+    if not _is_made_by(about, folder):
+        raise _in_the_way(store)
+    return folder.is_finished or folder.has_checkpoint
+
+
+def _require_as_asked(
+    store: Path,
+    about: StoreManifest,
+    corpus: CorpusFolder,
+    chosen: TrainingOptions,
+    precision: Precision | None,
+    index: bool | None,
+) -> None:
     made = about.provenance
-    recorded, wanted = flat_choices(made), chosen.choices
-    wanted |= {"parent": True} if chosen.init_from else {}
-    recorded["parent"] = bool(made.get("parent"))
-    same_text = made.get("corpus") == corpus.fingerprint and made["epoch"] == recorded["epochs"]
-    with suppress(StreamvecError):  # the run is gone, or too damaged to open
-        (folder := RunFolder(run)).verify_vocabulary()
-        is_its_run = same_text and folder.manifest.in_effect().items() <= made.items()
-        if not is_its_run or folder.is_finished or folder.has_checkpoint:
-            return False
-    if same_text and wanted.items() <= recorded.items() and (about.precision, about.indexed) == (precision, index):
-        return True
-    raise StreamvecError(f"{store} holds other vectors, and its run holds no training. Add --force to replace it.")
+    if made.get("corpus") != corpus.fingerprint:
+        raise _in_the_way(store)
+    recorded = flat_choices(made) | {"parent": bool(made.get("parent"))}
+    wanted = chosen.choices | ({"parent": True} if chosen.init_from else {})
+    is_as_asked = wanted.items() <= recorded.items() and _has_form(about, precision, index)
+    if made["epoch"] != recorded["epochs"] or not is_as_asked:
+        raise _in_the_way(store)

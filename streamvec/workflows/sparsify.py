@@ -10,9 +10,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,8 +21,8 @@ from streamvec.events import Listener, Notice, Progress, default_listener
 from streamvec.files import locks
 from streamvec.files.arrays import Array, ArrayFile, offsets_of, spans
 from streamvec.files.atomic import StrPath, clear, hidden_sibling, publishing
-from streamvec.interchange.export import found_content, open_native, warn_of_suffix
-from streamvec.interchange.importing import ForeignFile, distinct
+from streamvec.interchange.export import found_content, open_native, require_store_name
+from streamvec.interchange.importing import ForeignFile, words_to_keep
 from streamvec.models.frequencies import COMMON_WORDS
 from streamvec.options.models import MAX_DIM, SPELLING_WEIGHT, plain
 from streamvec.options.units import MIB
@@ -35,16 +34,18 @@ from streamvec.sparsifying.spelling import SpellingEstimate, fit_spelling
 from streamvec.sparsifying.thresholds import Sparsifier
 from streamvec.store.file import is_lmdb, open_file
 from streamvec.store.records import Precision, require_precision
-from streamvec.store.vectors import Batch, batch_words
+from streamvec.store.vectors import Batch, SparseRows, batch_words
 from streamvec.store.writer import Description, write_store
 from streamvec.text.streams import Decoding, Errors, source_name
 from streamvec.workers.local import open_pool
-from streamvec.workers.pool import fit_workers, interpreter_bytes, memory_budget
+from streamvec.workers.pool import Pool, fit_workers, interpreter_bytes, memory_budget
 
 _TURNS = 20
 _FLOOR, _GIVE_BACK, _MOST_BACK, _FAVOUR = 0.6, 1.0, 0.6, 0.25  # as `Sparsifier` describes them
 _WRITER_BYTES, _WORKER_BYTES = 150 * MIB, 32 * MIB  # for a band of the store; for a batch, or a part of the spelling
 _EXACT_WORDS = 200_000  # with more, the threshold is fitted to a sample
+_UNKNOWN_COUNT = 1000  # for every word, where neither counts nor the order tell the frequent ones
+_GOLDEN = (5**0.5 - 1) / 2  # whose multiples, modulo 1, are spread evenly
 
 
 def sparsify(
@@ -66,7 +67,8 @@ def sparsify(
 ) -> Path:
     """Write a store of sparse, non-negative vectors, from a run, a store, or any file that `import_vectors` reads.
 
-    The file's order is taken for that of frequency. `spelling` blends it in, and keeps the table for guessing.
+    The file's order is taken for that of frequency, unless it is sorted.
+    `spelling` blends in what words' spellings suggest, and keeps the table for guessing.
     """
     output, progress, dim, sparsity = Path(output), progress or default_listener, plain(dim), plain(sparsity)
     require_whole("--dim", dim, 2, MAX_DIM)
@@ -74,7 +76,7 @@ def sparsify(
     require(isinstance(spelling, bool), f"--spelling must be True or False, not {spelling!r}.")
     require_whole("--max-vocab", 1 if max_vocab is None else max_vocab)
     require_precision(precision)
-    warn_of_suffix(output, "`streamvec export` writes a store in other formats.", progress)
+    require_store_name(output)
     foreign = ForeignFile(os.fspath(vectors), Decoding.of(encoding, errors), output.absolute().parent, skip_bad_rows)
     with explained(f"write the store {output}"), locks.writing(output), ExitStack() as stack:
         if found_content(output) is not None and not force:
@@ -82,13 +84,14 @@ def sparsify(
         with _open_source(foreign, max_vocab, progress) as source:
             workers = fit_workers(None, memory_budget(memory), partial(_memory_for, dim, source.about.dim))
             copy = _DenseCopy(stack.enter_context(_scratch(output)), source.about.dim)
-            has_counts = copy.write(source.batches)
+            is_ranked = source.about.provenance.get("ranked", True)
+            has_counts = copy.write(source.batches, is_ranked)
         foreign.warn(progress)
 
         pool = stack.enter_context(open_pool(workers, ["axes"], progress))
-        batches = list(spans(len(copy.vocabulary), batch_words(max(dim, copy.width))))
-        matrix = DenseMatrix(copy.read, copy.vocabulary, batches, copy.folder, partial(pool.map, queued=True), workers)
-        exporter, table = _fit(matrix, source_name(foreign.source), dim, sparsity, spelling, progress)
+        fitted_to = (copy if is_ranked else copy.sampled()).matrix(dim, pool, workers)
+        exporter, table = _fit(fitted_to, source_name(foreign.source), dim, sparsity, spelling, progress)
+        matrix = copy.matrix(dim, pool, workers)
         options = {"dim": dim, "sparsity": sparsity, "spelling": spelling}
         about = source.about._replace(
             dim=dim, provenance=source.about.provenance | {"options": options}, spelling=table
@@ -119,11 +122,11 @@ def _open_source(foreign: ForeignFile, max_vocab: int | None, progress: Listener
             native = stack.enter_context(open_native(path)) if is_ours else None
         if native and native.warning:
             progress(Notice(native.warning, warning=True))
-        first = next(batches := distinct((native or foreign).batches(), max_vocab, "reading", progress))
-        provenance: dict[str, Any] = {"sparsified_from": ascii(path.name)[1:-1]}
+        batches, order = words_to_keep((native or foreign).batches(), foreign.source, max_vocab, "reading", progress)
+        provenance = {"sparsified_from": ascii(path.name)[1:-1]} | order
         own = native.about if native else Description(foreign.dim, None, {})
         about = Description(own.dim, own.tokenizer, provenance, phrases=own.phrases, inherited=own.inherited)
-        yield _Source(chain([first], batches), about)
+        yield _Source(batches, about)
 
 
 @contextmanager
@@ -150,8 +153,8 @@ class _DenseCopy:
     def _values(self) -> ArrayFile:
         return ArrayFile(self.folder / "dense.npy", "<f4")
 
-    def write(self, batches: Iterator[Batch]) -> bool:
-        """Return whether the input has counts. Otherwise the copy gets those that are typical of each rank."""
+    def write(self, batches: Iterator[Batch], is_ranked: bool) -> bool:
+        """Return whether the input has counts. Otherwise the copy gets those typical of each rank, or equal ones."""
         vocabulary, has_counts = Vocabulary.create(self.folder), True
         for words, counts, rows in batches:
             offsets = offsets_of(np.array(list(map(len, words))))
@@ -159,12 +162,33 @@ class _DenseCopy:
             self._values.append(rows.to_dense(self.width).ravel())
             has_counts &= bool(counts.all())
         if not has_counts:
-            for start, stop in spans(total := len(vocabulary), BATCH):  # Zipf's law, as steep as it is in its tail
-                vocabulary.counts.write(start, 5 * (total / np.arange(start + 1, stop + 1)) ** 1.5)
+            for start, stop in spans(total := len(vocabulary), BATCH):
+                zipf = 5 * (total / np.arange(start + 1, stop + 1)) ** 1.5  # as steep as the law is in its tail
+                vocabulary.counts.write(start, zipf if is_ranked else np.full(stop - start, _UNKNOWN_COUNT))
         return has_counts
 
     def read(self, start: int, stop: int) -> Array:
         return self._values.read(start * self.width, stop * self.width).reshape(-1, self.width)
+
+    def matrix(self, dim: int, pool: Pool, workers: int) -> DenseMatrix:
+        batches = list(spans(len(self.vocabulary), batch_words(max(dim, self.width))))
+        return DenseMatrix(self.read, self.vocabulary, batches, self.folder, partial(pool.map, queued=True), workers)
+
+    def sampled(self) -> "_DenseCopy":
+        """A copy of as many words as fitting uses, in which each COMMON_WORDS in turn come from all over this one."""
+        total, sample = len(self.vocabulary), _DenseCopy(self.folder / "sample", self.width)
+
+        def batches() -> Iterator[Batch]:
+            for first in range(0, min(total, _EXACT_WORDS), COMMON_WORDS):
+                for start, stop in spans(total, batch_words(self.width)):
+                    places = np.arange(start, stop) * _GOLDEN % 1 * total
+                    chosen = (first <= places) & (places < first + COMMON_WORDS)
+                    if chosen.any():
+                        words, rows = self.vocabulary.read(start, stop), SparseRows.from_dense(self.read(start, stop))
+                        yield Batch(words.spellings(), words.counts, rows).filtered(chosen)
+
+        sample.write(batches(), is_ranked=False)
+        return sample
 
 
 def _fit(

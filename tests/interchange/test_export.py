@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pytest
 import scipy.sparse
-from support import cli, flip_byte, load_with_gensim, make_store, snapshot_matrix, start, wait_until, warnings_of
+from support import cli, flip_byte, load_with_gensim, make_store, snapshot_matrix, start, wait_until
 
 import streamvec
 from streamvec import StreamvecError
@@ -124,15 +124,38 @@ def test_a_full_disk_is_called_that(topics_run, topics_store, tmp_path, room):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_store_with_another_formats_suffix_is_warned_of(topics_run, tmp_path):
-    result = cli("export", topics_run.path, "-o", tmp_path / "x.npy")
-    assert "not a .npy file" in result.stderr
-    assert "LMDB store" in result.stdout
-    assert len(streamvec.open(tmp_path / "x.npy")) == 160
-    for name, options, warned in (("x.pt", {}, True), ("x.lmdb", {}, False), ("x.tsv", {"format": "lmdb"}, False)):
-        streamvec.export(topics_run, tmp_path / name, progress=(events := []).append, **options)
-        assert bool(warnings_of(events)) == warned
-    streamvec.import_vectors(
-        streamvec.export(topics_run, tmp_path / "x.txt"), tmp_path / "x.bin", progress=events.append
-    )
-    assert "not a .bin file" in warnings_of(events)
+@pytest.mark.parametrize("name", ["x.npy", "x.CSV", "x.pt"])
+def test_a_store_gets_no_suffix_of_another_format(topics_run, tmp_path, name):
+    file = streamvec.export(topics_run, tmp_path / "x.txt")
+    for write, source in ((streamvec.export, topics_run), (streamvec.import_vectors, file), (streamvec.sparsify, file)):
+        with pytest.raises(streamvec.SettingError, match=f"{name[1:].lower()} file"):
+            write(source, tmp_path / name)
+    for write in (streamvec.import_vectors, streamvec.sparsify):
+        for other in ("x.bin", "x.lmdb.gz"):
+            with pytest.raises(streamvec.SettingError, match="writes a store"):
+                write(file, tmp_path / other)
+    assert [path.name for path in tmp_path.glob("x*")] == ["x.txt"]
+    assert len(streamvec.open(streamvec.export(topics_run, tmp_path / name, format="lmdb"))) == 160
+    assert len(streamvec.open(streamvec.export(topics_run, tmp_path / "wiki.en"))) == 160
+
+
+def test_an_export_from_a_store_keeps_what_is_not_asked_to_change(topics_run, tmp_path):
+    def form(path):
+        facts = streamvec.info(path)
+        return facts["precision"], facts["indexed"], facts["named_dims"]
+
+    (names := tmp_path / "names").write_text("3\tstrings")
+    store = streamvec.export(topics_run, tmp_path / "store", precision=32, index=False)
+    assert form(streamvec.export(store, tmp_path / "named", names=names)) == (32, False, 1)
+    assert form(streamvec.export(store, store, names=names)) == (32, False, 1)
+    assert form(streamvec.export(store, tmp_path / "copy")) == (32, False, 1)
+    assert form(streamvec.export(store, store, force=True)) == (32, False, 1)
+    assert form(streamvec.export(store, store, precision=8, force=True)) == (8, False, 1)
+    cli("export", store, "-o", store, "--index", "--force")
+    assert form(store) == (8, True, 1)
+    assert form(streamvec.export(topics_run, store, force=True)) == (16, True, 1)
+
+    names.write_text("dim\tname\n")
+    with pytest.raises(StreamvecError, match="names no dimension"):
+        streamvec.export(store, store, names=names)
+    assert form(store) == (16, True, 1)

@@ -157,3 +157,35 @@ def test_other_tools_files_give_the_values_that_gensim_reads(tmp_path, path):
     assert list(store) == expected.index_to_key
     np.testing.assert_array_equal(store.matrix().toarray(), expected.vectors)
     assert bool(warnings_of(events)) == broken
+
+
+def made_up_words(count):
+    letters = np.random.default_rng(0).choice(list("abcdefghéABCDEFGH"), (count, 7))
+    return list(dict.fromkeys(map("".join, letters)))
+
+
+@pytest.mark.parametrize(
+    ("arrange", "is_ranked"),
+    [
+        pytest.param(list, True, id="by frequency"),
+        pytest.param(lambda w: w[:100] + sorted(w[100:200]) + sorted(w[200:]), True, id="with sorted ties"),
+        pytest.param(sorted, False, id="sorted"),
+        pytest.param(lambda w: ["zzz", "<unk>", *sorted(w)], False, id="after special words"),
+        pytest.param(lambda w: sorted(w, reverse=True), False, id="reversed"),
+        pytest.param(lambda w: sorted(w, key=lambda x: x.lower().replace("é", "e")), False, id="as a dictionary"),
+        pytest.param(lambda w: list(map(str, range(300))), False, id="ids"),
+    ],
+)
+def test_a_sorted_file_is_not_taken_to_be_ranked(tmp_path, arrange, is_ranked):
+    words = arrange(made_up_words(600))
+    content = "".join(f"{word} 1 2\n" for word in words)
+    assert list(store := imported(tmp_path, content)) == words
+    assert streamvec.info(store)["provenance"].get("ranked", True) == is_ranked
+    if not is_ranked:
+        with pytest.raises(streamvec.SettingError, match="not in order of frequency"):
+            imported(tmp_path, content, max_vocab=300, force=True)
+
+
+@pytest.mark.parametrize(("counts", "is_ranked"), [([9, 5, 5, 1], True), ([5, 9, 5, 1], False)])
+def test_counts_tell_whether_a_file_is_ranked(tmp_path, counts, is_ranked):
+    assert streamvec.info(imported(tmp_path, npz(counts=counts)))["provenance"].get("ranked", True) == is_ranked

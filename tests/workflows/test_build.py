@@ -42,11 +42,11 @@ def test_the_demo_knows_its_subject(tmp_path):
     assert "thread\t" + shown["neighbours"]["thread"][0] in cli("demo", cwd=tmp_path).stdout
 
 
-def test_build_inside_its_input_repeats_and_renews_a_stale_store(tmp_path, topics_store):
+def test_build_inside_its_input_repeats_and_renews_a_damaged_store(tmp_path):
     (tmp_path / "text.txt").write_text("\n".join(topic_lines(300)))
     store = streamvec.build(tmp_path, tmp_path / "out", epochs=1, sample=0, workers=1)
     built = store.read_bytes()
-    store.write_bytes(topics_store.read_bytes())
+    flip_byte(store)
     assert streamvec.build(tmp_path, tmp_path / "out").read_bytes() == built
 
 
@@ -121,3 +121,72 @@ def test_commands_take_the_folder_for_its_store(built, tmp_path):
     flip_byte(out / "run" / "snapshots" / "1" / "data" / "c" / "0")
     with pytest.raises(streamvec.DamagedError, match="snapshots/1"):
         streamvec.verify(out)
+
+
+def name_a_dimension(out):
+    (names := out.with_name("names.tsv")).write_text("3\tstrings")
+    return streamvec.export(out, out, names=names)
+
+
+def test_build_keeps_a_store_that_was_changed(built):
+    store = name_a_dimension(built[1])
+    before = streamvec.export(store, store, precision=8, index=False, force=True).read_bytes()
+    assert streamvec.build(*built).read_bytes() == before
+    facts = streamvec.info(streamvec.build(*built, precision=32))
+    assert (facts["precision"], facts["indexed"], facts["named_dims"]) == (32, False, 1)
+
+
+def test_build_keeps_other_vectors_in_the_place_of_its_store(built, topics_store, tmp_path):
+    store, run = built[1] / "vectors.lmdb", built[1] / "run"
+    early = streamvec.export(built[1], tmp_path / "early", epoch=1)
+    imported = streamvec.import_vectors(streamvec.export(run, tmp_path / "v.txt"), tmp_path / "imported")
+    for has_run in (True, False):
+        for other in (imported, topics_store, early):
+            shutil.copy(other, store)
+            with pytest.raises(streamvec.StreamvecError, match="Move it away"):
+                streamvec.build(*built)
+            assert store.read_bytes() == other.read_bytes()
+            assert run.exists() == has_run
+        shutil.rmtree(run, ignore_errors=True)
+
+
+@pytest.mark.parametrize("named_since", [False, True])
+def test_a_forced_build_that_is_continued_replaces_only_the_store_that_it_found(built, named_since):
+    def stop(event):
+        if isinstance(event, streamvec.Progress) and event.stage == "training":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        streamvec.build(*built, dim=24, epochs=2, sample=0, workers=1, force=True, progress=stop)
+    assert streamvec.open(built[1]).dim == 16
+    if named_since:
+        store = name_a_dimension(built[1])
+        with pytest.raises(streamvec.StreamvecError, match="Move it away"):
+            streamvec.build(*built)
+        store.unlink()
+    assert streamvec.open(streamvec.build(*built)).dim == 24
+    assert not list(built[1].glob(".*outdated"))
+
+
+def test_names_follow_the_dimensions_through_init_from(built, tmp_path):
+    text, out = built
+    name_a_dimension(out)
+    later = streamvec.build(text, tmp_path / "later", init_from=out, epochs=1, workers=1)
+    assert streamvec.open(later).names == {3: "strings"}
+    cli("train", out, "-o", tmp_path / "child", "--init-from", out, "--epochs", 1, "--workers", 1)
+    grandchild = streamvec.train(out, tmp_path / "grandchild", init_from=tmp_path / "child", epochs=1, workers=1)
+    assert streamvec.open(streamvec.export(grandchild, tmp_path / "store")).names == {3: "strings"}
+
+    streamvec.build(text, out, dim=16, epochs=1, sample=0, seed=7, workers=1, force=True)
+    name_a_dimension(out)
+    assert streamvec.open(streamvec.export(grandchild, tmp_path / "unrelated")).names == {}
+
+
+def test_commands_take_the_folder_for_its_corpus(built, tmp_path):
+    out = built[1]
+    assert cli("vocab", out).stdout.count("\n") == 160
+    assert streamvec.phrases(out, tmp_path / "joined", workers=1).tokens > 0
+    assert streamvec.compare(out, out, out)["compared"] == 160
+    assert streamvec.evaluate(out, coherence=out)["coherence"]["corpus"] == str(out / "corpus")
+    with pytest.raises(streamvec.StreamvecError, match="Give its run"):
+        streamvec.Run(out)

@@ -8,6 +8,7 @@ from support import cli, linux_only, peak_memory, start, topic_agreement, wait_u
 
 import streamvec
 from streamvec import Progress, SettingError, StreamvecError
+from streamvec.workflows import sparsify
 
 TOPICS = 8
 
@@ -105,3 +106,15 @@ def test_it_keeps_to_the_least_budget(tmp_path):
     job = "sparsify", write_vectors(tmp_path / "v.bin", 70_000, 32), "-o", tmp_path / "store", "--dim", 256, "--memory"
     budget = int(re.search(r"--memory (\d+)M", cli(*job, "1M", status=2).stderr)[1])
     assert 50 < peak_memory(*job, f"{budget}M") < budget < 400
+
+
+def test_a_sorted_file_is_fitted_all_over(tmp_path, monkeypatch):
+    monkeypatch.setattr(sparsify, "COMMON_WORDS", 200)
+    rows = streamvec.export(
+        streamvec.import_vectors(write_vectors(tmp_path / "v.bin"), tmp_path / "dense"), tmp_path / "v.txt"
+    )
+    (tmp_path / "sorted.txt").write_text("\n".join(sorted(rows.read_text().splitlines()[1:])))
+    store = streamvec.open(streamvec.sparsify(tmp_path / "sorted.txt", tmp_path / "store", dim=32, sparsity=0.8))
+    assert list(store) == sorted(store)
+    assert streamvec.info(store)["provenance"]["ranked"] is False
+    assert len({word[:2] for dim in range(32) for word, _ in store.top_words(dim, 1)}) == TOPICS
