@@ -37,7 +37,8 @@ def evaluate(
     """Score a run, a store or a file of vectors, and return a dict. For a list of them, return a list of dicts.
 
     `analogy` and `similarity` name test sets, and `coherence` a corpus: by default a sample of the first run's.
-    Analogies are asked and answered `among` that many most frequent words. The vectors need not fit in memory.
+    Analogies are asked and answered `among` that many most frequent words, or all if the vectors are sorted by word.
+    The vectors need not fit in memory.
     With `guess`, unknown words are guessed, and every item of the test sets is scored.
     """
     progress, limit = progress or default_listener, None if among == "all" else among
@@ -47,12 +48,16 @@ def evaluate(
 
     def scores(each: Vectors) -> dict[str, Any]:
         wanted = words_in(analogies.values(), similarities.values())
-        found = sample_vectors(_reported(each.batches(), "reading", None, progress), wanted, TOP)
+        found = sample_vectors(each, _reported(each.batches(), "reading", None, progress), wanted, TOP)
         if guess and each.spelling:
-            add_guesses(found, wanted, SpellingTable.from_bytes(each.spelling))
+            add_guesses(found, wanted, SpellingTable.from_bytes(each.spelling), each.is_ranked)
         elif guess:
             progress(Notice(f"{each.path} has no spelling table, so its unknown words get no vectors.", warning=True))
         top, within = found.top.vectors, min(limit or found.words, found.words)
+        if analogies and not each.is_ranked and within < found.words:
+            effect = "so its analogies are among all words. To score other vectors alike, give --among all"
+            progress(Notice(f"{each.path} is not in order of frequency, {effect}.", warning=True))
+        within = within if each.is_ranked else found.words
         return {
             "vectors": str(each.path),
             "words": found.words,

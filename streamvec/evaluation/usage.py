@@ -5,6 +5,7 @@ cut into parts, and the word gets a sum in each. Its change is how much more ali
 cosine, than parts of different corpora. Dealing all parts out at random to two corpora shows what chance would give.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -17,6 +18,7 @@ from streamvec import kernels
 from streamvec.corpus.corpus import END_OF_LINE, CorpusFolder
 from streamvec.files.arrays import Array, spans, unit
 from streamvec.store.bands import COMMON
+from streamvec.store.file import open_file
 from streamvec.store.store import Store
 from streamvec.store.vectors import batch_words
 
@@ -94,6 +96,15 @@ class Uses(NamedTuple):
         return np.where(fact * beyond > 0, np.copysign(np.minimum(abs(fact), abs(beyond)), fact), 0)
 
 
+def _common_words(store: Store, corpora: list[CorpusFolder]) -> list[str]:
+    """The store's most frequent words. If it does not know which those are, the corpora tell."""
+    if open_file(store.path).manifest.provenance.get("ranked", True):
+        return list(islice(store, COMMON))
+    counts = sum((Counter(dict(corpus.vocab(2 * COMMON))) for corpus in corpora), Counter[str]())
+    known = [word for word, _ in counts.most_common() if word in store]
+    return known[:COMMON] or list(islice(store, 1))  # with one word that the corpora lack, `compare` can say so
+
+
 @dataclass(frozen=True)
 class Contexts:
     """The store's most frequent words, which stand for the words around a word."""
@@ -106,7 +117,7 @@ class Contexts:
 
     @classmethod
     def of(cls, store: Store, corpora: list[CorpusFolder]) -> Self:
-        words = list(islice(store, COMMON))
+        words = _common_words(store, corpora)
         found, rows = [Ranked.of(each, words) for each in corpora], np.zeros((len(words) + 1, store.dim + 1), "f4")
         for start, stop in spans(len(words), batch_words(store.dim)):
             rows[start:stop, :-1] = unit(store.matrix(words[start:stop]).toarray())

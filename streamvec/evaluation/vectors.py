@@ -13,6 +13,7 @@ from streamvec.evaluation.sets import folded
 from streamvec.files.arrays import Array
 from streamvec.interchange.export import NativeVectors, open_native
 from streamvec.interchange.importing import ForeignFile
+from streamvec.interchange.ranking import peek_ranked
 from streamvec.store.file import is_lmdb
 from streamvec.store.guessing import TYPO_WORDS, guess_from
 from streamvec.store.spelling import SpellingTable
@@ -33,6 +34,7 @@ class Vectors:
 
     def __init__(self, path: Path, source: NativeVectors | ForeignFile) -> None:
         self.path, self._source, self._stamp = path, source, _stamp(path)
+        self.is_ranked = True  # whether frequent words come first, which is known from the first batch on
         self.warning, self.spelling = (
             (source.warning, source.about.spelling) if isinstance(source, NativeVectors) else ("", None)
         )
@@ -40,7 +42,8 @@ class Vectors:
     def batches(self, limit: int | None = None) -> Iterator[DenseBatch]:
         """Yield the first `limit` words, or all of them, with their dense vectors."""
         with explained(f"read {self.path}"):
-            for batch in self._source.batches():
+            self.is_ranked, batches = peek_ranked(self._source.batches())
+            for batch in batches:
                 if isinstance(self._source, ForeignFile) and _stamp(self.path) != self._stamp:
                     raise StreamvecError(f"{self.path} was changed while it was being scored.")
                 words = [word.decode() for word in batch.words[:limit]]
@@ -74,30 +77,39 @@ class VectorSample:
     words: int
     nonzeros: int
     empty: int  # vectors that are all zero
-    top: DenseBatch  # the most frequent words
+    top: DenseBatch  # the most frequent words, or where those are not known, a random sample
     ranks: dict[str, int]  # of each wanted word's most frequent form
     vectors: dict[str, Array]  # of those same forms
 
 
-def sample_vectors(batches: Iterable[DenseBatch], wanted: set[str], top: int) -> VectorSample:
+def sample_vectors(source: Vectors, batches: Iterable[DenseBatch], wanted: set[str], top: int) -> VectorSample:
     words = nonzeros = empty = 0
-    top_words: list[str] = []
-    top_vectors, ranks, vectors = [], {}, {}
+    kept_words: list[str] = []
+    kept_vectors, random = np.empty(0), np.random.default_rng(0)
+    ranks, vectors, capitals = {}, {}, dict[str, int]()
     for batch in batches:
-        if words < top:
-            top_words += batch.words[: top - words]
-            top_vectors.append(batch.vectors[: top - words])
+        if not words:
+            kept_vectors = np.zeros((top, batch.vectors.shape[1]), np.float32)
+        places = np.arange(words, words + len(batch.words))
+        if not source.is_ranked:  # reservoir sampling
+            places = np.where(places < top, places, random.integers(places + 1))
+        kept_words += [""] * min(len(places), top - len(kept_words))
+        for row in np.flatnonzero(places < top).tolist():
+            kept_words[places[row]], kept_vectors[places[row]] = batch.words[row], batch.vectors[row]
         for row, word in enumerate(map(folded, batch.words)):
-            if word in wanted and word not in ranks:
-                ranks[word], vectors[word] = words + row, batch.vectors[row].copy()
+            if word in wanted:
+                # Sorting puts KING before king, so without ranks the form with the fewest capitals is taken.
+                count = 0 if source.is_ranked else sum(map(str.isupper, batch.words[row]))
+                if word not in ranks or count < capitals[word]:
+                    ranks[word], vectors[word], capitals[word] = words + row, batch.vectors[row].copy(), count
         sizes = np.count_nonzero(batch.vectors, axis=1)
         words, nonzeros, empty = words + len(sizes), nonzeros + int(sizes.sum()), empty + int((sizes == 0).sum())
-    return VectorSample(words, nonzeros, empty, DenseBatch(top_words, np.concatenate(top_vectors)), ranks, vectors)
+    return VectorSample(words, nonzeros, empty, DenseBatch(kept_words, kept_vectors[:words]), ranks, vectors)
 
 
-def add_guesses(found: VectorSample, wanted: set[str], table: SpellingTable) -> None:
+def add_guesses(found: VectorSample, wanted: set[str], table: SpellingTable, is_ranked: bool) -> None:
     """Give `found.vectors` a guess at each wanted word that it lacks, where there is one. They get no rank."""
-    common = TypoIndex(found.top.words[:TYPO_WORDS])
+    common = TypoIndex(found.top.words[:TYPO_WORDS] if is_ranked else [])
     for word in wanted - found.vectors.keys():
         if (guess := guess_from(word, common, table)) and guess.typo_of:
             found.vectors[word] = found.top.vectors[found.top.words.index(guess.typo_of)]

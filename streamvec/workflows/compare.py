@@ -15,6 +15,7 @@ from streamvec.evaluation.usage import LEAST_PARTS, PARTS, PERMUTATIONS, Context
 from streamvec.events import Listener, Notice, Progress, default_listener
 from streamvec.files.arrays import Array, spans
 from streamvec.files.atomic import StrPath
+from streamvec.files.manifest import kind_of
 from streamvec.files.temporary import temporary_folder
 from streamvec.options.units import MIB
 from streamvec.store.bands import COMMON
@@ -68,6 +69,10 @@ def compare(
         budget, per_word = memory_budget(memory), 4 * 2 * PARTS * (vectors.dim + 1)
         fit_workers(1, budget, lambda _: fixed + _LEAST_WORDS * per_word)
         corpora = [_opened(path, vectors, stack, memory, progress) for path in (first, second)]
+        one, other = (corpus.manifest.tokenizer.without_phrases() for corpus in corpora)
+        if not one.has_options_of(other):
+            effect = "so words would seem to change only because they were split differently"
+            raise StreamvecError(f"{first} and {second} have different tokenizers, {effect}. Encode them alike.")
         chosen = _spelled(asked, corpora) if asked else _shared_words(corpora, min_count)
         counts = np.column_stack([Ranked.of(corpus, chosen).counts for corpus in corpora])
         if asked and not counts.all(axis=1).any():
@@ -106,8 +111,10 @@ def _opened(path: Path, store: Store, stack: ExitStack, memory: str | int | None
     if theirs and not theirs.without_phrases().has_options_of(corpus.manifest.tokenizer.without_phrases()):
         progress(Notice(f"{path} was split with another tokenizer than {store.path}, so fewer words may match.", True))
     if (ours := corpus.manifest.tokenizer.phrases_digest) and ours != (theirs and theirs.phrases_digest):
-        effect = "so words may seem to change only because they were joined differently"
-        progress(Notice(f"{path} has other phrases than {store.path}, {effect}. Give the plain corpus.", True))
+        if not kind_of(path / "plain"):  # where a build keeps its text without phrases
+            effect = "so words would seem to change only because they were joined differently"
+            raise StreamvecError(f"{path} has other phrases than {store.path}, {effect}. Give the plain corpus.")
+        corpus, ours = CorpusFolder(path / "plain"), None
     if theirs and theirs.phrases_digest and not ours:
 
         def show_progress(event: Progress | Notice) -> None:
@@ -115,7 +122,7 @@ def _opened(path: Path, store: Store, stack: ExitStack, memory: str | int | None
                 progress(event)
 
         copy = stack.enter_context(temporary_folder()) / "corpus"
-        corpus = phrases(path, copy, passes=0, init_from=store, memory=memory, progress=show_progress)._folder
+        corpus = phrases(corpus, copy, passes=0, init_from=store, memory=memory, progress=show_progress)._folder
     stack.enter_context(corpus.in_use())
     corpus.verify()
     return corpus

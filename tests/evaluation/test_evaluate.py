@@ -10,7 +10,7 @@ from support import SHARED, cli, encode_lines, flip_byte, load_with_gensim, topi
 
 import streamvec
 from streamvec.encoding import steps
-from streamvec.evaluation import interpretability
+from streamvec.evaluation import evaluate, interpretability
 from streamvec.interchange import importing
 
 
@@ -195,3 +195,17 @@ def test_a_large_corpus_is_sampled(tmp_path, monkeypatch):
     flip_byte(corpus.path / "shards" / "000000.npy")
     assert streamvec.evaluate(run, progress=(events := []).append)["coherence"] is None
     assert "damaged" in warnings_of(events)
+
+
+def test_the_first_words_of_a_sorted_file_are_not_taken_for_the_most_frequent(tmp_path, monkeypatch):
+    monkeypatch.setattr(evaluate, "TOP", 100)
+    rows = {f"a{n:03}": [0, 0, 0, 1] for n in range(100)} | {f"b{n:03}": [1, 1, 1, 1] for n in range(300)}
+    rows |= {"man": [1, 0, 0, 0], "woman": [0, 1, 0, 0], "king": [1, 0, 1, 0], "queen": [0, 1, 1, 0]}
+    rows |= {"KING": [0, 0, 0, 1]}
+    file = write_vectors(tmp_path / "v.bin", sorted(rows), [rows[word] for word in sorted(rows)])
+    questions = write_lines(tmp_path / "questions", [["man", "woman", "king", "queen"]])
+    for vectors in (file, streamvec.import_vectors(file, tmp_path / "store")):
+        result = streamvec.evaluate(vectors, analogy=questions, among=100, progress=(events := []).append)
+        assert (result["among"], result["analogy"]["questions"]["add"]) == (405, 100)
+        assert result["sparsity_top"] == pytest.approx(result["sparsity"], abs=0.08)
+        assert "--among all" in warnings_of(events)

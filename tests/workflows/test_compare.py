@@ -1,9 +1,10 @@
 import json
+import shutil
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import cli, encode_lines, peak_memory, topic_lines, warnings_of
+from support import cli, encode_lines, peak_memory, topic_lines
 
 import streamvec
 from streamvec import kernels
@@ -132,19 +133,33 @@ def test_the_stores_phrases_are_joined_first(tmp_path):
     store = streamvec.build(
         tmp_path / "1" / "text.txt", tmp_path / "out", phrases=True, dim=32, sample=0, epochs=2, workers=1
     )
-    [result] = streamvec.compare(store, first, second, words="New York", progress=(events := []).append)["results"]
+    [result] = streamvec.compare(store, first, second, words="New York")["results"]
     assert (result["word"], result["beyond_chance"]) == ("new_york", True)
-    assert "other phrases" not in warnings_of(events)
     own = streamvec.phrases(second, tmp_path / "own", threshold=0.1, workers=1)
-    streamvec.compare(store, first, own, min_count=5, progress=events.append)
-    assert "other phrases" in warnings_of(events)
+    with pytest.raises(streamvec.StreamvecError, match="other phrases"):
+        streamvec.compare(store, first, own, min_count=5)
+    other = tmp_path / "other"
+    shutil.copytree(second, other / "plain")
+    shutil.copytree(own, other / "corpus")
+    assert streamvec.compare(store, tmp_path / "out", other, words="New York")["results"] == [result]
+
+
+def test_a_sorted_store_takes_its_common_words_from_the_corpora(topics_store, halves, swapped, tmp_path, monkeypatch):
+    monkeypatch.setattr(usage, "COMMON", 160)
+    rows = streamvec.export(topics_store, tmp_path / "v.txt").read_text().splitlines()[1:]
+    rows += [f"a{number}" + " 1" * 32 for number in range(160)]
+    (tmp_path / "sorted.txt").write_text("\n".join(sorted(rows)))
+    store = streamvec.import_vectors(tmp_path / "sorted.txt", tmp_path / "store")
+    assert {each["word"] for each in streamvec.compare(store, halves[0], swapped, k=2)["results"]} == {"t0w1", "t5w2"}
 
 
 def test_what_cannot_be_compared_is_refused(topics_store, halves, tmp_path):
     foreign = encode_lines(["un deux trois"] * 100, tmp_path)
+    cased = encode_lines(LINES[:2000], tmp_path / "cased", lowercase=False)
     for corpora, options, message in (
         (halves, {"min_count": 10**6}, "lower --min-count"),
         (halves, {"memory": "100M"}, "too little"),
+        ([halves[0], cased], {}, "different tokenizers"),
         ([foreign, foreign], {}, "none of the store's"),
         ([halves[0], tmp_path / "text.txt"], {}, "not a streamvec corpus"),
     ):
