@@ -44,7 +44,7 @@ _TURNS = 20
 _FLOOR, _GIVE_BACK, _MOST_BACK, _FAVOUR = 0.6, 1.0, 0.6, 0.25  # as `Sparsifier` describes them
 _WRITER_BYTES, _WORKER_BYTES = 150 * MIB, 32 * MIB  # for a band of the store; for a batch, or a part of the spelling
 _EXACT_WORDS = 200_000  # with more, the threshold is fitted to a sample
-_UNKNOWN_COUNT = 1000  # for every word, where neither counts nor the order tell the frequent ones
+_UNKNOWN_COUNT = 30  # for every word of a sorted file. Less gains syntactic analogies, and loses semantic ones.
 _GOLDEN = (5**0.5 - 1) / 2  # whose multiples, modulo 1, are spread evenly
 
 
