@@ -7,6 +7,7 @@ import tarfile
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import IO
@@ -14,14 +15,16 @@ from typing import IO
 import msgspec
 
 from streamvec.errors import StreamvecError, explained, require
-from streamvec.files.atomic import StrPath
-from streamvec.files.manifest import digest, kind_of
+from streamvec.files.atomic import StrPath, hidden_sibling
+from streamvec.files.manifest import checksum, digest, kind_of
+from streamvec.store.file import is_store
 from streamvec.text.streams import STANDARD_INPUT, ZIP, decompressed, peek, seekable
 
 # Why something was skipped. These are keys of `info`, and `MISSING` is followed by the field's name.
 HIDDEN, OURS, LINKS, MISSING = "hidden_files", "streamvec_outputs", "broken_links", "records_without:"
 DOC_LINES, REDIRECTS, NAMESPACES = "doc_lines", "redirects", "other_namespaces"
 UNWANTED, NOT_PAGES = "records_failing_where", "records_without_page"
+REPORT_MARK = b'<meta name="generator" content="streamvec '  # within the first 200 bytes of a report
 _TAR = rb"(?s).{257}ustar(\x00|  \x00)"
 _NAMED_FIELDS = 30
 _DEEPEST = 4  # archives inside one another
@@ -72,8 +75,8 @@ def find_sources(inputs: Iterable[StrPath], summary: InputSummary) -> list[str]:
             require(os.path.lexists(name) or not _is_prose(name), f"There is no file {name!r:.60}. {_TEXTS}")
             with explained(f"read {name:.200}"):
                 os.stat(name)
+                require(not _is_ours(Path(name)), f"{name} is streamvec's output, not text. Leave it out.")
                 if os.path.isdir(name):
-                    require(kind_of(Path(name)) not in ("corpus", "run"), f"{name} is streamvec's output, not text.")
                     sources.extend(_walk(name, (), summary))
                     continue
         sources.append(name)
@@ -90,19 +93,31 @@ def _is_hidden(name: str) -> bool:
     return (name.startswith(".") and name not in (".", "..")) or bool(re.fullmatch(_BOOKKEEPING, name))
 
 
+def _is_ours(path: Path) -> bool:
+    """Whether this is a corpus, a run, a store, a report, or an export that a hidden receipt vouches for."""
+    if not os.path.isfile(path):
+        return kind_of(path) in ("corpus", "run")
+    with suppress(OSError), path.open("rb") as file:  # an error is reported when the file is read
+        if REPORT_MARK in file.read(200) or is_store(path):
+            return True
+        receipts = hidden_sibling(path, "streamvec").read_bytes()
+        return checksum(path).encode() in receipts
+    return False
+
+
 def _walk(folder: str, ancestors: tuple[str, ...], summary: InputSummary) -> Iterator[str]:
     """Yield a folder's files in sorted order, without hidden ones, our own output, or links that lead nowhere."""
     if (real := os.path.realpath(folder)) in ancestors:
         return
     for name in sorted(os.listdir(folder)):
         path = os.path.join(folder, name)
-        if re.fullmatch(r"\..+\.(lock|work|draft)", name):  # ours, where the output lies among the inputs
+        if re.fullmatch(r"\..+\.(lock|work|draft|streamvec)", name):  # ours, where the output lies among the inputs
             continue
         if _is_hidden(name):
             summary.skip(HIDDEN)
         elif os.path.islink(path) and not os.path.exists(path):
             summary.skip(LINKS)
-        elif name.endswith(".lmdb") or kind_of(Path(path)) in ("corpus", "run"):
+        elif name.endswith(".lmdb") or _is_ours(Path(path)):
             summary.skip(OURS)
         elif os.path.isdir(path):
             yield from _walk(path, (*ancestors, real), summary)

@@ -23,6 +23,7 @@ from streamvec.text.streams import (
 
 Boundary = Literal["line", "paragraph"]
 Format = Literal["text", "jsonl", "csv", "html"]
+RECORD_KINDS = ("JSON Lines", "Parquet", "CSV")  # the kinds of file that have fields
 _CHUNK = 1 << 16  # characters
 _SNIFFED = 4096
 
@@ -72,7 +73,7 @@ class ReadOptions:
     def _file_chunks(self, name: str, stream: IO[bytes], scratch: Path, summary: InputSummary) -> Iterator[Chunk]:
         head, stream = peek(stream, 4 * _SNIFFED)
         summary.count_file(kind := _NAMES[self.format] if self.format else self._kind(name, head))
-        if self.where and head.strip() and kind not in ("JSON Lines", "Parquet", "CSV"):
+        if self.where and head.strip() and kind not in RECORD_KINDS:
             raise StreamvecError(f"--where needs JSON Lines, Parquet or CSV, and {name} is {kind}. Leave it out.")
         decoding = web.as_declared(self.decoding, head, name) if kind == "HTML" else self.decoding
         records = RecordReader(name, self.fields, self.where, decoding, summary)

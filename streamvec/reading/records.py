@@ -49,14 +49,16 @@ class RecordReader:
                 continue
             try:
                 record = parse(line.removeprefix("\ufeff"))
-            except (ValueError, RecursionError) as error:
+                texts = list(self._texts(record, number, "line")) if isinstance(record, dict) else None
+            except RecursionError:
+                raise StreamvecError(f"{self.name}, line {number:,}: this record is nested too deeply.") from None
+            except json.JSONDecodeError as error:
                 raise StreamvecError(
-                    f"{self.name}, line {number:,}: this is not JSON ({getattr(error, 'msg', 'nested too deeply')}). "
+                    f"{self.name}, line {number:,}: this is not JSON ({error.msg}). "
                     "JSON Lines has one whole object on each line, as `jq -c .` writes. For prose, give --format text."
                 ) from None
-            if not isinstance(record, dict):
+            if texts is None:
                 raise StreamvecError(f"{self.name}, line {number:,}: a record must be a JSON object, not {line!r:.40}.")
-            texts = self._texts(record, number, "line")
             yield from map(extracted_prose, texts) if "?curid=" in str(record.get("url")) else texts  # WikiExtractor's
 
     def _lines(self, parts: Iterable[str]) -> Iterator[str]:
@@ -103,11 +105,12 @@ class RecordReader:
 
     def _header(self, head: list[str]) -> tuple[int, str, list[str]]:
         """The first row that has a wanted field as a column: the lines up to its end, its separator, and its cells."""
-        found = []
+        found: list[tuple[int, str, list[str]]] = []
         for separator in _SEPARATORS:
             reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
-            with suppress(csv.Error):
-                found += [(reader.line_num, separator, row) for row in reader]
+            with suppress(csv.Error):  # which `table` meets again, and reports with its line
+                for row in reader:
+                    found.append((reader.line_num, separator, row))
         found.sort(key=lambda each: (each[0], -len(each[2])))
         for end, separator, row in found:
             above = [other for before, mark, other in found if before < end and mark == separator]
@@ -116,7 +119,7 @@ class RecordReader:
             if set(self.fields) & set(_names(row)) and not is_data:
                 return end, separator if len(row) > 1 else _NO_SEPARATOR, row
         if not (filled := [(separator, row) for _, separator, row in found if any(_names(row))]):
-            return len(head), _NO_SEPARATOR, []
+            return found[-1][0] if found else 0, _NO_SEPARATOR, []
         # Beneath any title, the header is the fullest row of the shape that most rows have.
         shapes = Counter((separator, len(row)) for separator, row in filled if len(row) > 1)
         usual = max(shapes, key=shapes.__getitem__, default=None)

@@ -22,6 +22,7 @@ _VOID = {"br": "\n", "hr": "\n\n", "img": " ", "input": " ", "embed": " ", "sour
 _NOT_DISPLAYED = re.compile(r"(?i)display\s*:\s*none|visibility\s*:\s*hidden")
 _PAGE_TYPES = {"text/html": True, "application/xhtml+xml": True, "text/plain": False}  # and whether it is HTML
 _CHUNK = 1 << 16
+_LONGEST_PAGE = 16 << 20  # bytes of UTF-8. The parser holds a whole page, and copies of its longest text.
 
 
 class _VisibleText:
@@ -67,8 +68,15 @@ def visible_text(parts: Iterable[str], name: str) -> Iterator[str]:
         from lxml import etree
     parser = etree.HTMLParser(target=(target := _VisibleText()), encoding="utf-8", huge_tree=True)
     parser.feed(b" ")  # or an empty page would be an error
-    for part in parts:
-        parser.feed(part.encode())
+    size = 0
+    for part in map(str.encode, parts):
+        size += len(part)
+        if size > _LONGEST_PAGE:
+            raise StreamvecError(
+                f"{name}: a page of HTML may be at most {_LONGEST_PAGE >> 20} MiB long. "
+                "Split it, save it as plain text, or leave it out."
+            )
+        parser.feed(part)
         yield target.close()
     yield parser.close()
 

@@ -176,9 +176,10 @@ class Decoding:
 
     def open(self, stream: IO[bytes]) -> IO[str]:
         """Open a byte stream as text whose lines end in LF. Pass any text with a BROKEN_BYTE through `repair`."""
-        head, stream = peek(stream, 4)
+        head = stream.read(4)
         encoding = next((name for mark, name in _MARKS.items() if head.startswith(mark)), self.encoding)
-        return io.TextIOWrapper(stream, encoding, _HANDLER)
+        # A wrapper closes what it wraps when it is dropped, but the stream is for its opener to close.
+        return io.TextIOWrapper(io.BufferedReader(_Replayed(head, stream), _BUFFER), encoding, _HANDLER)
 
     def decode(self, word: bytes) -> str:
         return word.decode(self.encoding, _HANDLER)

@@ -173,3 +173,11 @@ def test_a_missing_extra_gives_the_install_command(tmp_path, module, extra, cont
     code = f"import sys, streamvec\nsys.modules[{module!r}] = None\ntry: streamvec.encode(*sys.argv[1:], workers=1)"
     printed = python(f"{code}\nexcept streamvec.StreamvecError as e: print(e)", tmp_path / "input", tmp_path / "corpus")
     assert f'the extra `{extra}`. Install it with: pip install "{module}>=' in printed
+
+
+@pytest.mark.parametrize("where", [(), "text=word"])
+@pytest.mark.parametrize("depth", [900, 100_000])
+def test_deeply_nested_lists_are_refused_with_their_line(tmp_path, depth, where):
+    content = '{"text": "word"}\n{"text": ' + "[" * depth + '"word"' + "]" * depth + "}"
+    with pytest.raises(StreamvecError, match="line 2: this record is nested too deeply"):
+        encode_bytes(content.encode(), tmp_path, where=where)

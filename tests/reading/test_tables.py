@@ -14,6 +14,7 @@ from support import cli, decoded_lines, encode_lines, files_of
 
 import streamvec
 from streamvec import SettingError, StreamvecError
+from streamvec.reading import records
 
 TEXTS = ['Café, "one"; two\r\nline\ttwo', "", "long " * 50_000, "text"]
 RECORDS = [
@@ -184,3 +185,10 @@ def test_the_command_shows_what_was_left_out_and_another_condition_is_another_co
     job = "encode", "-", "-o", tmp_path / "corpus", "--format", "csv", "--workers", 1, "--where"
     assert "records failing --where (1)" in cli(*job, "year>=1990", input=SAVED["r.csv"]).stdout
     assert "--force" in cli(*job, "year<1990", input=SAVED["r.csv"], status=1).stderr
+
+
+@pytest.mark.parametrize(("above", "line"), [("", 1), ("id,text\n", 2), ("id,text\n1,first\n", 3)])
+def test_an_oversized_cell_near_the_header_is_refused_with_its_line(tmp_path, above, line):
+    cell = "long " * (records._LONGEST_CELL // 5 + 1)
+    with pytest.raises(StreamvecError, match=f"line {line}: .*larger than field limit"):
+        encoded(tmp_path, "big.csv", f"{above}2,{cell}\nid,text\n3,last\n")

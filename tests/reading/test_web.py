@@ -77,3 +77,8 @@ def test_a_crawl_gives_its_pages(tmp_path, pack):
 def test_a_crawl_that_is_cut_short_is_an_error(tmp_path, cut):
     with pytest.raises(StreamvecError, match="input is cut short"):
         encode_bytes(b"".join(CRAWL)[:-cut], tmp_path)
+
+
+def test_a_page_beyond_the_limit_is_refused(tmp_path):
+    with pytest.raises(StreamvecError, match="input: a page of HTML may be at most 16 MiB"):
+        encode_bytes(b"<html><!--" + b"a comment\n" * 1_700_000 + b"-->word", tmp_path)
