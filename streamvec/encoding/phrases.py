@@ -16,7 +16,7 @@ from streamvec.encoding.steps import Steps, begin_work
 from streamvec.errors import DamagedError, StreamvecError, explained, require, require_number, require_whole
 from streamvec.events import Listener, Notice, default_listener
 from streamvec.files.atomic import StrPath, discard, publish, resolved
-from streamvec.files.manifest import digest
+from streamvec.files.manifest import digest, kind_of
 from streamvec.options.models import plain
 from streamvec.options.phrases import MIN_COUNT, PASSES, THRESHOLD
 from streamvec.reading.formats import ReadOptions
@@ -73,8 +73,10 @@ def phrases(
 
 
 def phrases_of(path: StrPath) -> Phrases:
-    """Those of a run, a store, or the folder that `build` wrote."""
-    if not (path := store_in(Path(path))).is_dir():
+    """Those of a run, a store, or the folder that `build` wrote, whose run has more of them than its store."""
+    built_run = Path(path, "run")
+    path = built_run if kind_of(built_run) == "run" else store_in(Path(path))
+    if not path.is_dir():
         return open_file(path).phrases
     with RunFolder.open(path) as run:
         run.verify_vocabulary()

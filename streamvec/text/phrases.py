@@ -1,4 +1,4 @@
-"""The pairs of words that were joined in a corpus. Its runs and stores keep them, to join new text in the same way."""
+"""The pairs of words that were joined in a corpus. Runs and stores keep them, to join new text in the same way."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -34,6 +34,19 @@ class Phrases(msgspec.Struct, frozen=True, dict=True):
         for line in re.finditer(".+", self.passes[number] if number < len(self.passes) else ""):
             left, _, right = line[0].partition(_BETWEEN)
             yield left, right
+
+    def leading_to(self, is_word: Callable[[str], bool]) -> "Phrases":
+        """Only the pairs that make a word, or a part of one that a later pass completes.
+
+        So they reveal no text that those words do not spell out themselves.
+        """
+        passes: list[str] = []
+        parts: set[str] = set()
+        for number in reversed(range(len(self.passes))):
+            kept = [pair for pair in self.pairs(number) if JOINER.join(pair) in parts or is_word(JOINER.join(pair))]
+            passes.insert(0, "\n".join(map(_BETWEEN.join, kept)))
+            parts.update(word for pair in kept for word in pair if JOINER in word)
+        return Phrases(tuple(passes), self.across_lines)
 
     def includes(self, other: "Phrases") -> bool:
         """Whether all the other's pairs are here too, as the strongest of their passes."""
