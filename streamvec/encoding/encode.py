@@ -1,7 +1,6 @@
 """`encode` and `encode_texts`: check the options and the output, run the steps, and publish the corpus."""
 
 import os
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
@@ -22,7 +21,7 @@ from streamvec.reading.files import InputSummary, find_sources
 from streamvec.reading.formats import Boundary, Format, ReadOptions
 from streamvec.system.stopping import Deadline
 from streamvec.text.streams import Decoding, Errors
-from streamvec.text.tokenizer import MAX_WORD_BYTES, Tokenizer, TokenizerName
+from streamvec.text.tokenizer import Tokenizer, TokenizerName
 from streamvec.workers.local import open_pool
 from streamvec.workers.pool import Pool, fit_workers, interpreter_bytes, memory_budget
 from streamvec.workers.remote import Requirements, require_address
@@ -97,12 +96,11 @@ def encode_texts(
     words = Tokenizer.named("whitespace" if given else tokenizer, lowercase, token_pattern, language)
     reading = ReadOptions(Decoding(), ("text",), boundary)
     source = Texts(words, reading, "given" if given else words.splitting, texts=items, lists=lists, as_given=given)
-    pool = open_workers(Path(output), workers, memory, dask, deadline, progress or default_listener)
-    corpus = _encode(source, Path(output), pool, deadline, force, progress or default_listener)
-    if (warning := source.check.warning) and progress:
-        progress(Notice(warning, warning=True))
-    elif warning:  # a mistake in the calling program, which should hear of it even without a listener
-        warnings.warn(warning, stacklevel=2)
+    progress = progress or default_listener
+    pool = open_workers(Path(output), workers, memory, dask, deadline, progress)
+    corpus = _encode(source, Path(output), pool, deadline, force, progress)
+    if source.check.untrimmed:
+        progress(Notice(source.check.warning, warning=True))
     return corpus
 
 
@@ -113,8 +111,10 @@ def _encode(
         return Encoder(Steps(work, workers, deadline, progress), input, wanted).run()
 
     wanted = Origin(input.tokenizer, input.reading, input.signature())
-    if write_corpus(output, pool, make, partial(_is_current, output, wanted, input), force, progress):
-        _warn(CorpusFolder(output), wanted, progress)
+    write_corpus(output, pool, make, partial(_is_current, output, wanted, input), force, progress)
+    if input.reading.decoding.errors == "replace" and wanted.summary.replaced:
+        message = f"Broken bytes replaced: {wanted.summary.replaced:,}. If that is many, the --encoding is wrong."
+        progress(Notice(message, warning=True))
     return Corpus(output)
 
 
@@ -172,21 +172,6 @@ def open_workers(
     fit_workers(1, budget := memory_budget(memory), _memory_for)
     requirements = Requirements(None if memory is None else budget, _memory_for_readers, ("text",))
     return open_cluster(dask, output, requirements, workers, deadline, progress)
-
-
-def _warn(corpus: CorpusFolder, made_from: Origin, progress: Listener) -> None:
-    summary, dropped = made_from.summary, corpus.manifest.overlong_tokens
-    idle_fields = made_from.reading.fields != ("text",) and not summary.fields_read
-    messages = {
-        "--field was not used: no input is CSV, JSON Lines or Parquet. For a table, give --format csv.": idle_fields,
-        f"Broken bytes replaced: {summary.replaced:,}. If that is many, the --encoding is wrong.": summary.replaced,
-        f"Tokens dropped for being over {MAX_WORD_BYTES} bytes long: {dropped:,}.": dropped,
-        "Much of the text is Chinese, Japanese, Thai or the like without spaces, so whole phrases became words. "
-        "Give --tokenizer icu, which segments it.": made_from.unsegmented,
-    }
-    for message, due in messages.items():
-        if due:
-            progress(Notice(message, warning=True))
 
 
 def _clear_away(output: Path) -> None:

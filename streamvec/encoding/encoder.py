@@ -25,7 +25,6 @@ from streamvec.events import Notice, Progress
 from streamvec.files.atomic import discard
 from streamvec.reading.files import sizes_and_times
 
-_UNSEGMENTED = 0.05  # warn if more than this share of the text has no spaces between words
 _MOST_SHARES = 8  # about as many workers as one reading process can keep busy
 
 
@@ -78,8 +77,6 @@ class Encoder:
             discard(self.steps.work)
             raise self.input.no_words()
         self.origin.pieces, self.origin.summary = [piece.name for piece in pieces], self.input.summary
-        unsegmented = sum(piece.unsegmented * piece.size for piece in pieces)
-        self.origin.unsegmented = unsegmented > _UNSEGMENTED * sum(piece.size for piece in pieces)
         self.origin.write(draft := self.steps.assemble(pieces, self.origin.tokenizer))
         return draft
 

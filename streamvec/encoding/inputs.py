@@ -16,7 +16,7 @@ from streamvec.encoding.pieces import RawPiece, cut_pieces
 from streamvec.errors import SettingError, StreamvecError, require
 from streamvec.files.atomic import publishing
 from streamvec.reading.files import UNWANTED, InputSummary, signature
-from streamvec.reading.formats import Chunk, ReadOptions
+from streamvec.reading.formats import RECORD_KINDS, Chunk, ReadOptions
 from streamvec.reading.records import require_fields
 from streamvec.text.characters import Splitting
 from streamvec.text.streams import BROKEN, source_name
@@ -44,6 +44,11 @@ class Input:
 
     def require_fields(self) -> None:
         """Raise if no record had one of the fields. Call this once everything has been read."""
+        if self.reading.fields != ("text",) and self.summary.files.keys().isdisjoint(RECORD_KINDS):
+            raise StreamvecError(
+                "--field needs JSON Lines, Parquet or CSV, and no input is one. For a table, give --format csv. "
+                "For plain text, leave --field out."
+            )
         require_fields(self.reading.fields, self.reading.where, self.summary)
 
     def no_words(self) -> StreamvecError:
@@ -164,7 +169,6 @@ class Origin(msgspec.Struct):
     signature: str | None
     pieces: list[str] = []
     summary: InputSummary = msgspec.field(default_factory=InputSummary, name="tally")
-    unsegmented: bool = False
     batches: list[int] = []  # the first file of each, if a cluster has read them
 
     @classmethod

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
-import regex
 
 from streamvec import kernels
 from streamvec.corpus.corpus import END_OF_LINE
@@ -25,8 +24,6 @@ from streamvec.text.tokenizer import MAX_WORD_BYTES, Tokenizer
 PIECE_BYTES = 4 << 20
 _OVERLONG = 4096  # characters that make a token too long, however it is normalised
 _SUMMARY = "piece.json"
-# Longer than all but a few words of the scripts that put no spaces between them.
-_UNSPACED = r"[\p{Han}\p{Hiragana}][\p{Han}\p{Hiragana}\p{Katakana}ー]{5,}|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{16,}"
 
 
 class RawPiece(NamedTuple):
@@ -74,7 +71,9 @@ def _last_gap(text: bytearray, tokenizer: Tokenizer, splitting: Splitting) -> in
 def _after_gap(text: bytearray, tokenizer: Tokenizer, splitting: Splitting) -> int:
     characters = text.decode()
     gaps = tokenizer.gaps_among(set(characters), splitting)
-    return len(characters[: max(map(characters.rfind, gaps), default=-1) + 1].encode())
+    end = len(characters[: max(map(characters.rfind, gaps), default=-1) + 1].encode())
+    # A list of numbers is cut well before its end, so that what is left of it cannot pass for one number.
+    return end or tokenizer.separate_lists(bytes(text)).rfind(b" ", 0, -_OVERLONG) + 1
 
 
 def _between_matches(text: str, tokenizer: Tokenizer) -> int:
@@ -91,8 +90,6 @@ class Piece(msgspec.Struct, frozen=True):
     name: str  # its number and the digest of its text
     next_source: int | None
     summary: InputSummary  # of all the reading so far
-    size: int
-    unsegmented: float  # the share of its text that has no spaces between words
     tokens: int
     line_ends: int
     overlong_tokens: int
@@ -125,11 +122,9 @@ def write_piece(
     tokenizer, splitting, boundary = how
     text = _prose(cut.text, boundary) if cut.markup else cut.text
     ids, words, overlong = tokenize(text, tokenizer, splitting)
-    tokens, unsegmented = int(words.counts.sum()), 0.0 if splitting == "given" else _unsegmented(text)
+    tokens = int(words.counts.sum())
     opens, closes = (END_OF_LINE in end for end in (ids[:1], ids[-1:]))
-    piece = Piece(
-        name, cut.next_source, summary, len(text), unsegmented, tokens, len(ids) - tokens, overlong, opens, closes
-    )
+    piece = Piece(name, cut.next_source, summary, tokens, len(ids) - tokens, overlong, opens, closes)
     with publishing_once(work / name) as draft:
         Vocabulary.create(draft).append(words)
         local_ids(draft).append(ids)
@@ -145,13 +140,6 @@ def _prose(pages: bytes, boundary: Boundary) -> bytes:
     )
 
 
-def _unsegmented(text: bytes) -> float:
-    """Estimate, from a few samples, the share of the text that has no spaces between its words."""
-    sample = b" ".join(text[start : start + 2048] for start in range(0, len(text), len(text) // 8 + 2048))
-    runs = regex.findall(_UNSPACED, sample.decode(errors="ignore"))
-    return sum(len(run.encode()) for run in runs) / max(len(sample), 1)
-
-
 def _found_words(raw: bytes, tokenizer: Tokenizer) -> bytes:
     """The words that a pattern or ICU finds, with NUL after each."""
     found, words = io.BytesIO(), tokenizer.found_words(raw.decode())
@@ -162,10 +150,11 @@ def _found_words(raw: bytes, tokenizer: Tokenizer) -> bytes:
 
 def tokenize(raw: bytes, tokenizer: Tokenizer, splitting: Splitting) -> tuple[Array, Words, int]:
     """The text as indices into its sorted words; those words; and how many tokens were dropped as too long."""
+    raw = tokenizer.separate_lists(raw)
     if is_found := tokenizer.splitting == "given":
         raw = _found_words(raw, tokenizer)
     text = np.frombuffer(raw, np.uint8)
-    ids, starts, stops = kernels.text.split(text, *characters_of(splitting, tokenizer.version), END_OF_LINE)
+    ids, starts, stops = kernels.text.split(text, *characters_of(splitting, tokenizer.word_rule), END_OF_LINE)
     if not is_found and (tokenizer.lowercase or tokenizer.name == "unicode"):
         text, starts, stops = _normalized(text, starts, stops, tokenizer)
 

@@ -9,18 +9,8 @@ from typing import Any, Literal, get_args
 import msgspec
 
 from streamvec.errors import SettingError, needing, require
-from streamvec.text.characters import (
-    CONNECTOR,
-    INFIX,
-    LATEST_RULE,
-    LINE_END,
-    REWRITTEN,
-    SEPARATOR,
-    Splitting,
-    characters_of,
-    usual_letters,
-    word_pattern,
-)
+from streamvec.text.characters import CONNECTOR, INFIX, LINE_END, SEPARATOR, Splitting, characters_of, word_pattern
+from streamvec.text.rules import CURRENT, NUMBERED, WordRule
 
 TokenizerName = Literal["unicode", "whitespace", "icu"]
 MAX_WORD_BYTES = 255
@@ -32,6 +22,10 @@ _CASING = {"tr": _DOTLESS, "az": _DOTLESS, "lt": (re.compile("([IJ]\u0328?)(?=[\
 _HAS_LETTER = re.compile(r"[^\W_]")
 
 
+def _replace(pattern: str, literal: str, text: str) -> str:
+    return re.sub(pattern, lambda _: literal, text)
+
+
 class Tokenizer(msgspec.Struct, frozen=True):
     """The last three fields are left out of a record that lacks them, since a store's id is a digest of its record."""
 
@@ -39,7 +33,7 @@ class Tokenizer(msgspec.Struct, frozen=True):
     lowercase: bool
     unicode_version: str
     pattern: str | None = None
-    rule: Literal[1, 2] | msgspec.UnsetType = msgspec.UNSET
+    rule: WordRule | Literal[1, 2] | msgspec.UnsetType = msgspec.UNSET
     language: str | msgspec.UnsetType = msgspec.UNSET
     phrases_digest: str | msgspec.UnsetType = msgspec.UNSET  # of the pairs that are joined after splitting
 
@@ -63,23 +57,22 @@ class Tokenizer(msgspec.Struct, frozen=True):
             name != "whitespace" if lowercase is None else bool(lowercase),
             unicodedata.unidata_version,
             pattern,
-            LATEST_RULE,
+            CURRENT,
             language.lower().replace("-", "_") if language else msgspec.UNSET,
         )
         list(tokenizer.found_words("") if tokenizer.splitting == "given" else ())  # to raise now what would fail later
         return tokenizer
 
     def has_options_of(self, other: "Tokenizer") -> bool:
-        """Whether both have the same options. The versions of Unicode and of the rule are not options."""
+        """Whether both have the same options. The version of Unicode and the rule are not options."""
         return self == msgspec.structs.replace(other, unicode_version=self.unicode_version, rule=self.rule)
 
     def without_phrases(self) -> "Tokenizer":
         return msgspec.structs.replace(self, phrases_digest=msgspec.UNSET)
 
     @property
-    def version(self) -> int:
-        """That of the rule in `characters.py`."""
-        return self.rule or 1
+    def word_rule(self) -> WordRule:
+        return self.rule if isinstance(self.rule, WordRule) else NUMBERED[self.rule or 1]
 
     @property
     def splitting(self) -> Splitting:
@@ -94,23 +87,31 @@ class Tokenizer(msgspec.Struct, frozen=True):
         except (regex.error, TypeError) as error:
             raise SettingError(f"--token-pattern {self.pattern!r} is not a regular expression: {error}.") from None
 
+    def separate_lists(self, text: bytes) -> bytes:
+        """Turn the commas of a list of numbers, such as 1041,2210,877, into spaces."""
+        if self.name not in ("unicode", "icu"):
+            return text
+        return re.sub(self.word_rule.number_lists.encode(), lambda match: match[0].replace(b",", b" "), text)
+
     def clean(self, text: str) -> str:
         """Apply the changes that come before splitting: drop soft hyphens, straighten apostrophes, and the like."""
         if self.name in ("unicode", "icu") and not text.isascii():
-            for old, new in REWRITTEN[self.version].items():
-                text = text.replace(old, new)
+            for pattern, plain in self.word_rule.look_alikes.items():
+                text = _replace(pattern, plain, text)
         return text
 
     def fold(self, word: str) -> str:
         """Apply lower case and NFC, where the tokenizer uses them: after splitting, but before a user's pattern."""
-        if self.version > 1 and self.name in ("unicode", "icu"):
-            word = usual_letters(word)
+        if word.isascii() and not self.language:
+            return word.lower() if self.lowercase else word
+        if self.name in ("unicode", "icu"):
+            word = re.sub(self.word_rule.variants, lambda match: unicodedata.normalize("NFKC", match[0]), word)
         word = self._lower(word) if self.lowercase else word
         return word if self.name == "whitespace" else unicodedata.normalize("NFC", word)
 
     def _lower(self, word: str) -> str:
-        if self.version > 1:  # Python would keep the capital's dot beside the small letter's own
-            word = word.replace("\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}", "i").replace("I\u0307", "i")
+        for pattern, small in self.word_rule.capitals.items():
+            word = _replace(pattern, small, word)
         if casing := _CASING.get((self.language or "").partition("_")[0]):
             word = re.sub(*casing, unicodedata.normalize("NFD", word))
         return word.lower()
@@ -125,7 +126,7 @@ class Tokenizer(msgspec.Struct, frozen=True):
 
     def gaps_among(self, characters: set[str], splitting: Splitting) -> list[str]:
         """Those of these characters, and the pairs of them, that no word can span."""
-        classes, groups = characters_of(splitting, self.version)
+        classes, groups = characters_of(splitting, self.word_rule)
         plain = {c: classes[ord(c)] for c in characters if self.clean(c) == c}
         joints = [c for c, kind in plain.items() if kind in (CONNECTOR, INFIX)]
         # An infix connects nothing that is outside its group.
@@ -154,8 +155,9 @@ class Tokenizer(msgspec.Struct, frozen=True):
         yield from filter(None, map(word_in, WordBreaker(whole, self.language or "root")))
 
     def split(self, text: str) -> list[str]:
+        text = self.separate_lists(text.encode(errors="surrogatepass")).decode(errors="surrogatepass")
         if self.splitting == "given":
             words = [word for word in self.found_words(text) if word != "\n"]
         else:
-            words = list(map(self.fold, word_pattern(self.splitting, self.version).findall(self.clean(text))))
+            words = list(map(self.fold, word_pattern(self.splitting, self.word_rule).findall(self.clean(text))))
         return [word for word in words if 0 < len(word.encode(errors="surrogatepass")) <= MAX_WORD_BYTES]

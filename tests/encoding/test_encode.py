@@ -11,15 +11,17 @@ from unittest import mock
 
 import pytest
 from hypothesis import given, settings, strategies as st
-from support import SHARED, cli, decoded_lines, encode_lines, files_of, flip_byte, topic_lines, zipf_text
+from support import SHARED, cli, decoded_lines, encode_lines, files_of, flip_byte, topic_lines, warnings_of, zipf_text
 
 import streamvec
 from streamvec import StreamvecError
+from streamvec.corpus.checks import require_trainable
+from streamvec.corpus.corpus import CorpusFolder
 from streamvec.encoding import counting, pieces, steps
 from streamvec.reading import formats
 from streamvec.text.tokenizer import Tokenizer
 
-AWKWARD = [*" \n\r\t'’-_.aAbΣİé,\u0301\u00ad\u200d\u00a0中𐐀1٢·\"צ״\u05b8\u200fʼŀ", "1,1", "abcdefgh", "x" * 130]
+AWKWARD = [*" \n\r\t'’-_.aAbΣİé,\u0301\u00ad\u200d\u00a0中𐐀1٢·\"צ״\u05b8\u200fʼŀ", "1,1", ",111", "abcdefgh", "x" * 130]
 UNICODE = st.lists(
     st.sampled_from(AWKWARD) | st.characters(min_codepoint=1, codec="utf-8"), min_size=10, max_size=60
 ).map("".join)
@@ -87,7 +89,9 @@ def test_many_pieces_merges_and_shards_under_few_descriptors(tmp_path, monkeypat
 @pytest.mark.skipif(not SHARED.exists(), reason="needs the Wikipedia sample")
 def test_real_text(tmp_path):
     path = SHARED / "corpus" / "raw-sample.txt.xz"
-    corpus = streamvec.encode(path, tmp_path / "corpus", workers=2)
+    corpus = streamvec.encode(path, tmp_path / "corpus", workers=2, progress=(events := []).append)
+    assert not warnings_of(events)
+    require_trainable(CorpusFolder(corpus))
     assert_encodes(corpus, lzma.decompress(path.read_bytes()).decode(), Tokenizer.named("unicode"))
 
 
@@ -112,7 +116,7 @@ def test_a_token_longer_than_a_piece_is_dropped_once(tmp_path):
     corpus = encode_lines(["a " + "é" * 5_000_000 + " b " + "x" * 256], tmp_path, progress=events.append)
     assert decoded_lines(corpus) == [["a", "b"]]
     assert streamvec.info(corpus)["overlong_tokens"] == 2
-    assert events[-1].warning
+    assert not warnings_of(events)
 
 
 def test_an_unwritable_output_is_refused_before_any_input_is_read(tmp_path):

@@ -8,6 +8,7 @@ import os
 import tarfile
 import threading
 import unicodedata
+import warnings
 import zipfile
 
 import pytest
@@ -80,6 +81,19 @@ def test_folders_are_sorted_and_skip_hidden_files_and_our_own_output(tmp_path, p
         assert files_of(streamvec.encode(tmp_path, tmp_path / "corpus", workers=1)) == plain
 
 
+def test_our_exports_and_reports_are_skipped_in_a_folder_and_refused_by_name(tmp_path, topics_store, plain):
+    (texts := tmp_path / "texts").mkdir()
+    ours = [streamvec.export(topics_store, texts / name) for name in ("v.txt", "v.bin", "v.npz", "v.store")]
+    ours.append(streamvec.report(topics_store, texts / "report.html"))
+    streamvec.export(topics_store, texts / "overwritten.txt").write_text(TEXT, encoding="utf-8")
+    corpus = streamvec.encode(texts, tmp_path / "corpus", workers=1)
+    assert files_of(corpus) == plain
+    assert streamvec.info(corpus)["skipped"] == {"streamvec_outputs": 5}
+    for path in ours:
+        with pytest.raises(StreamvecError, match="is streamvec's output"):
+            streamvec.encode(path, tmp_path / "other", workers=1)
+
+
 def test_a_folder_skips_and_counts_links_that_lead_nowhere(tmp_path):
     (texts := tmp_path / "texts").mkdir()
     (texts / "a").write_text("word")
@@ -130,19 +144,19 @@ def test_broken_bytes_are_replaced_and_counted(tmp_path):
     assert "replaced: 2." in warnings_of(events)
 
 
-@pytest.mark.parametrize(
-    ("text", "warns"),
-    [
-        ("自然语言处理是计算机科学的一个分支。", True),
-        ("これは日本語の文章で、単語の間に空白がありません。", True),
-        ("ภาษาไทยเขียนติดกันโดยไม่เว้นวรรคระหว่างคำ", True),
-        ("自然 语言 处理 是 计算机 科学 的 一个 分支 。", False),
-    ],
-)
-def test_text_without_spaces_gets_a_warning(tmp_path, text, warns):
-    events = []
-    encode_lines([text] * 9, tmp_path, progress=events.append)
-    assert ("--tokenizer icu" in warnings_of(events)) == warns
+def test_a_field_is_refused_where_no_input_has_fields(tmp_path):
+    with pytest.raises(StreamvecError, match=r"--field needs .* --format csv"):
+        encode_bytes(b"id,body\n1,some words\n", tmp_path, field="body")
+    assert not (tmp_path / "corpus").exists()
+
+
+def test_no_file_is_left_for_the_garbage_collector_to_close(tmp_path):
+    (tmp_path / "vectors.txt").write_text("1 2\nword 0.5 0.5\n")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ResourceWarning)
+        encode_bytes(TEXT.encode(), tmp_path)
+        streamvec.import_vectors(tmp_path / "vectors.txt", tmp_path / "store")
+    assert not [each.message for each in caught if str(tmp_path) in str(each.message)]
 
 
 def test_a_token_pattern(tmp_path):

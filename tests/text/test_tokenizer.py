@@ -1,5 +1,7 @@
+import json
 import unicodedata
 
+import msgspec
 import numpy as np
 import pyarrow
 import pytest
@@ -25,6 +27,10 @@ from streamvec.text.tokenizer import Tokenizer
         ("word\u2060joiner \u200fשלום\u200e كتــاب ինչո՞ւ", ["wordjoiner", "שלום", "كتاب", "ինչու"]),
         ('צה"ל צה״ל a"b', ['צה"ל', 'צה"ל', "a", "b"]),
         ("1,000.5 1,a a,1 1, 2 ٣٫٥", ["1,000.5", "1", "a", "a", "1", "1", "2", "٣٫٥"]),
+        ("1041,2210,877 17,877,2210", ["1041", "2210", "877", "17", "877", "2210"]),
+        ("1041,877 12,7", ["1041", "877", "12", "7"]),
+        ("1,000 12,345,678, $1,000-2,000.50", ["1,000", "12,345,678", "1,000-2,000.50"]),
+        ("0.125,250.5 101,102,103,104,105,106", ["0.125", "250.5", "101", "102", "103", "104", "105", "106"]),
         ("ﬁnal ＡＢ１", ["final", "ab1"]),
         ("a ≠ b ❤️", ["a", "b"]),
         ("x" * 255 + " " + "é" * 128, ["x" * 255]),
@@ -48,6 +54,7 @@ def test_whitespace_changes_nothing_unless_asked():
         ("zh", "我们喜欢学习，Don’t 3.5！", "我们 喜欢 学习 don't 3.5"),
         ("ja", "東京は日本の首都です。", "東京 は 日本 の 首都 です"),
         (None, "ภาษาไทย 𐐀 IŞIK", "ภาษา ไทย 𐐨 işik"),
+        (None, "1041,2210,877 1,000", "1041 2210 877 1,000"),
         ("tr-TR", "IŞIK İki", "ışık iki"),
     ],
 )
@@ -75,6 +82,23 @@ def test_a_language_is_a_code_and_is_for_icu(tmp_path, options):
         encode_lines(["a"], tmp_path, **options)
 
 
+@pytest.mark.parametrize("tokenizer", ["unicode", "icu"])
+def test_a_list_of_ids_that_is_longer_than_a_piece_loses_none(tmp_path, monkeypatch, tokenizer):
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 50_000)
+    ids = list(map(str, np.random.default_rng(0).integers(100, 1000, 50_000)))
+    assert decoded_lines(encode_lines([",".join(ids)], tmp_path, tokenizer=tokenizer)) == [ids]
+
+
+def test_text_is_split_by_the_recorded_rule_alone(tmp_path):
+    record = json.loads((encode_lines(["a"], tmp_path).path / "manifest.json").read_text())["tokenizer"]
+    assert msgspec.convert(record, Tokenizer).split("a/b c-d") == ["a", "b", "c-d"]
+    record["rule"]["connectors"] = "/"
+    assert msgspec.convert(record, Tokenizer).split("a/b c-d") == ["a/b", "c", "d"]
+    record["rule"]["connectors"] = "["
+    with pytest.raises(msgspec.ValidationError, match="broken pattern"):
+        msgspec.convert(record, Tokenizer)
+
+
 def test_tokens_from_python_may_be_arrays_and_unsplit_ones_are_warned_of(topics_store, tmp_path):
     words, store = [["t0w1", "t1w2"], ["t3w3", "t3w4"]], streamvec.open(topics_store)
     for texts in (np.array(words), pyarrow.array(words), pyarrow.array(words).to_numpy(zero_copy_only=False)):
@@ -83,5 +107,5 @@ def test_tokens_from_python_may_be_arrays_and_unsplit_ones_are_warned_of(topics_
     for texts, message in (([["the cat sat"]], "hold spaces"), ([[*words[0], "tea\n"]], "end with white space")):
         with pytest.warns(UserWarning, match=message):
             streamvec.open(topics_store).transform(texts)
-        with pytest.warns(UserWarning, match=message):
-            streamvec.encode_texts(texts, tmp_path / "corpus", workers=1, force=True)
+    with pytest.warns(streamvec.StreamvecWarning, match="end with white space"):
+        streamvec.encode_texts([["a", "tea\n"]], tmp_path / "corpus", workers=1, force=True)
