@@ -17,7 +17,7 @@ import typer
 
 import streamvec
 from streamvec.cli import explaining, making, measuring, querying
-from streamvec.cli.help import Command, Program, with_examples
+from streamvec.cli.help import Program, with_examples
 from streamvec.cli.options import (
     DECODING,
     FORCE,
@@ -35,6 +35,7 @@ from streamvec.cli.options import (
     switch,
 )
 from streamvec.cli.output import Output
+from streamvec.cli.parsing import StrictCommand
 from streamvec.errors import SettingError, StreamvecError, TimeLimitReached, address_limit, memory_advice
 
 _EVERY_COMMAND: dict[str, Any] = {
@@ -144,7 +145,7 @@ _JOBS = {
 for job, commands in _JOBS.items():
     for each in commands:
         name = each.__name__.rstrip("_")
-        app.command(name, cls=Command, help=with_examples(name, each.__doc__ or ""), rich_help_panel=job)(each)
+        app.command(name, cls=StrictCommand, help=with_examples(name, each.__doc__ or ""), rich_help_panel=job)(each)
 
 
 def _print_version(wanted: bool) -> None:

@@ -83,7 +83,12 @@ MODEL = _group(
     sparsity=(float | None, "SHARE", f"Share of zeros in the exported vectors. {_default('sparsity')}"),
     l1=(float | None, "LAMBDA", "The weight of the ℓ1 penalty, instead of --sparsity."),
     signed=(bool | None, "", "Default: non-negative, but signed with --rule paper.", "--signed/--non-negative"),
-    rule=(Literal["default", "paper"] | None, "NAME", "default, or paper: as published, slower and weaker."),
+    rule=(
+        Literal["default", "paper"] | None,
+        "NAME",
+        "default, or paper: the paper's optimiser, slower and weaker. "
+        "spvec trains as published only with --dense-start 0 too.",
+    ),
     context_lr=(float | None, "STEP", "sparse-cbow: first step size of the context vectors."),
     dense_start=(
         float | None,
