@@ -28,7 +28,12 @@ class SparseVectorizer(TransformerMixin, BaseEstimator):
     guess = False  # for a vectorizer that was pickled without this option
 
     def __init__(
-        self, store: StrPath, *, pooling: Pooling = "mean", tokenizer: TokenizerName | None = None, guess: bool = False
+        self,
+        store: StrPath,
+        *,
+        pooling: Pooling = "weighted",
+        tokenizer: TokenizerName | None = None,
+        guess: bool = False,
     ) -> None:
         self.store, self.pooling, self.tokenizer, self.guess = store, pooling, tokenizer, guess
 

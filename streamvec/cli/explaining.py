@@ -10,7 +10,7 @@ import streamvec
 from streamvec.cli.options import given
 from streamvec.cli.output import Output
 from streamvec.cli.querying import Among, Guess, Results, StorePath, Words, guesses_of, inherited_among, origins
-from streamvec.errors import require
+from streamvec.errors import StreamvecError, require
 from streamvec.events import Notice
 
 Dimensions = Annotated[int, typer.Option("-k", metavar="N", help="How many dimensions.")]
@@ -56,7 +56,9 @@ def explain(
     ] = None,
     pooling: Annotated[
         Literal["mean", "sum", "max", "weighted"] | None,
-        typer.Option(metavar="NAME", help="With --text: mean (default), sum, max, or weighted, for rare words."),
+        typer.Option(
+            metavar="NAME", help="With --text: weighted (default), where rare words count more, mean, sum or max."
+        ),
     ] = None,
     k: Dimensions = 10,
     guess: Guess = False,
@@ -69,7 +71,7 @@ def explain(
         if text is None:
             _explain_words(out, vectors, words, k, guess)
         else:
-            _explain_text(out, vectors, text, k, pooling or "mean", guess)
+            _explain_text(out, vectors, text, k, pooling or "weighted", guess)
 
 
 def _explain_words(out: Output, vectors: "streamvec.Store", words: list[str], k: int, guess: bool) -> None:
@@ -102,12 +104,12 @@ def _explain_words(out: Output, vectors: "streamvec.Store", words: list[str], k:
 def _explain_text(out: Output, vectors: "streamvec.Store", text: str, k: int, pooling: Any, guess: bool) -> None:
     with out.relaying_warnings():
         parts, names = vectors.explain_text(text, k=k, pooling=pooling, guess=guess), vectors.names
+    if k and not parts:
+        raise StreamvecError("The text has no known word with a vector, so it uses no dimension.")
     for origin in origins({}, inherited_among(vectors, dict.fromkeys(w for p in parts for w, _ in p.text_words))[:5]):
         out.listen(Notice(origin))
     if out.as_json:
         out.json({"results": _results(parts, names)})
-    elif k and not parts:
-        out.listen(Notice("The text has no known word with a vector, so it uses no dimension.", warning=True))
     else:
         rows = (
             [

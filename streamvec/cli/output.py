@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from streamvec.events import Event, Notice, Progress
+from streamvec.events import Event, Notice, Progress, StreamvecWarning
 
 if TYPE_CHECKING:
     from streamvec.cli.bars import Bars
@@ -112,7 +112,7 @@ class Output:
     @contextmanager
     def relaying_warnings(self) -> Iterator[None]:
         """Show the Python warnings of this block as the program's own."""
-        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        with warnings.catch_warnings(record=True, action="always", category=StreamvecWarning) as caught:
             yield
         for each in caught or ():
             self.say(str(each.message).replace("guess=True", "--guess"), "Warning")

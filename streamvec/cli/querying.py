@@ -161,14 +161,14 @@ def similar(
             out.listen(Notice(origin))
         for word in terms:
             if word in vectors and not len(vectors[word].values):
-                out.listen(Notice(f"The vector of {word!r} is all zeros, so it is near no word.", warning=True))
+                raise StreamvecError(f"The vector of {word!r} is all zeros, so it is near no word.")
         dropped = [dim for each in without or () for dim in _dimensions(vectors, each)]
         ranking = vectors.similar(words, k, negative=negative or (), without=dropped, among=among, guess=guess)
         used = {dim for word in terms for dim in (vectors.guess(word) if guess else vectors[word]).indices.tolist()}
         for dim in sorted(set(dropped) - used):
             out.listen(Notice(f"The query does not use dimension {dim}. `explain` lists those it does.", warning=True))
-        if without and k and not ranking:
-            out.listen(Notice("Without those dimensions the query is all zeros, so it is near no word.", warning=True))
+        if (negative or without) and k and not among and not ranking:
+            raise StreamvecError("--negative or --without leaves the query all zeros, so it is near no word.")
         _ranking(out, ranking, "cosine")
 
 

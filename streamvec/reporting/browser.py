@@ -1,6 +1,7 @@
 """The data of the page's browser of dimensions, within a fixed size whatever the store's."""
 
 import base64
+import math
 from itertools import islice
 from typing import Any
 
@@ -10,7 +11,7 @@ from jinja2.utils import htmlsafe_json_dumps
 from streamvec.files.arrays import Array, offsets_of
 from streamvec.reporting.grouping import group_dimensions
 from streamvec.store.bands import COMMON
-from streamvec.store.store import Store
+from streamvec.store.store import Store, is_ranked
 from streamvec.store.vectors import SparseRows
 
 _DATA_BYTES = 9_000_000  # which leaves a megabyte of the page's ten for its charts and script
@@ -20,17 +21,25 @@ _TOP_WORDS = 40
 _EXAMPLE_PLACES = 0.03, 0.08, 0.15, 0.25, 0.4  # among the common words
 
 
+def _common_words(store: Store) -> list[str]:
+    """The most frequent words, or an even sample where the store's order does not tell them."""
+    if is_ranked(store):
+        return list(islice(store, COMMON))
+    return list(islice(store, 0, None, math.ceil(len(store) / COMMON)))
+
+
 def example_words(store: Store) -> list[str]:
     """A few words, each with its two nearest neighbours."""
-    common = list(islice(store, COMMON))
+    common = _common_words(store)
     seeds = [common[int(place * len(common))] for place in _EXAMPLE_PLACES]
-    near = {seed: store.similar(seed, 2, among=COMMON) if len(store[seed].values) else [] for seed in seeds}
+    among = COMMON if is_ranked(store) else None
+    near = {seed: store.similar(seed, 2, among=among) if len(store[seed].values) else [] for seed in seeds}
     return list(dict.fromkeys(word for seed in near for word in (seed, *(word for word, _ in near[seed]))))
 
 
 def browser_data(store: Store, chosen: list[str]) -> dict[str, Any]:
     """The data for the most frequent words and the `chosen` ones. Only the former name dimensions, as in `dims`."""
-    common = list(islice(store, COMMON))
+    common = _common_words(store)
     words = list(dict.fromkeys([*common, *chosen]))
     matrix = store.matrix(words)
     by_word, columns = SparseRows(matrix.indptr, matrix.indices, matrix.data), matrix[: len(common)].tocsc()
@@ -42,6 +51,7 @@ def browser_data(store: Store, chosen: list[str]) -> dict[str, Any]:
     data = {
         "words": words,
         "common": len(common),
+        "ranked": is_ranked(store),
         "examples": chosen,
         "names": store.names,
         "sizes": _packed(sizes, "<u2"),

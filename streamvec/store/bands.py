@@ -95,13 +95,24 @@ class Band(NamedTuple):
     def _view(self, part: int) -> bytes | memoryview:
         return self.file.view(b"bands", BAND_KEY.pack(self.number, part))
 
+    def _bounds(self) -> Array:
+        """Where each word starts in the band's text, and where the last ends."""
+        lengths, size = self._view(LENGTHS), self.stop - self.start
+        if self.file.is_format_1:  # which has the offsets
+            return np.frombuffer(lengths, "<u4", size + 1)
+        return offsets_of(np.frombuffer(lengths, "u1" if len(lengths) == size else "<u4"))
+
+    def words_of_length(self, length: int) -> Array:
+        """The words of so many bytes, as NumPy strings. Those are a byte longer, since none can have the size 0."""
+        bounds = self._bounds()
+        starts = bounds[:-1][np.diff(bounds) == length]
+        words = np.zeros((len(starts), length + 1), np.uint8)
+        words[:, :length] = np.frombuffer(self._view(TEXT), np.uint8)[starts[:, None] + np.arange(length)]
+        return words.view(f"S{length + 1}").ravel()
+
     def words(self, places: Array | slice = slice(None)) -> list[bytes]:
         """The words at these positions in the band, as UTF-8. By default, all of them."""
-        text, lengths, size = self._view(TEXT), self._view(LENGTHS), self.stop - self.start
-        if self.file.is_format_1:  # which has the offsets
-            bounds = np.frombuffer(lengths, "<u4", size + 1)
-        else:
-            bounds = offsets_of(np.frombuffer(lengths, "u1" if len(lengths) == size else "<u4"))
+        text, bounds = self._view(TEXT), self._bounds()
         starts, stops = bounds[:-1][places].tolist(), bounds[1:][places].tolist()
         source = bytes(text) if len(starts) > 1000 else text  # which is quicker to slice
         return [bytes(source[start:stop]) for start, stop in zip(starts, stops, strict=True)]
@@ -139,6 +150,28 @@ def bands(file: StoreFile, among: int) -> Iterator[Band]:
     """The bands that hold the `among` most frequent words."""
     places = enumerate(pairwise(file.manifest.bands))
     return (Band(file, number, start, stop) for number, (start, stop) in places if start < among)
+
+
+def find_record(file: StoreFile, word: str) -> bytes | None:
+    """A word's record, or None if the store lacks the word.
+
+    LMDB's own pointers have no checksums, and a damaged one can hide a record. So the bands must lack the word too.
+    """
+    encoded = word.encode("utf-8", "surrogatepass")
+    record = file.record(encoded)
+    if record is None and _is_listed(file, encoded):
+        raise file.damaged()
+    return record
+
+
+def _is_listed(file: StoreFile, word: bytes) -> bool:
+    listed = file.words_by_length.get(len(word))
+    if listed is None:
+        listed = np.concatenate([band.words_of_length(len(word)) for band in bands(file, file.manifest.words)])
+        listed.sort()
+        file.words_by_length[len(word)] = listed
+    place = listed.searchsorted(word + b"\0")
+    return listed[place : place + 1].tobytes() == word + b"\0"
 
 
 def read_batches(file: StoreFile) -> Iterator[Batch]:

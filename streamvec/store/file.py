@@ -20,7 +20,7 @@ import numpy as np
 import xxhash
 
 from streamvec.errors import DamagedError, StreamvecError, explained
-from streamvec.files.arrays import spans
+from streamvec.files.arrays import Array, spans
 from streamvec.files.atomic import opened
 from streamvec.files.manifest import Count, Manifest, kind_of
 from streamvec.options.models import MAX_DIM
@@ -64,6 +64,11 @@ class StoreManifest(Manifest, frozen=True, kw_only=True):
             raise ValueError("the bands do not cover the words")
 
     @property
+    def is_ranked(self) -> bool:
+        """Whether frequent words come first. They do not if the store was made from a sorted file."""
+        return bool(self.provenance.get("ranked", True))
+
+    @property
     def sparsity(self) -> float:
         return 1 - self.nonzeros / (self.words * self.dim)
 
@@ -89,13 +94,16 @@ class StoreFile:
             raise DamagedError(f"{path} is damaged: it has been cut short.")
         with environment.begin(environment.open_db(b"meta", create=False)) as meta:
             self.manifest = StoreManifest.decode(meta.get(MANIFEST_KEY) or b"", path)
+        self.is_format_1 = self.manifest.format_version == 1
+        if self.is_format_1:  # whose values have no checksums of their own
+            verify_file(path)
         self._tables = {name: environment.open_db(name, create=False) for name in TABLES}
         self._transactions = _Transactions(environment, self._tables)
         self._checked: set[tuple[bytes, bytes]] = set()  # the tables and keys of the views that were found intact
-        self.is_format_1 = self.manifest.format_version == 1  # whose values have no checksums
         self.value_type = VALUES[self.manifest.precision]
         self.tokens = self.manifest.tokens  # or else, once they have been added up
         self.common_words: TypoIndex | None = None  # once a typo has been searched for
+        self.words_by_length: dict[int, Array] = {}  # sorted, for each length in bytes of a word that was not found
         self.index_cache: dict[int, dict[bytes, bytes]] = {}  # by band, if the file has no index
 
     @cached_property
@@ -103,13 +111,19 @@ class StoreFile:
         with self.reading():
             return Phrases.from_bytes(self.view(b"meta", PHRASES_KEY))
 
+    @cached_property
+    def phrase_words(self) -> set[str]:
+        """The words that phrases are made of. Some occur nowhere else, and so have no record."""
+        return {
+            word for number in range(len(self.phrases.passes)) for pair in self.phrases.pairs(number) for word in pair
+        }
+
     def record(self, word: bytes) -> bytes | None:
-        """A word's record, which is checked, or None if the store does not have the word."""
+        """A word's record, which is checked, or None if LMDB does not find it. `bands.find_record` confirms that."""
         found = self._transactions.copying.get(key := key_of(word))
         if self.is_format_1:
             return found and from_format_1(found, self.manifest.dim, self.value_type)
         if found is None:
-            self._confirm_absence(key)
             return None
         if crc32(found, crc32(key)) != _INTACT:
             raise self.damaged()
@@ -125,15 +139,6 @@ class StoreFile:
             return [each and from_format_1(each, self.manifest.dim, self.value_type) for each in found]
         seeded = zip(found, map(crc32, keys), strict=True)
         return [each[:-4] if each and crc32(each, seed) == _INTACT else None for each, seed in seeded]
-
-    def _confirm_absence(self, key: bytes) -> None:
-        """A damaged key leads a search astray, which then ends beside a damaged record or in the wrong place."""
-        cursor = self._transactions.copying.cursor()
-        after = [cursor.item()] if cursor.set_range(key) else []
-        before = [cursor.item()] if (cursor.prev() if after else cursor.last()) else []
-        keys = [other for other, value in before + after if crc32(value, crc32(other)) == _INTACT]
-        if not keys or [other < key for other in keys] != [True] * len(before) + [False] * len(after):
-            raise self.damaged()
 
     def count_in_record(self, word: bytes) -> int:
         """A word's count, which only format 1 keeps in its record."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamvec.errors import DamagedError, UnknownWordError
 from streamvec.files.arrays import Array
-from streamvec.store.bands import bands, words_at
+from streamvec.store.bands import bands, find_record, words_at
 from streamvec.store.file import SPELLING_KEY, StoreFile
 from streamvec.store.spelling import SpellingTable
 from streamvec.store.typos import TypoIndex, other_forms, suggestions
@@ -39,10 +39,11 @@ def guess_in(file: StoreFile, word: str) -> Guess | None:
         return None
     with file.reading():
         for form in other_forms(word):  # of any rank, unlike the words that an edit may lead to
-            if file.record(form.encode("utf-8", "surrogatepass")):
+            if find_record(file, form):
                 return Guess(typo_of=form)
         if file.common_words is None:
-            file.common_words = TypoIndex(words_at(file, np.arange(min(TYPO_WORDS, file.manifest.words))))
+            common = min(TYPO_WORDS, file.manifest.words) if file.manifest.is_ranked else 0
+            file.common_words = TypoIndex(words_at(file, np.arange(common)))
         return guess_from(word, file.common_words, SpellingTable.from_bytes(file.view(b"meta", SPELLING_KEY)))
 
 

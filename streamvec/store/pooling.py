@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, compress, islice
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast, get_args
 
 import numpy as np
 
@@ -11,9 +11,9 @@ from streamvec.errors import SettingError, require
 from streamvec.files.arrays import Array, offsets_of
 from streamvec.store.bands import counts_at, read_batches
 from streamvec.store.file import StoreFile
+from streamvec.store.prose import ProseSplitter
 from streamvec.store.vectors import SparseRows
-from streamvec.text.phrases import Phrases
-from streamvec.text.tokenizer import Tokenizer, TokenizerName
+from streamvec.text.tokenizer import Tokenizer
 from streamvec.text.tokens import TokenCheck, token_list
 
 if TYPE_CHECKING:
@@ -41,20 +41,14 @@ class Pooler:
     file: StoreFile
     look_up: Callable[[list[str]], Found]
     pooling: Pooling
-    tokenizer: Tokenizer
-    phrases: Phrases
+    splitter: Tokenizer | ProseSplitter
     tokens: int = 0
     unknown: int = 0
     examples: list[str] = field(default_factory=list)  # some unknown words
     given: TokenCheck = field(default_factory=TokenCheck)  # of the texts that came as lists of words
 
-    @classmethod
-    def of(
-        cls, file: StoreFile, look_up: Callable[[list[str]], Found], pooling: Pooling, tokenizer: TokenizerName | None
-    ) -> "Pooler":
-        require(pooling in get_args(Pooling), f"pooling must be mean, sum, max or weighted, not {pooling!r}.")
-        own = None if tokenizer else file.manifest.tokenizer
-        return cls(file, look_up, pooling, own or Tokenizer.named(tokenizer or "whitespace"), file.phrases)
+    def __post_init__(self) -> None:
+        require(self.pooling in get_args(Pooling), f"pooling must be weighted, mean, sum or max, not {self.pooling!r}.")
 
     def pool(self, texts: Texts) -> SparseRows:
         require(not isinstance(texts, str), "Give a list of texts, not one string: transform([text]).")
@@ -86,13 +80,14 @@ class Pooler:
             yield list(places), weights, found.rows.to_scipy(self.file.manifest.dim)
 
     def _words(self, text: Any) -> list[str]:
+        phrases, trained = self.file.phrases, self.file.manifest.tokenizer
         if isinstance(text := text.as_py() if hasattr(text, "as_py") else text, str):  # an item of an Arrow array
-            return self.phrases.split(text, self.tokenizer, self.file.manifest.tokenizer)
+            return phrases.split(text, cast(Tokenizer, self.splitter), trained)  # which needs only its `split`
         try:
             self.given.add(words := token_list(text))
         except TypeError:
             raise SettingError(f"A text is a string or a list of words, not {text!r:.60}.") from None
-        return self.phrases.join(words, (self.file.manifest.tokenizer or self.tokenizer).normalize)
+        return phrases.join(words, trained.normalize if trained else str)
 
     def _weights(self, uses: "csr_array", ranks: Array) -> "csr_array":
         uses.sum_duplicates()
@@ -130,9 +125,14 @@ class Pooler:
 
 
 def _frequencies(file: StoreFile, ranks: Array) -> Array:
-    """Words' shares of the corpus. Where a store has no counts, Zipf's law gives them from the ranks."""
+    """Words' shares of the corpus. Where a store has no counts, Zipf's law gives them from the ranks.
+
+    Where its order says nothing either, all words have the same share.
+    """
     if file.tokens is None:
         file.tokens = sum(int(batch.counts.sum()) for batch in read_batches(file))
     if file.tokens:
         return counts_at(file, ranks) / file.tokens
+    if not file.manifest.is_ranked:
+        return np.full(len(ranks), 1 / file.manifest.words)
     return 1 / ((ranks + 1.0) * (np.log(file.manifest.words) + np.euler_gamma))

@@ -1,7 +1,6 @@
 """Querying a store."""
 
 import os
-import warnings
 from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,17 +13,19 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 
 from streamvec.errors import SettingError, StreamvecError, needing, require, require_whole
+from streamvec.events import Notice, default_listener
 from streamvec.files.arrays import Array
 from streamvec.files.atomic import StrPath
 from streamvec.store import records
-from streamvec.store.bands import COMMON, Band, Columns, bands, best, read_batches
+from streamvec.store.bands import COMMON, Band, Columns, bands, best, find_record, read_batches
 from streamvec.store.explaining import ContrastPart, Part, TextPart, TopWords, contrast_parts, parts_of, text_parts
 from streamvec.store.file import DAMAGE, INHERITED_KEY, StoreFile, open_file, store_in
 from streamvec.store.guessing import guess_in, no_table, suggest_in, unknown_word
 from streamvec.store.pooling import Found, Pooler, Pooling, Texts
+from streamvec.store.prose import ProseSplitter
 from streamvec.store.records import Scaled
 from streamvec.store.vectors import SparseRows, SparseVector, batch_words
-from streamvec.text.tokenizer import TokenizerName
+from streamvec.text.tokenizer import Tokenizer, TokenizerName
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -126,9 +127,9 @@ class Store(Mapping[str, SparseVector]):
         if not isinstance(word, str):
             return word, None
         try:
-            record, tokenizer = self._file.record(word.encode("utf-8", "surrogatepass")), self._manifest.tokenizer
+            record, tokenizer = find_record(self._file, word), self._manifest.tokenizer
             if record is None and tokenizer and (spelled := tokenizer.spelling(word)) != word:
-                word, record = spelled, self._file.record(spelled.encode("utf-8", "surrogatepass"))
+                word, record = spelled, find_record(self._file, spelled)
         except DAMAGE as error:
             raise self._file.damaged() from error
         if record is None and guess and (found := guess_in(self._file, word)):
@@ -279,6 +280,8 @@ class Store(Mapping[str, SparseVector]):
     ) -> Ranking:
         require_whole("-k", k, 0)
         require_whole("--among", among := len(self) if among is None else among)
+        if among < len(self) and not self._manifest.is_ranked:
+            raise SettingError(f"{self.path} is not in order of frequency, so --among cannot work. Leave it out.")
         file, left_out = self._file, {self.match(term) for term in asked if isinstance(term, str)}
         with file.reading():
             ranking = best(file, (score(band.columns()) for band in bands(file, among)), k + len(left_out), among)
@@ -300,9 +303,13 @@ class Store(Mapping[str, SparseVector]):
     # Dimensions
 
     def top_words(self, dim: int, k: int = 10, *, among: int | None = COMMON, lowest: bool = False) -> Ranking:
-        """The k words with the largest positive values in a dimension, or with `lowest` the most negative ones."""
+        """The k words with the largest positive values in a dimension, or with `lowest` the most negative ones.
+
+        In a store that is not in order of frequency, the default for `among` is all words.
+        """
         require_whole("A dimension", dim, 0, self.dim - 1)
         sign = -1 if lowest else 1
+        among = None if among == COMMON and not self._manifest.is_ranked else among
         ranking = self._best(lambda columns: sign * columns.column(dim), k, among)
         return [(word, sign * size) for word, size in ranking if size > 0]
 
@@ -336,7 +343,7 @@ class Store(Mapping[str, SparseVector]):
         *,
         k: int | None = None,
         top: int = 5,
-        pooling: Pooling = "mean",
+        pooling: Pooling = "weighted",
         tokenizer: TokenizerName | None = None,
         guess: bool = False,
     ) -> list[TextPart]:
@@ -347,12 +354,18 @@ class Store(Mapping[str, SparseVector]):
     # Other libraries
 
     def transform(
-        self, texts: Texts, *, pooling: Pooling = "mean", tokenizer: TokenizerName | None = None, guess: bool = False
+        self,
+        texts: Texts,
+        *,
+        pooling: Pooling = "weighted",
+        tokenizer: TokenizerName | None = None,
+        guess: bool = False,
     ) -> "csr_array":
-        """A row for each text, or list of words: the mean, sum or maximum of the vectors of its known words.
+        """A row for each text, or list of words: the weighted mean, mean, sum or maximum of its known words' vectors.
 
         The weighted mean counts rare words more, and repeats less. Texts are split as the corpus was, unless a
-        `tokenizer` is named, and its phrases are joined. An imported store splits at white space.
+        `tokenizer` is named, and its phrases are joined. If the store was imported, or its corpus split at white
+        space, a word that it lacks is tried in other cases, without its punctuation, and then in parts.
         """
         with self._pooler(pooling, tokenizer, guess) as pooler:
             return pooler.pool(texts).to_scipy(self.dim)
@@ -360,10 +373,22 @@ class Store(Mapping[str, SparseVector]):
     @contextmanager
     def _pooler(self, pooling: Pooling, tokenizer: TokenizerName | None, guess: bool) -> Iterator[Pooler]:
         require(not guess or self._manifest.spelling, no_table(self._file))
-        yield (pooler := Pooler.of(self._file, partial(self._look_up, guess=guess), pooling, tokenizer))
+        pooler = Pooler(self._file, partial(self._look_up, guess=guess), pooling, self._splitter(tokenizer))
+        yield pooler
         if not self._has_warned and (warning := pooler.warning(self.path, self.__contains__, guess)):
             self._has_warned = True
-            warnings.warn(warning, stacklevel=4)
+            default_listener(Notice(warning, warning=True))
+
+    def _splitter(self, name: TokenizerName | None) -> Tokenizer | ProseSplitter:
+        if name:
+            return Tokenizer.named(name)
+        own = self._manifest.tokenizer
+        return own if own and own.name != "whitespace" else ProseSplitter(self._spelling)
+
+    def _spelling(self, word: str) -> str | None:
+        """How the store writes a word, alone or in a phrase. None if it has no such word."""
+        spelled, record = self._search(word)
+        return spelled if record or spelled in self._file.phrase_words else None
 
     def feature_names(self, *, top: int = 3) -> list[str]:
         """A unique name for each dimension, such as "17_violin_cello_viola", or "17_strings" if a user has named it."""
@@ -382,6 +407,11 @@ class Store(Mapping[str, SparseVector]):
         vectors.key_to_index = {word: rank for rank, word in enumerate(vectors.index_to_key)}
         vectors.next_index, vectors.expandos["count"] = len(self), counts
         return vectors
+
+
+def is_ranked(store: Store) -> bool:
+    """Whether frequent words come first."""
+    return store._manifest.is_ranked
 
 
 def describe_guess(store: Store, word: str) -> dict[str, Any] | None:
@@ -405,5 +435,8 @@ def is_inherited(store: Store, word: str) -> bool | None:
 
 
 def open(path: StrPath) -> Store:
-    """Open a store, or the one in `build`'s folder. It is mapped, not loaded, so this is quick at any size."""
+    """Open a store, or the one in `build`'s folder. It is mapped, not loaded, so this is quick at any size.
+
+    Only a store that version 0.1 wrote is read through, to check it.
+    """
     return Store(path)

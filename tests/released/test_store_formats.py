@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import flip_byte
 
 import streamvec
 from streamvec.store import records
@@ -25,6 +26,16 @@ def test_export_upgrades_a_store_in_place_and_its_pickles_still_load(tmp_path, n
     streamvec.export(path, path, precision=precision, force=True)
     assert streamvec.info(path)["format_version"] == 2
     assert content(pickle.loads(pickled)) == before
+
+
+@pytest.mark.parametrize("name", ["indexed", "exact"])
+def test_a_flipped_value_in_format_1_is_damage(tmp_path, name):
+    path = Path(shutil.copy(OLD / f"{name}.store", tmp_path))
+    with streamvec.open(path) as store:
+        record = b"violin" + struct.pack("<IQ", store.rank("violin"), store.count("violin"))
+    flip_byte(path, path.read_bytes().index(record) + len(record) + 4)  # in the first value
+    with pytest.raises(streamvec.DamagedError):
+        streamvec.open(path)["violin"]
 
 
 def test_a_run_that_is_exported_again_over_its_old_store_keeps_the_id(tmp_path):

@@ -30,7 +30,7 @@ def answers(path):
             "counts": {word: store.count(word) for word in store},
             "features": list(store.feature_names()),
             "vectors": store.matrix().toarray().tolist(),
-            "text": store.transform(["Grand Piano, tiger!"]).toarray().tolist(),
+            "text": store.transform(["Grand Piano, tiger!"], pooling="mean").toarray().tolist(),
             "guess": store.guess("tigerlike").toarray().tolist() if can_guess else [],
         }
 

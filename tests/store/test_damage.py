@@ -42,7 +42,7 @@ def answers(path):
 
 
 def contents(data):
-    """The places of the keys and values in LMDB's leaves. Damage to its own pointers is left to bench/damage."""
+    """The places of the keys and values in LMDB's leaves."""
     size = struct.unpack_from("<I", data, 40)[0]
     for page in range(0, len(data) - size, size):
         flags, lower = struct.unpack_from("<HH", data, page + 10)
@@ -73,6 +73,34 @@ def test_a_word_whose_key_is_damaged_is_not_called_unknown(tmp_path):
             with pytest.raises(streamvec.DamagedError, match="verify"):
                 ask("word150")
         assert not any(word in store for word in ("a", "word0005", "zebra"))
+
+
+def first_key(data, page):
+    """The start of a leaf's first key, or nothing for any other page."""
+    flags, _, _, start = struct.unpack_from("<HHHH", data, page + 10)
+    return data[page + start + 8 :][:4] if flags == 2 else b""
+
+
+def test_a_word_that_a_damaged_pointer_hides_is_not_called_unknown(tmp_path):
+    """Each leaf of records in turn seems to have fewer, while every key and value stays intact."""
+    small_store(path := tmp_path / "store").close()
+    data = path.read_bytes()
+    size = struct.unpack_from("<I", data, 40)[0]
+    leaves = [page for page in range(0, len(data) - size, size) if first_key(data, page).startswith(b"word")]
+    assert len(leaves) > 1
+    right = answers(path)
+    for page in leaves:
+        end = struct.unpack_from("<H", data, page + 12)[0]  # of the leaf's pointers
+        fewer = struct.pack("<H", end & end - 1)  # without its lowest bit
+        (copy := tmp_path / str(page)).write_bytes(data[: page + 12] + fewer + data[page + 14 :])
+        wrong = [answer for name, answer in answers(copy).items() if answer != right[name]]
+        assert wrong
+        assert all(answer is streamvec.DamagedError for answer in wrong)
+
+
+def test_words_that_differ_only_in_trailing_nul_bytes_are_not_taken_for_damage(tmp_path):
+    store = make_store(tmp_path / "store", np.ones((3, 2)), ["a\0", "bb", "c"])
+    assert [word in store for word in ("a", "a\0", "a\0\0", "b\0", "c\0", "", "\0")] == [False, True] + [False] * 5
 
 
 def test_a_damaged_lmdb_header_is_called_damage(tmp_path):

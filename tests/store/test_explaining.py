@@ -28,7 +28,7 @@ def test_a_contrast_is_the_difference_of_the_mean_unit_vectors(store):
         store.contrast("apple", [])
     found = json.loads(cli("contrast", store.path, "apple", "pear", "--negative", "laptop", "-k", 1, "--json").stdout)
     assert found == {"results": [parts[0]._asdict() | {"name": None}]}
-    uneven = cli("contrast", store.path, "apple", "--negative", "laptop", "pear", "the", "minus").stdout
+    uneven = cli("contrast", store.path, "apple", "pear", "the", "minus", "--negative", "laptop").stdout
     assert "+ is towards apple, pear, the and 1 more, and - towards laptop." in uneven
 
 
@@ -50,10 +50,13 @@ def test_a_texts_words_add_up_to_its_features(store, pooling):
 
 
 def test_explain_text_as_a_command(store):
-    [result] = json.loads(cli("explain", store.path, "--text", "pear apple", "-k", 1, "--json").stdout)["results"]
+    mean = "explain", store.path, "--text", "Pear, apple!", "--pooling", "mean"
+    [result] = json.loads(cli(*mean, "-k", 1, "--json").stdout)["results"]
     assert (result["dim"], result["text_words"]) == (0, [["apple", 1.5], ["pear", 1.0]])
-    assert "apple 60%, pear 40%" in cli("explain", store.path, "--text", "pear apple").stdout
-    assert cli("explain", store.path, "--text", "nothing known").stderr.startswith("Warning: 100% of the tokens")
+    assert "apple 60%, pear 40%" in cli(*mean).stdout
+    warning, error = cli("explain", store.path, "--text", "nothing known", "--json", status=1).stderr.splitlines()
+    assert warning.startswith("Warning: 100% of the tokens")
+    assert "no known word" in error
     for arguments in ((), ("apple", "--text", "pear"), ("apple", "--pooling", "max")):
         cli("explain", store.path, *arguments, status=2)
 
@@ -72,10 +75,27 @@ def test_weighted_pooling_counts_rare_words_more_and_repeats_less(tmp_path):
         np.testing.assert_allclose(found, weights @ vectors.matrix(words) / weights.sum(), 1e-3)
 
 
+def test_every_way_to_pool_a_text_is_weighted_by_default(store):
+    text = "apple apple apple pear"
+    weighted, mean = (store.transform([text], pooling=each).toarray() for each in ("weighted", "mean"))
+    assert not np.allclose(weighted, mean)
+    assert (store.transform([text]).toarray() == weighted).all()
+    assert (streamvec.sklearn.SparseVectorizer(store.path).transform([text]).toarray() == weighted).all()
+    [part] = store.explain_text(text, k=1)
+    [result] = json.loads(cli("explain", store.path, "--text", text, "-k", 1, "--json").stdout)["results"]
+    assert result["value"] == part.value == pytest.approx(weighted[0, part.dim])
+
+
+def test_a_query_with_nothing_in_it_is_an_error(tmp_path):
+    path = make_store(tmp_path / "store", [[1, 0], [1, 1], [0, 0]], ["apple", "pear", "zero"]).path
+    assert "'zero' is all zeros" in cli("similar", path, "apple", "zero", status=1).stderr
+    assert "all zeros" in cli("similar", path, "apple", "--negative", "apple", status=1).stderr
+
+
 def test_without_drops_a_sense(store):
     assert [store.similar("apple", 1, without=dim)[0][0] for dim in (0, [1])] == ["laptop", "pear"]
     assert cli("similar", store.path, "apple", "--without", 1, "-k", 1).stdout == "pear\t1.000\n"
-    assert "all zeros" in cli("similar", store.path, "apple", "--without", 0, "--without", 1).stderr
+    assert "all zeros" in cli("similar", store.path, "apple", "--without", 0, "--without", 1, status=1).stderr
     cli("similar", store.path, "apple", "--without", 4, status=2)
 
 

@@ -160,11 +160,12 @@ def test_mostly_unknown_tokens_are_warned_of_once(store, built):
         store.transform(["violin tiger unknown"])
         assert not caught
         for _ in range(2):
-            store.transform(["Great Violin! Tiger."])
+            store.transform([["Great", "Violin!", "Tiger."]])
         SparseVectorizer(built).fit(None).transform(["ganz andere sprache"])
     first, second = (str(each.message) for each in caught)
     assert 'tokenizer="unicode"' in first
     assert "another language" in second
+    assert (caught[0].category, caught[0].filename) == (streamvec.StreamvecWarning, __file__)
     assert store.transform(["Great Violin!"], tokenizer="unicode").nnz
 
 

@@ -15,6 +15,7 @@ from hypothesis import given, settings, strategies as st
 from support import flip_byte, linux_only, make_store, python
 
 import streamvec
+from streamvec.reporting.browser import browser_data
 from streamvec.store.vectors import Batch, SparseRows
 from streamvec.store.writer import Description, write_store
 
@@ -114,8 +115,21 @@ def test_transform_pools_the_known_words(small, pooling, row):
 
 
 def test_transform_takes_another_tokenizer(small):
-    assert small.transform(["A, d."]).nnz == 0
-    assert small.transform(["A, d."], tokenizer="unicode").toarray().tolist() == [[1, 0, 0.5]]
+    assert small.transform(["A, d."], tokenizer="whitespace").nnz == 0
+    assert small.transform(["A, d."], tokenizer="unicode", pooling="mean").toarray().tolist() == [[1, 0, 0.5]]
+
+
+def test_the_first_words_of_a_sorted_store_do_not_pass_for_the_most_frequent(tmp_path):
+    words, dense = [f"w{number:05}" for number in range(31_000)], np.zeros((31_000, 2), np.float32)
+    dense[0, 0] = dense[-1, 1] = 1
+    batch = Batch([word.encode() for word in words], np.zeros(len(words), int), SparseRows.from_dense(dense))
+    write_store(tmp_path / "store", [batch], Description(2, None, {"ranked": False}))
+    store = streamvec.open(tmp_path / "store")
+    assert store.feature_names() == ["0_w00000", "1_w30999"]
+    assert store.transform(["w00000 w30999"]).toarray().tolist() == [[0.5, 0.5]]
+    assert browser_data(store, [])["words"] == words[::2]
+    with pytest.raises(streamvec.SettingError, match="not in order of frequency"):
+        store.similar("w00000", among=100)
 
 
 def test_explain_splits_a_word_or_a_cosine_by_dimension(small):

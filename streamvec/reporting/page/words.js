@@ -1,6 +1,6 @@
 // The panes about words: one with its neighbours, two side by side, and one that the page lacks.
 import { address, unknownWord } from "address";
-import { common, neighbours, nonzeros, ranks, unitVector, use, words } from "data";
+import { common, neighbours, nonzeros, ranked, ranks, unitVector, use, words } from "data";
 import {
   $,
   all,
@@ -49,7 +49,7 @@ export function showWord(view) {
     [[strongest, largest] = []] = vector;
   $("word").replaceChildren(text(view.word));
   $("word-facts").textContent =
-    (rank < common ? `Rank ${count(rank + 1)} by frequency. ` : "") +
+    (ranked && rank < common ? `Rank ${count(rank + 1)} by frequency. ` : "") +
     `${count(nonzeros[rank])} non-zeros${vector.size < nonzeros[rank] ? `; the ${vector.size} largest are here` : ""}.`;
   const rows = [...vector].map(([dim, value]) =>
     item(offSwitch(view, dim), shareLink({ ...view, dim }, value, largest)),
