@@ -22,7 +22,7 @@ import xxhash
 from streamvec.errors import DamagedError, StreamvecError, explained
 from streamvec.files.arrays import Array, spans
 from streamvec.files.atomic import opened
-from streamvec.files.manifest import Count, Manifest, kind_of
+from streamvec.files.manifest import BUILT_STORE, Count, Manifest, kind_of
 from streamvec.options.models import MAX_DIM
 from streamvec.store.records import VALUES, Precision, count_in_format_1, from_format_1, key_of
 from streamvec.store.typos import TypoIndex
@@ -30,7 +30,6 @@ from streamvec.system import forking
 from streamvec.text.phrases import Phrases
 from streamvec.text.tokenizer import Tokenizer
 
-BUILT_STORE = "vectors.lmdb"  # in the folder that `build` writes
 TABLES = (b"meta", b"records", b"bands", b"index")
 INHERITED_KEY, MANIFEST_KEY, PHRASES_KEY, SPELLING_KEY = b"inherited", b"manifest", b"phrases", b"spelling"
 BAND_WORDS = 1 << 16  # so that a rank within a band takes 16 bits
