@@ -117,6 +117,10 @@ class _Tables:
         """The bytes up to the end of the last page."""
         return (self._environment.info()["last_pgno"] + 1) * self._environment.stat()["psize"]
 
+    def has_word(self, word: str) -> bool:
+        with self._environment.begin(self._tables[b"records"]) as transaction:
+            return transaction.get(records.key_of(word.encode())) is not None
+
     def append(self, table: bytes, pairs: Iterable[Pair]) -> None:
         pending: list[Pair] = []
         size = 0
@@ -186,7 +190,7 @@ def write_store(
             meta = {
                 INHERITED_KEY: about.inherited,
                 MANIFEST_KEY: manifest.encode(),
-                PHRASES_KEY: about.phrases.to_bytes() if about.phrases.passes else b"",
+                PHRASES_KEY: about.phrases.leading_to(tables.has_word).to_bytes() if about.phrases.passes else b"",
                 SPELLING_KEY: about.spelling or b"",
             }
             tables.append(b"meta", meta.items())

@@ -159,6 +159,18 @@ def test_a_store_finds_phrases_and_joins_new_text_as_training_did(plain, joined,
         assert (store.transform(["new\nyork"]) != store.transform([["york", "new"]])).nnz == 0
 
 
+def test_a_store_holds_no_phrase_that_was_cut(tmp_path):
+    rare = ["zelda doe"] * 12  # often enough to be joined, but not to get a vector
+    (tmp_path / "text").write_text("\n".join([*lines_with(NAMES), *rare]))
+    store = streamvec.build(tmp_path / "text", tmp_path / "out", phrases=True, **TRAINING | {"min_count": 20})
+    assert "zelda_doe" in dict(streamvec.Corpus(tmp_path / "out" / "corpus").vocab())
+    assert b"zelda" not in store.read_bytes()
+    assert streamvec.open(store).explain_text("Rio de Janeiro")[0].text_words[0][0] == "rio_de_janeiro"
+    few = streamvec.sparsify(store, tmp_path / "few.lmdb", max_vocab=40, dim=16, sparsity=0.7, spelling=False)
+    assert "prime_minister" not in streamvec.open(few)
+    assert b"minister" not in few.read_bytes()
+
+
 def test_a_paragraphs_phrases_cross_line_ends(tmp_path):
     (tmp_path / "text").write_text("\n\n".join(lines_with(["new\nyork"])) + "\n\nnew\n\nyork")
     store = streamvec.open(
