@@ -206,9 +206,11 @@ def open_cluster(
         for logger in map(logging.getLogger, ("distributed", "distributed.client")):  # they would print tracebacks
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.CRITICAL + 1)
+        security = None  # as Dask's own configuration has it
         if address == "local":
-            address = stack.enter_context(_loopback(workers))
-        client = stack.enter_context(_connected(address))
+            security = _temporary_credentials()
+            address = stack.enter_context(_loopback(workers, security))
+        client = stack.enter_context(_connected(address, security))
         (token := hidden_sibling(output, "token")).write_text(secrets.token_hex())  # unknown to earlier attempts
         stack.callback(token.unlink, missing_ok=True)
         cluster = Cluster(client, needed.with_file(token), deadline, progress)
@@ -218,9 +220,9 @@ def open_cluster(
 
 
 @contextmanager
-def _connected(address: str) -> Iterator[Any]:
+def _connected(address: str, security: Any) -> Iterator[Any]:
     try:
-        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        client = distributed.Client(address, security=security, timeout=_CONNECT_SECONDS, set_as_default=False)
     except ValueError as error:  # such as a protocol that Dask does not know
         raise bad_address(address) from error
     except (OSError, TypeError) as error:
@@ -234,18 +236,31 @@ def _connected(address: str) -> Iterator[Any]:
             client.close(timeout=2)
 
 
+def _temporary_credentials() -> Any:
+    """Without them, any user of this machine could have the cluster run code."""
+    with needing("dask", "--dask local"):
+        import cryptography  # noqa: F401 - Dask's own error would not name the extra
+
+    return distributed.Security.temporary()
+
+
 @contextmanager
-def _loopback(workers: int | None) -> Iterator[str]:
+def _loopback(workers: int | None, security: Any) -> Iterator[str]:
     workers = min(workers or _LOCAL_WORKERS, machine.cpu_count())
-    command = [sys.executable, "-P", "-m", "streamvec.workers.loopback", workers, machine.cpu_count() // workers]
+    quiet = "-Wignore:resource_tracker"  # which would warn of the semaphores that it deletes at the end
+    command = [sys.executable, "-P", quiet, "-m", "streamvec.workers.loopback", workers, machine.cpu_count() // workers]
     with subprocess.Popen(
         list(map(str, command)),
         env=machine.child_environment(),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        text=True,
+        bufsize=0,
         process_group=0,
     ) as process:
-        if not (process.stdout and (address := process.stdout.readline().strip())):
+        assert process.stdin and process.stdout
+        with suppress(BrokenPipeError):  # then it prints no address either
+            process.stdin.write(pickle.dumps(security))
+        address = process.stdout.readline().decode().strip()
+        if not address:
             raise StreamvecError("The local Dask cluster did not start.")
         yield address

@@ -1,21 +1,33 @@
-"""A Dask cluster on this machine's loopback. It prints its address, and lasts until its standard input closes.
+"""A Dask cluster on this machine's loopback, which admits only those who hold its TLS credentials.
 
-It is started as `python -m`, because Dask's workers would otherwise run the user's script again.
+It reads the credentials from its standard input, prints its address, and lasts until that input closes. It is started
+as `python -m`, because Dask's workers would otherwise run the user's script again.
 """
 
 import logging
 import os
+import pickle
 import signal
 import sys
+import tempfile
+import traceback
 
-if __name__ == "__main__":
+from streamvec.files.temporary import temporary_folder
+
+
+def serve(workers: int, threads: int, scratch: str) -> None:
+    import dask
     from distributed import LocalCluster
 
+    os.environ["TMPDIR"] = tempfile.tempdir = scratch  # each of Dask's processes writes its key there, to load it
+    no_pages: dict[str, list[str]] = {f"distributed.{role}.http.routes": [] for role in ("scheduler", "worker")}
+    dask.config.set(no_pages, temporary_directory=scratch)  # its web pages would ask for no credentials
     # Left to itself, Dask would look for a public address, and serve its dashboards there.
     cluster = LocalCluster(
-        n_workers=int(sys.argv[1]),
-        threads_per_worker=int(sys.argv[2]),
+        n_workers=workers,
+        threads_per_worker=threads,
         processes=True,
+        security=pickle.load(sys.stdin.buffer),
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",
         worker_dashboard_address="127.0.0.1:0",
@@ -23,8 +35,18 @@ if __name__ == "__main__":
         memory_limit=0,
         silence_logs=logging.CRITICAL,
     )
+    print(cluster.scheduler_address, flush=True)
+    sys.stdin.read()
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # in case the user's program ignores it
     try:
-        print(cluster.scheduler_address, flush=True)
-        sys.stdin.read()
+        with temporary_folder() as folder:
+            serve(int(sys.argv[1]), int(sys.argv[2]), str(folder))
+    except Exception:
+        traceback.print_exc()  # before the signal below ends this process
     finally:
-        os.killpg(0, signal.SIGKILL)  # this process leads a group of its own, and nothing in it is worth saving
+        # This process leads a group of its own, in which nothing is worth saving. Only the resource tracker of
+        # `multiprocessing` outlasts this signal, to delete the workers' semaphores.
+        os.killpg(0, signal.SIGTERM)

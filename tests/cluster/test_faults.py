@@ -194,7 +194,7 @@ try:
 except streamvec.StreamvecError as error:
     print(error)
 """
-    assert 'pip install "distributed>=' in python(code, topics.path.with_name("text.txt"), tmp_path / "out")
+    assert '"distributed>=' in python(code, topics.path.with_name("text.txt"), tmp_path / "out")
     assert "only with --dask" in cli("train", topics.path, "-o", tmp_path / "run", "--merges", 3, status=2).stderr
 
 
