@@ -88,8 +88,7 @@ def vocab(
         print("]}")
     else:
         out.headers("word", "count")
-        show = escape_controls if sys.stdout.isatty() else str
-        sys.stdout.writelines(f"{show(word)}\t{count}\n" for word, count in entries)
+        sys.stdout.writelines(f"{escape_controls(word)}\t{count}\n" for word, count in entries)
 
 
 def info(out: Output, path: AnyPath) -> None:

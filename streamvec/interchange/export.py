@@ -61,13 +61,22 @@ class NativeVectors:
 
 
 @contextmanager
-def open_native(path: Path, epoch: int | None = None) -> Iterator[NativeVectors]:
-    """Open a run's or a store's vectors, which stay the same during this block, whatever other commands write."""
+def open_native(path: Path, epoch: int | None = None, *, unfinished: bool = False) -> Iterator[NativeVectors]:
+    """Open a run's or a store's vectors, which stay the same during this block, whatever other commands write.
+
+    A run must be finished, unless an `epoch` is asked for, or the caller takes an `unfinished` one's latest.
+    """
     path = store_in(path if epoch is None else part_of_build(path, RunManifest.KIND))
     if path.is_dir() or not path.exists():
         if epoch is not None:
             require_whole("--epoch", epoch)
         with RunFolder.open(path) as run, run.snapshot_in_use(epoch) as snapshot:
+            made, epochs = snapshot.manifest.epoch, run.manifest.schedule.epochs
+            if epoch is None and made < epochs and not unfinished:
+                raise StreamvecError(
+                    f"{path} is unfinished, at epoch {made} of {epochs}. Finish it with `streamvec train --resume`, "
+                    f"or take these early vectors with `streamvec export --epoch {made}`."
+                )
             yield _of_run(run, snapshot, epoch)
         return
     require(epoch is None, f"--epoch applies only to a run, and {path} is a file.")
@@ -136,7 +145,7 @@ def export(
     force: bool = False,
     progress: Listener | None = None,
 ) -> Path:
-    """Write a run's last snapshot, that of `epoch`, or a store's vectors to a file. One that is current is left alone.
+    """Write a finished run's vectors, those of an `epoch`, or a store's to a file. One that is current is left alone.
 
     The format follows the suffix (.txt, .vec, .bin, .npz), and is otherwise a store. A store from a run has 16 bits
     for a value, and an `index`, without which it is much smaller and finds neighbours by a scan. A store from a store

@@ -62,7 +62,10 @@ def report(
     ):
         _require_free(output, force)
         run = RunFolder(source) if kind == "run" else None
-        path = export(run, folder / "store", progress=progress) if run else source
+        path = source
+        if run:  # which may be unfinished, as the page then says
+            with run.snapshot_in_use() as latest:
+                path = export(run, folder / "store", epoch=latest.manifest.epoch, progress=progress)
         with Store(path) as store:
             chosen = list(dict.fromkeys(map(store.match, chosen))) or example_words(store)
             scores = evaluate(

@@ -120,8 +120,6 @@ def _open_source(foreign: ForeignFile, max_vocab: int | None, progress: Listener
         with explained(f"read {foreign.source}"):
             is_ours = (path := Path(foreign.source)).is_dir() or is_lmdb(path)
             native = stack.enter_context(open_native(path)) if is_ours else None
-        if native and native.warning:
-            progress(Notice(native.warning, warning=True))
         batches, order = words_to_keep((native or foreign).batches(), foreign.source, max_vocab, "reading", progress)
         provenance = {"sparsified_from": ascii(path.name)[1:-1]} | order
         own = native.about if native else Description(foreign.dim, None, {})

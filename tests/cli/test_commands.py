@@ -250,3 +250,8 @@ def test_piped_tables_can_have_headers(topics, topics_store):
     assert cli("lookup", topics_store, "-", "--headers", input="t1w1\n").stdout.startswith(
         "word\tdimension:value\nt1w1\t"
     )
+
+
+def test_a_piped_vocabulary_has_one_line_and_two_columns_for_each_word(tmp_path):
+    corpus = streamvec.encode_texts([["a\tb", "a\tb", "c\u2028d"]] * 9, tmp_path / "corpus", workers=1)
+    assert cli("vocab", corpus.path).stdout == "a\\tb\t18\nc\\u2028d\t9\n"

@@ -159,3 +159,14 @@ def test_an_export_from_a_store_keeps_what_is_not_asked_to_change(topics_run, tm
     with pytest.raises(StreamvecError, match="names no dimension"):
         streamvec.export(store, store, names=names)
     assert form(store) == (16, True, 1)
+
+
+def test_an_unfinished_run_gives_vectors_only_for_an_epoch(topics, tmp_path):
+    run = tmp_path / "run"
+    while not (run / "snapshots" / "1").exists():
+        with pytest.raises(streamvec.TimeLimitReached):
+            streamvec.train(topics, run, streamvec.CBOW(dim=16), epochs=2, workers=1, resume=True, time_limit=1e-9)
+    for write in (streamvec.export, streamvec.sparsify):
+        with pytest.raises(StreamvecError, match=r"epoch 1 of 2.*--epoch 1"):
+            write(run, tmp_path / "store")
+    assert streamvec.info(streamvec.export(run, tmp_path / "store", epoch=1))["provenance"]["epoch"] == 1
