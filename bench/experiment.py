@@ -12,13 +12,13 @@ from published import Row
 from watching import watch
 
 import streamvec
+from streamvec.analysis.scores import score_analogies, score_pairs
+from streamvec.analysis.sets import read_analogies, read_pairs, words_in
+from streamvec.analysis.vectors import DenseBatch, sample_vectors
 from streamvec.corpus.corpus import CorpusFolder
-from streamvec.evaluation.scores import score_analogies, score_pairs
-from streamvec.evaluation.sets import read_analogies, read_pairs, words_in
-from streamvec.evaluation.vectors import DenseBatch, sample_vectors
-from streamvec.files.manifest import checksum, digest
-from streamvec.run.checkpoints import Checkpoint
-from streamvec.run.run import RunFolder
+from streamvec.system.manifest import checksum, digest
+from streamvec.training.run.checkpoints import Checkpoint
+from streamvec.training.run.run import RunFolder
 
 WIDEST = 10_000  # dimensions; beyond that, `evaluate` would hold too large a dense matrix
 Result = dict[str, Any]

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 import streamvec
-from streamvec.reporting.browser import example_words
-from streamvec.reporting.charts import BLUE, GREY, drawing, label
+from streamvec.analysis.report.browser import example_words
+from streamvec.analysis.report.charts import BLUE, GREY, drawing, label
 
 WORDS = "violin piano opera jaguar tiger ferrari mercury saturn copper apple intel peach"
 _SHOWN_DIMS = 6

@@ -18,22 +18,22 @@ from statistics import median
 import numba
 import numpy as np
 
+from streamvec.config.training import TrainingOptions
 from streamvec.corpus.corpus import BLOCK, CorpusFolder
-from streamvec.files.arrays import aligned
 from streamvec.kernels import ALIGNMENT, LANES, cbow, padded
 from streamvec.kernels.compiler import Floats, Ids, Matrix
 from streamvec.kernels.simd import WIDTH, add_lanes, load_lanes, load_line, prefetch, splat, store, total
 from streamvec.models.rule import Slice
-from streamvec.options.training import TrainingOptions
-from streamvec.run.checkpoints import Checkpoint
-from streamvec.run.run import RunFolder
+from streamvec.system.arrays import aligned
+from streamvec.system.workers.local import open_pool
+from streamvec.system.workers.shared import worker_numbering
 from streamvec.training.loop.rounds import CorpusSampler
 from streamvec.training.loop.working_set import WorkingSet
 from streamvec.training.planning.budget import LONGEST_SLICE
 from streamvec.training.planning.job import resolve
 from streamvec.training.planning.resources import OneMachine
-from streamvec.workers.local import open_pool
-from streamvec.workers.shared import worker_numbering
+from streamvec.training.run.checkpoints import Checkpoint
+from streamvec.training.run.run import RunFolder
 
 SLICES = 60
 CACHED_ROWS = 64

@@ -11,18 +11,18 @@ import msgspec
 import numpy as np
 
 import streamvec
+from streamvec.config.training import TrainingOptions
 from streamvec.corpus.corpus import CorpusFolder
 from streamvec.corpus.vocabulary import Vocabulary, Words
-from streamvec.files.arrays import offsets_of, spans
-from streamvec.options.training import TrainingOptions
-from streamvec.run.checkpoints import Checkpoint
-from streamvec.run.run import RunFolder
-from streamvec.run.snapshots import Snapshot
 from streamvec.store.vectors import Batch
 from streamvec.store.writer import Description, write_store
+from streamvec.system.arrays import offsets_of, spans
 from streamvec.training.loop.trainer import open_local_trainer
 from streamvec.training.planning.job import resolve
 from streamvec.training.planning.resources import OneMachine
+from streamvec.training.run.checkpoints import Checkpoint
+from streamvec.training.run.run import RunFolder
+from streamvec.training.run.snapshots import Snapshot
 
 
 def respelled(run: Path, store: Path, weight: float | None, shuffled: bool = False) -> float:

@@ -8,8 +8,8 @@ from functools import partial
 import lmdb
 import numpy as np
 
+from streamvec.analysis.probe import Served, measure, median_seconds, sparse
 from streamvec.store.store import Store
-from streamvec.workflows.probe import Served, measure, median_seconds, sparse
 
 
 def keyed_vectors(mmap: str | None) -> Callable[[str], Served]:

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from streamvec.errors import needing
-from streamvec.files.arrays import Array
-from streamvec.files.atomic import StrPath
 from streamvec.store.pooling import Pooling, Texts
 from streamvec.store.store import Store
+from streamvec.system.arrays import Array
+from streamvec.system.atomic import StrPath
 from streamvec.text.tokenizer import TokenizerName
 
 with needing("sklearn", "streamvec.sklearn"):

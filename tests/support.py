@@ -17,13 +17,13 @@ import zarr
 from scipy.sparse import csr_array
 
 import streamvec
+from streamvec.config.training import TrainingOptions
 from streamvec.corpus.corpus import CorpusFolder
-from streamvec.options.training import TrainingOptions
-from streamvec.run.run import RunFolder
 from streamvec.store import writer
 from streamvec.store.vectors import Batch, SparseRows
 from streamvec.training.planning.job import resolve
 from streamvec.training.planning.resources import OneMachine
+from streamvec.training.run.run import RunFolder
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"

@@ -18,8 +18,8 @@ from typer.testing import CliRunner
 import streamvec
 from streamvec.cli.help import EXAMPLES
 from streamvec.cli.main import app
+from streamvec.config.models import MODELS
 from streamvec.models.recipes import RULES
-from streamvec.options.models import MODELS
 
 PAGES = {page.stem: page for page in (ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")))}
 OPTIONAL = "gensim", "spacy", "torch"  # an example that first imports one of these runs only where it is installed

@@ -100,7 +100,7 @@ def train():
     from support import topic_agreement, topic_lines
 
     import streamvec
-    from streamvec.files import locks
+    from streamvec.system import locks
 
     Path("text.txt").write_text("\n".join(topic_lines()))
     Path("é語/corpus").mkdir(parents=True)

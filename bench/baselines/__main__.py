@@ -8,9 +8,9 @@ from scipy.sparse import csr_array
 
 import streamvec
 from streamvec.corpus.corpus import CorpusFolder
-from streamvec.files.arrays import spans
 from streamvec.store.vectors import Batch, SparseRows
 from streamvec.store.writer import Description, write_store
+from streamvec.system.arrays import spans
 
 
 def glove(corpus: CorpusFolder, options: argparse.Namespace) -> np.ndarray:

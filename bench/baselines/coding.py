@@ -7,7 +7,7 @@ Each pass takes accelerated proximal steps on A, a batch of words at a time, and
 import numpy as np
 from scipy.linalg import eigvalsh
 
-from streamvec.files.arrays import unit
+from streamvec.system.arrays import unit
 
 _PASSES, _STEPS, _LAST_STEPS = 20, 15, 60
 _BATCH = 500

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.sparse import csr_array
 
+from streamvec.config.models import MAX_DIM
 from streamvec.corpus.corpus import END_OF_LINE, CorpusFolder
-from streamvec.files.arrays import spans
-from streamvec.options.models import MAX_DIM
+from streamvec.system.arrays import spans
 
 WINDOW = 10
 _BLOCKS = 1024  # at a time

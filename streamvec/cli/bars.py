@@ -11,8 +11,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from streamvec.config.units import format_size
 from streamvec.events import Progress
-from streamvec.options.units import format_size
 
 _LABEL_STYLES = {"Warning": "bold yellow", "Error": "bold red"}
 _METRICS: dict[str, Callable[[float], str]] = {

@@ -13,12 +13,12 @@ import typer
 import streamvec
 from streamvec.cli.options import given, switch
 from streamvec.cli.output import Output
+from streamvec.config.models import SPVEC
+from streamvec.config.phrases import MIN_COUNT, PASSES, THRESHOLD
+from streamvec.config.training import TrainingOptions
+from streamvec.config.units import format_size
 from streamvec.errors import StreamvecError, require
 from streamvec.events import Event, Progress
-from streamvec.options.models import SPVEC
-from streamvec.options.phrases import MIN_COUNT, PASSES, THRESHOLD
-from streamvec.options.training import TrainingOptions
-from streamvec.options.units import format_size
 from streamvec.system.stopping import Deadline
 
 OutputFolder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write.")]
@@ -108,7 +108,7 @@ def train(
 ) -> None:
     """Train word vectors on a corpus."""
     from streamvec.corpus.corpus import CorpusFolder
-    from streamvec.files.manifest import part_of_build
+    from streamvec.system.manifest import part_of_build
     from streamvec.training.train import train_with
 
     if options["init_from"]:
@@ -123,10 +123,10 @@ def train(
 
 def _show_plan(out: Output, corpus: Path, output: Path, chosen: TrainingOptions, deadline: Deadline) -> None:
     from streamvec.corpus.corpus import CorpusFolder
+    from streamvec.system.workers.pool import memory_budget
     from streamvec.training.cluster.traffic import WORDS_PER_SECOND, estimate_traffic
     from streamvec.training.planning.job import resolve
     from streamvec.training.train import place_of
-    from streamvec.workers.pool import memory_budget
 
     job = resolve(CorpusFolder(corpus), output, chosen, (place := place_of(chosen, deadline)).fit_resources)
     with suppress(StreamvecError):  # which comes after the table
@@ -180,8 +180,8 @@ def export(
     **options: Any,
 ) -> None:
     """Write vectors to a store, which is one small LMDB file, or to another tool's format."""
-    from streamvec.files.manifest import part_of_build
-    from streamvec.interchange.export import chosen_format
+    from streamvec.system.manifest import part_of_build
+    from streamvec.vectors.export import chosen_format
 
     require(not (index and options["no_index"]), "Give only one of --index and --no-index.")
     options = given(options | {"index": index or None})
@@ -254,7 +254,7 @@ def demo(out: Output, output: OutputFolder = Path("streamvec-demo")) -> None:
     """Learn vectors from the Python documentation on this machine, and show what they know."""
     import shlex
 
-    from streamvec.workflows.demo import WORDS, build_demo, strongest_dimensions
+    from streamvec.vectors.demo import WORDS, build_demo, strongest_dimensions
 
     path = build_demo(output, out.listen)
     with streamvec.open(path) as store:

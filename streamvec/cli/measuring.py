@@ -12,9 +12,9 @@ import streamvec
 from streamvec.cli.options import given, switch
 from streamvec.cli.output import Output, escape_controls
 from streamvec.cli.querying import StorePath
+from streamvec.config.units import format_size
 from streamvec.errors import require
 from streamvec.events import Notice
-from streamvec.options.units import format_size
 
 _WHERE = (
     "No test set was named, so these are the scores that need none. gensim ships three in its test/test_data folder: "
@@ -32,7 +32,7 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Score vectors side by side: analogies, similarity, interpretability and sparsity."""
-    from streamvec.evaluation.evaluate import score_meanings, score_rows
+    from streamvec.analysis.evaluate import score_meanings, score_rows
 
     results = streamvec.evaluate(vectors, guess=guess, **_given(options), progress=out.listen)
     if out.as_json:
@@ -128,7 +128,7 @@ def verify(out: Output, path: AnyPath) -> None:
 
 def footprint(out: Output, store: StorePath) -> None:
     """Measure a store's disk, memory and latency, beside the same vectors held dense."""
-    from streamvec.workflows.footprint import FOOTPRINT_HEADERS, footprint_rows
+    from streamvec.analysis.footprint import FOOTPRINT_HEADERS, footprint_rows
 
     found = streamvec.footprint(store, progress=out.listen)
     if out.as_json:

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, get_args
 
 import typer
 
-from streamvec.options.models import MODELS, SPELLING_WEIGHT, SPVEC
-from streamvec.options.training import Schedule
+from streamvec.config.models import MODELS, SPELLING_WEIGHT, SPVEC
+from streamvec.config.training import Schedule
 
 
 def switch(text: str, *names: str, **more: Any) -> Any:

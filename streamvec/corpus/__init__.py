@@ -1,1 +1,1 @@
-"""An encoded corpus on disk: shards of ids, and the vocabulary."""
+"""From a user's files to a corpus on disk: shards of word ids, and the vocabulary."""

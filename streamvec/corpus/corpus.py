@@ -9,11 +9,10 @@ import numpy as np
 
 from streamvec.corpus.vocabulary import Vocabulary
 from streamvec.errors import explained, require_whole
-from streamvec.files import locks
-from streamvec.files.arrays import Array, ArrayFile, read_into
-from streamvec.files.atomic import StrPath, opened, resolved
-from streamvec.files.manifest import Count, Manifest, digest, part_of_build, verify_files
-from streamvec.system import machine
+from streamvec.system import locks, machine
+from streamvec.system.arrays import Array, ArrayFile, read_into
+from streamvec.system.atomic import StrPath, opened, resolved
+from streamvec.system.manifest import Count, Manifest, digest, part_of_build, verify_files
 from streamvec.text.tokenizer import Tokenizer
 
 END_OF_LINE = 2**32 - 1

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamvec.files.arrays import Array, ArrayFile, offsets_of, spans
+from streamvec.system.arrays import Array, ArrayFile, offsets_of, spans
 from streamvec.text.phrases import Phrases
 from streamvec.text.tokenizer import JOINER
 

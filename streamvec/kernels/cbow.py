@@ -12,7 +12,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from streamvec.files.arrays import aligned
 from streamvec.kernels import ALIGNMENT, LANES
 from streamvec.kernels.compiler import Ids, IdTable, Matrix, bare_kernel, inline
 from streamvec.kernels.prediction import CONTEXT_RATE, NextRows, Parameters, Scores, predict
@@ -27,6 +26,7 @@ from streamvec.kernels.simd import (
     zero_line,
     zero_tile,
 )
+from streamvec.system.arrays import aligned
 
 SPAN = 16
 AHEAD = 24  # context vectors are fetched this many positions early: a span, and most of a window

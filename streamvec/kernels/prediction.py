@@ -16,7 +16,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamvec.files.arrays import aligned
 from streamvec.kernels import ALIGNMENT, LANES, padded, simd
 from streamvec.kernels.compiler import Floats, Ids, Matrix, inline
 from streamvec.kernels.simd import (
@@ -34,6 +33,7 @@ from streamvec.kernels.simd import (
     store,
     total,
 )
+from streamvec.system.arrays import aligned
 
 RATE, CONTEXT_RATE, BIAS = range(3)
 

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamvec.files.arrays import aligned
 from streamvec.kernels import ALIGNMENT, LANES
 from streamvec.kernels.compiler import Floats, Ids, IdTable, Matrix, bare_kernel, kernel
 from streamvec.kernels.prediction import CONTEXT_RATE, NextRows, Parameters, Scores, predict
 from streamvec.kernels.sampling import Stream, deal
 from streamvec.kernels.simd import load_line, splat, store
+from streamvec.system.arrays import aligned
 
 
 class Steps(NamedTuple):

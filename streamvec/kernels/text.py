@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from streamvec.files.arrays import Array
 from streamvec.kernels.compiler import Bytes, Ids, Longs, inline, kernel
+from streamvec.system.arrays import Array
 from streamvec.text.characters import CONNECTOR, IGNORED, INFIX, LETTER, LINE_END, MARK, SEPARATOR
 
 _EDGES = 4096

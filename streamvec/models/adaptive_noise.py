@@ -13,10 +13,10 @@ import msgspec
 import numpy as np
 
 from streamvec import kernels
-from streamvec.files.arrays import Array, offsets_of, spans
 from streamvec.models.frequencies import Frequencies
 from streamvec.models.layout import Allocate, State, mean_of, merged_by
 from streamvec.models.rule import Noise, RoundContext, Workspace
+from streamvec.system.arrays import Array, offsets_of, spans
 
 if TYPE_CHECKING:
     from streamvec.kernels.skipgram import Steps

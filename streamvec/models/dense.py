@@ -6,14 +6,14 @@ import msgspec
 import numpy as np
 
 from streamvec import kernels
-from streamvec.files.arrays import Array
+from streamvec.config.models import CBOW, SkipGram
 from streamvec.models.frequencies import Frequencies
 from streamvec.models.layout import RowLayout, RowPart, State
 from streamvec.models.rule import Needs, ParentRun, Rule, Sampling, Slice, Workspace
 from streamvec.models.sgd import HOLD, SGD, RunSize, word2vec_rows
-from streamvec.options.models import CBOW, SkipGram
 from streamvec.sparsifying.matrix import DenseMatrix, DenseRows, Exporter
 from streamvec.store.vectors import SparseRows
+from streamvec.system.arrays import Array
 
 
 class DenseRule(Rule[State], frozen=True, kw_only=True):

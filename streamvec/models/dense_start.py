@@ -6,9 +6,9 @@ trap, and a rotation of all of them changes no score.
 
 import numpy as np
 
-from streamvec.files.arrays import Array
 from streamvec.models.rule import Component
 from streamvec.models.sgd import Bound
+from streamvec.system.arrays import Array
 
 POSITIONS_PER_DIMENSION = 60_000  # after fewer, the dense vectors have low rank, and their axes come out as twins
 

@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from streamvec.files.arrays import Array
 from streamvec.models.layout import RowLayout
 from streamvec.sparsifying.matrix import DenseMatrix, DenseRows
 from streamvec.sparsifying.rotation import orthonormal, readable_axes
+from streamvec.system.arrays import Array
 
 SIDES = "context", "word"
 _SAMPLED = 1000  # words

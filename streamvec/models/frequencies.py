@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from streamvec.corpus.vocabulary import FrequencySpectrum
-from streamvec.files.arrays import Array
+from streamvec.system.arrays import Array
 
 # Runs do not record these, so they are part of the run format.
 COMMON_WORDS = 30_000

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from streamvec import kernels
-from streamvec.files.arrays import Array
+from streamvec.system.arrays import Array
 
 Allocate = Callable[[tuple[int, ...], DTypeLike], Array]  # gives zeros of a shape and a type, as `np.zeros` does
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from streamvec.config.models import CBOW, MODELS, SPELLING_WEIGHT, SPVEC, Model, SkipGram, SparseCBOW
 from streamvec.errors import StreamvecError
 from streamvec.models.dense import CBOWRule, SkipGramRule
 from streamvec.models.rule import Component, Rule
@@ -15,7 +16,6 @@ from streamvec.models.sparse_cbow import SparseCBOWRule
 from streamvec.models.sparse_cbow_paper import SparseCBOWPaperRule
 from streamvec.models.spvec import SPVECRule
 from streamvec.models.spvec_paper import SPVECPaperRule
-from streamvec.options.models import CBOW, MODELS, SPELLING_WEIGHT, SPVEC, Model, SkipGram, SparseCBOW
 
 # For each model: its default rule, and its published one if it has another.
 RULES: dict[type[Model], tuple[Any, ...]] = {

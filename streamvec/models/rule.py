@@ -13,11 +13,11 @@ import msgspec
 import numpy as np
 
 from streamvec import kernels
-from streamvec.files.arrays import Array
 from streamvec.models.frequencies import Frequencies
 from streamvec.models.layout import Allocate, RowLayout, State
 from streamvec.sparsifying.matrix import DenseMatrix, Exporter
-from streamvec.workers.pool import ParallelMap
+from streamvec.system.arrays import Array
+from streamvec.system.workers.pool import ParallelMap
 
 if TYPE_CHECKING:
     from streamvec.kernels.sampling import Stream

@@ -8,11 +8,11 @@ import msgspec
 import numpy as np
 
 from streamvec import kernels
-from streamvec.files.arrays import Array, aligned
+from streamvec.config.training import Schedule
 from streamvec.models.frequencies import Frequencies
 from streamvec.models.layout import RowLayout
 from streamvec.models.rule import Component, ParentRun
-from streamvec.options.training import Schedule
+from streamvec.system.arrays import Array, aligned
 
 if TYPE_CHECKING:
     from streamvec.kernels.prediction import Parameters

@@ -25,7 +25,7 @@ import msgspec
 import numpy as np
 
 from streamvec import kernels
-from streamvec.files.arrays import Array
+from streamvec.config.models import SparseCBOW
 from streamvec.models.dense_start import POSITIONS_PER_DIMENSION, DenseStart
 from streamvec.models.frequencies import COMMON_WORDS, Frequencies
 from streamvec.models.layout import Allocate, RowLayout, RowPart, State, mean_of, merged_by
@@ -43,9 +43,9 @@ from streamvec.models.rule import (
 )
 from streamvec.models.sgd import HOLD, SGD, RunSize, word2vec_rows
 from streamvec.models.threshold import Threshold, tau_growth
-from streamvec.options.models import SparseCBOW
 from streamvec.sparsifying.matrix import DenseMatrix, Exporter
 from streamvec.sparsifying.rotation import readable_axes
+from streamvec.system.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -11,15 +11,15 @@ from typing import Self
 import numpy as np
 
 from streamvec import kernels
-from streamvec.files.arrays import Array
+from streamvec.config.models import SparseCBOW
 from streamvec.models.frequencies import Frequencies
 from streamvec.models.layout import Allocate, RowLayout, RowPart, State, mean_of, merged_by
 from streamvec.models.rule import Needs, ParentRun, RoundContext, Rounds, Rule, Sampling, Slice, Workspace
 from streamvec.models.sgd import RunSize, word2vec_rows
-from streamvec.options.models import SparseCBOW
 from streamvec.sparsifying.matrix import DenseMatrix, DenseRows, Exporter
 from streamvec.sparsifying.thresholds import Sparsifier, quantile, strengths
 from streamvec.store.vectors import SparseRows
+from streamvec.system.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ import msgspec
 import numpy as np
 
 from streamvec import kernels
-from streamvec.files.arrays import Array, spans, unit
+from streamvec.config.models import SPVEC
 from streamvec.models.adaptive_noise import AdaptiveNoise, NoiseState
 from streamvec.models.dictionary import SIDES, FirstDictionary, fitting_bytes
 from streamvec.models.frequencies import COMMON_WORDS, Frequencies
@@ -44,12 +44,12 @@ from streamvec.models.rule import (
 )
 from streamvec.models.sgd import SGD, RunSize
 from streamvec.models.threshold import Threshold, tau_growth
-from streamvec.options.models import SPVEC
 from streamvec.sparsifying.blending import ContextEstimate
 from streamvec.sparsifying.matrix import DenseMatrix, DenseRows, Exporter
 from streamvec.sparsifying.projecting import Projection
 from streamvec.sparsifying.rotation import orthonormal
 from streamvec.store.vectors import SparseRows
+from streamvec.system.arrays import Array, spans, unit
 
 _TASK, _BATCH = 4096, 256  # slots
 _EXPORT = "least_use", "export_floor", "export_give_back", "export_favour"

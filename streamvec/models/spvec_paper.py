@@ -22,18 +22,18 @@ import msgspec
 import numpy as np
 
 from streamvec import kernels
+from streamvec.config.models import SPVEC
 from streamvec.errors import require
-from streamvec.files.arrays import Array, spans
 from streamvec.models.adaptive_noise import AdaptiveNoise, NoiseState, PairGroup
 from streamvec.models.dictionary import SIDES, FirstDictionary, fitting_bytes
 from streamvec.models.frequencies import COMMON_WORDS, Frequencies
 from streamvec.models.layout import Allocate, RowLayout, RowPart, State, mean_of, merged_by
 from streamvec.models.rule import Needs, ParentRun, Rotation, RoundContext, Rounds, Rule, Sampling, Slice, Workspace
 from streamvec.models.sgd import SGD, RunSize
-from streamvec.options.models import SPVEC
 from streamvec.sparsifying.matrix import DenseMatrix, Exporter
 from streamvec.sparsifying.thresholds import Sparsifier, pruned, quantile, strengths
 from streamvec.store.vectors import SparseRows
+from streamvec.system.arrays import Array, spans
 
 _TASK = 1024  # slots
 _ATOM_SCALE = 6.7  # of a tight frame, which makes the first atoms about as long as the words that they come from

@@ -11,12 +11,12 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from streamvec.files.arrays import Array
 from streamvec.models.rule import Component, ParentRun
 from streamvec.models.sgd import SGD
 from streamvec.sparsifying.matrix import DenseMatrix
 from streamvec.sparsifying.projecting import Projection
 from streamvec.sparsifying.thresholds import Sparsifier, by_dimension, quantile, strengths
+from streamvec.system.arrays import Array
 
 
 class Threshold(Component, frozen=True):

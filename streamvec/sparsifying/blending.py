@@ -11,11 +11,11 @@ from typing import Self
 
 import numpy as np
 
-from streamvec.files.arrays import Array, unit
 from streamvec.sparsifying.matrix import DenseMatrix, DenseRows, Exporter
 from streamvec.sparsifying.rotation import VectorsOf
 from streamvec.sparsifying.thresholds import pruned, strengths
 from streamvec.store.vectors import SparseRows
+from streamvec.system.arrays import Array, unit
 
 Estimate = Callable[[DenseRows], Array]  # from a batch of rows to a dense vector for each, with its weight applied
 

@@ -11,9 +11,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from streamvec.corpus.vocabulary import Vocabulary, Words
-from streamvec.files.arrays import Array, spans
 from streamvec.store.vectors import SparseRows
-from streamvec.workers.pool import ParallelMap
+from streamvec.system.arrays import Array, spans
+from streamvec.system.workers.pool import ParallelMap
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from streamvec.files.arrays import Array
+from streamvec.system.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from functools import partial
 import numpy as np
 
 from streamvec import kernels
-from streamvec.files.arrays import Array, unit
 from streamvec.sparsifying.matrix import DenseMatrix, DenseRows
+from streamvec.system.arrays import Array, unit
 
 # The axes that a word pulls, in the first turn and from the middle one on. Many lead two seeds to the same coherent
 # dimensions, and few then draw twins apart.

@@ -14,11 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streamvec.corpus.vocabulary import Vocabulary
-from streamvec.files.arrays import Array, ArrayFile, offsets_of, spans, unit
 from streamvec.sparsifying.matrix import DenseMatrix, DenseRows, Exporter
 from streamvec.sparsifying.thresholds import strengths
 from streamvec.store.spelling import NGrams, SpellingTable
 from streamvec.store.vectors import SparseRows, batch_words
+from streamvec.system.arrays import Array, ArrayFile, offsets_of, spans, unit
 
 _FEWEST_WORDS = 3  # that have an n-gram
 _MOST_NGRAMS = 1 << 16

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streamvec.errors import StreamvecError
-from streamvec.files.arrays import Array
 from streamvec.sparsifying.matrix import DenseMatrix, DenseRows
 from streamvec.sparsifying.projecting import Projection
 from streamvec.store.vectors import SparseRows
+from streamvec.system.arrays import Array
 
 _DROPPED_BITS = 14  # of a float's 23-bit fraction, so that neighbouring bins of the histogram are 0.2% apart
 _BINS = 1 << (31 - _DROPPED_BITS)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from streamvec.files.arrays import Array
+from streamvec.system.arrays import Array
 
 TOP_WORDS = 10
 

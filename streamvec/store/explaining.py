@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from streamvec.errors import require_whole
-from streamvec.files.arrays import Array
+from streamvec.system.arrays import Array
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -19,14 +19,14 @@ import msgspec
 import numpy as np
 import xxhash
 
+from streamvec.config.models import MAX_DIM
 from streamvec.errors import DamagedError, StreamvecError, explained
-from streamvec.files.arrays import Array, spans
-from streamvec.files.atomic import opened
-from streamvec.files.manifest import BUILT_STORE, Count, Manifest, kind_of
-from streamvec.options.models import MAX_DIM
 from streamvec.store.records import VALUES, Precision, count_in_format_1, from_format_1, key_of
 from streamvec.store.typos import TypoIndex
 from streamvec.system import forking
+from streamvec.system.arrays import Array, spans
+from streamvec.system.atomic import opened
+from streamvec.system.manifest import BUILT_STORE, Count, Manifest, kind_of
 from streamvec.text.phrases import Phrases
 from streamvec.text.tokenizer import Tokenizer
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streamvec.errors import DamagedError, UnknownWordError
-from streamvec.files.arrays import Array
 from streamvec.store.bands import bands, find_record, words_at
 from streamvec.store.file import SPELLING_KEY, StoreFile
 from streamvec.store.spelling import SpellingTable
 from streamvec.store.typos import TypoIndex, other_forms, suggestions
+from streamvec.system.arrays import Array
 
 TYPO_WORDS = 10_000  # that a guess may take a word for a typo of. Near a rarer one, it is more often a word of its own.
 _SUGGESTED_FROM = 500_000  # words, most frequent first

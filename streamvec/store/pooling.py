@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast, get_args
 import numpy as np
 
 from streamvec.errors import SettingError, require
-from streamvec.files.arrays import Array, offsets_of
 from streamvec.store.bands import counts_at, read_batches
 from streamvec.store.file import StoreFile
 from streamvec.store.prose import ProseSplitter
 from streamvec.store.vectors import SparseRows
+from streamvec.system.arrays import Array, offsets_of
 from streamvec.text.tokenizer import Tokenizer
 from streamvec.text.tokens import TokenCheck, token_list
 

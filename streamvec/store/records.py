@@ -12,8 +12,8 @@ import numpy as np
 import xxhash
 
 from streamvec.errors import require
-from streamvec.files.arrays import Array, offsets_of
 from streamvec.store.vectors import SparseRows, SparseVector
+from streamvec.system.arrays import Array, offsets_of
 
 Precision = Literal[8, 16, 32]
 HEADER = struct.Struct("<Ib")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from streamvec.files.arrays import Array, offsets_of
+from streamvec.system.arrays import Array, offsets_of
 
 SIZES = range(3, 7)  # of n-grams, in characters. The start and the end of a word each count as one.
 

@@ -14,8 +14,6 @@ import numpy as np
 
 from streamvec.errors import SettingError, StreamvecError, needing, require, require_whole
 from streamvec.events import Notice, default_listener
-from streamvec.files.arrays import Array
-from streamvec.files.atomic import StrPath
 from streamvec.store import records
 from streamvec.store.bands import COMMON, Band, Columns, bands, best, find_record, read_batches
 from streamvec.store.explaining import ContrastPart, Part, TextPart, TopWords, contrast_parts, parts_of, text_parts
@@ -25,6 +23,8 @@ from streamvec.store.pooling import Found, Pooler, Pooling, Texts
 from streamvec.store.prose import ProseSplitter
 from streamvec.store.records import Scaled
 from streamvec.store.vectors import SparseRows, SparseVector, batch_words
+from streamvec.system.arrays import Array
+from streamvec.system.atomic import StrPath
 from streamvec.text.tokenizer import Tokenizer, TokenizerName
 
 if TYPE_CHECKING:

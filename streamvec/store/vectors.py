@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from streamvec.files.arrays import Array, offsets_of
+from streamvec.system.arrays import Array, offsets_of
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -12,10 +12,8 @@ import msgspec
 import numpy as np
 import xxhash
 
+from streamvec.config.units import MIB
 from streamvec.errors import StreamvecError
-from streamvec.files.arrays import Array, spans
-from streamvec.files.atomic import raise_write_error
-from streamvec.options.units import MIB
 from streamvec.store import records
 from streamvec.store.bands import index_blobs, word_blobs
 from streamvec.store.file import (
@@ -31,6 +29,8 @@ from streamvec.store.file import (
 )
 from streamvec.store.records import Precision, Scaled
 from streamvec.store.vectors import Batch
+from streamvec.system.arrays import Array, spans
+from streamvec.system.atomic import raise_write_error
 from streamvec.text.phrases import Phrases
 from streamvec.text.tokenizer import Tokenizer
 

@@ -1,1 +1,1 @@
-"""The operating system: its limits and calls, signals and forks."""
+"""What the operating system provides: its limits, signals, processes, locks, and files that survive a kill."""

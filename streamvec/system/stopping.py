@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
-from streamvec.options.units import parse_duration
+from streamvec.config.units import parse_duration
 
 
 class Deadline:

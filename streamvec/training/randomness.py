@@ -3,7 +3,7 @@
 import numpy as np
 import xxhash
 
-from streamvec.files.arrays import Array
+from streamvec.system.arrays import Array
 
 
 def key(*parts: object) -> int:

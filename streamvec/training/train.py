@@ -7,21 +7,18 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
+from streamvec.config.models import Model
+from streamvec.config.training import TrainingOptions
 from streamvec.corpus.corpus import CorpusFolder
 from streamvec.errors import DamagedError, StreamvecError, advising, explained, flag
 from streamvec.events import Listener, Notice, default_listener
-from streamvec.files import locks, manifest
-from streamvec.files.arrays import spans
-from streamvec.files.atomic import StrPath, clear, discard, hidden_sibling
 from streamvec.models.frequencies import COMMON_WORDS
 from streamvec.models.recipes import rule_of
-from streamvec.options.models import Model
-from streamvec.options.training import TrainingOptions
-from streamvec.run.checkpoints import Checkpoint
-from streamvec.run.run import RUN_FILES, NumberedFolders, Run, RunFolder, RunManifest
-from streamvec.run.tables import load_zarr
 from streamvec.sparsifying.twins import TOP_WORDS, count_twins, top_ranks
 from streamvec.store.vectors import batch_words
+from streamvec.system import locks, manifest
+from streamvec.system.arrays import spans
+from streamvec.system.atomic import StrPath, clear, discard, hidden_sibling
 from streamvec.system.stopping import Deadline
 from streamvec.training.cluster.trainer import DaskCluster
 from streamvec.training.loop.rounds import require_positions
@@ -30,6 +27,9 @@ from streamvec.training.loop.trainer import open_local_trainer
 from streamvec.training.paging.table import DivergedError
 from streamvec.training.planning.job import Job, require_apart, resolve
 from streamvec.training.planning.resources import OneMachine
+from streamvec.training.run.checkpoints import Checkpoint
+from streamvec.training.run.run import RUN_FILES, NumberedFolders, Run, RunFolder, RunManifest
+from streamvec.training.run.tables import load_zarr
 from streamvec.training.warm_start import warm_start
 
 _RETRIES = 8  # with ever smaller steps

@@ -14,21 +14,21 @@ from pathlib import Path
 
 import numpy as np
 
+from streamvec.config.training import Schedule
 from streamvec.corpus.vocabulary import BATCH, Vocabulary, Words
 from streamvec.errors import StreamvecError, flag
 from streamvec.events import Listener, Notice, Progress
-from streamvec.files.arrays import Array, ArrayFile, offsets_of, spans
-from streamvec.files.atomic import publishing, raise_write_error, resolved
 from streamvec.models.layout import State
 from streamvec.models.recipes import rule_of
 from streamvec.models.rule import ParentRun
-from streamvec.options.training import Schedule
-from streamvec.run.checkpoints import INHERITED, WARM_START_FOLDER, Checkpoint, WarmStart, write_checkpoint
-from streamvec.run.run import ParentFacts, RunFolder, initialize_run
-from streamvec.run.tables import Table
+from streamvec.system.arrays import Array, ArrayFile, offsets_of, spans
+from streamvec.system.atomic import publishing, raise_write_error, resolved
 from streamvec.training.paging.table import ParameterTable, batch_rows
 from streamvec.training.planning.job import Job
 from streamvec.training.randomness import key
+from streamvec.training.run.checkpoints import INHERITED, WARM_START_FOLDER, Checkpoint, WarmStart, write_checkpoint
+from streamvec.training.run.run import ParentFacts, RunFolder, initialize_run
+from streamvec.training.run.tables import Table
 
 NO_ROW = -1
 

@@ -13,9 +13,9 @@ import pytest
 from support import cli, files_of, final_bits, linux_only, python, running, start, wait_until, zipf_text
 
 import streamvec
-from streamvec.encoding import pieces
+from streamvec.corpus.encoding import pieces
 from streamvec.errors import SettingError
-from streamvec.workers import cluster as module
+from streamvec.system.workers import cluster as module
 
 MODEL = streamvec.SparseCBOW(dim=32, dense_start=0.3)
 JOB = {"min_count": 1, "epochs": 2, "sample": 1e-3, "workers": 3, "merges": 4}

@@ -13,7 +13,7 @@ import pytest
 from support import command, final_bits, wait_until
 
 import streamvec
-from streamvec.run.run import RunFolder
+from streamvec.training.run.run import RunFolder
 
 ADDRESSES = {"head": "10.0.0.1", "a": "10.0.0.2", "b": "10.0.0.3"}
 SCHEDULER = f"tcp://{ADDRESSES['head']}:8786"

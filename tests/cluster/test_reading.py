@@ -10,10 +10,10 @@ from daskcluster import dask_cluster
 from support import cli, files_of, zipf_text
 
 import streamvec
-from streamvec.encoding import pieces
-from streamvec.reading.formats import ReadOptions
+from streamvec.corpus.encoding import pieces
+from streamvec.corpus.reading.formats import ReadOptions
 
-SMALL_PIECES = "from streamvec.encoding import pieces\npieces.PIECE_BYTES = 20_000"
+SMALL_PIECES = "from streamvec.corpus.encoding import pieces\npieces.PIECE_BYTES = 20_000"
 BLIND = """
 import os
 os.access = lambda path, mode, real=os.access: not str(path).startswith({!r}) and real(path, mode)

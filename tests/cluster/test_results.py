@@ -21,11 +21,11 @@ from support import (
 )
 
 import streamvec
-from streamvec.encoding import counting, pieces, steps
-from streamvec.run.checkpoints import Checkpoint
-from streamvec.run.run import RunFolder
+from streamvec.corpus.encoding import counting, pieces, steps
 from streamvec.training.cluster.base import read_state
 from streamvec.training.cluster.trainer import ClusterTrainer
+from streamvec.training.run.checkpoints import Checkpoint
+from streamvec.training.run.run import RunFolder
 
 JOB = {"epochs": 8, "sample": 0}
 

@@ -1,7 +1,7 @@
 import numpy as np
 
 from streamvec.corpus.vocabulary import FrequencySpectrum
-from streamvec.files.arrays import ArrayFile
+from streamvec.system.arrays import ArrayFile
 
 
 def test_a_spectrum_gives_back_every_count():

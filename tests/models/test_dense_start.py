@@ -22,8 +22,8 @@ from support import (
 import streamvec
 from streamvec import SparseCBOW
 from streamvec.corpus.corpus import CorpusFolder
-from streamvec.files.arrays import unit
 from streamvec.models import sgd, sparse_cbow
+from streamvec.system.arrays import unit
 from streamvec.training.loop.trainer import LocalTrainer
 from streamvec.training.paging.cold import ColdOnDisk
 

@@ -5,7 +5,7 @@ from support import last_checkpoint, snapshot_matrix
 
 import streamvec
 from streamvec import SparseCBOW
-from streamvec.run.run import RunFolder
+from streamvec.training.run.run import RunFolder
 
 
 def train(corpus, folder, **options):

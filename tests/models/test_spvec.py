@@ -7,8 +7,8 @@ from support import final_bits, last_checkpoint, snapshot_matrix, topic_agreemen
 
 import streamvec
 from streamvec import SPVEC
-from streamvec.files.arrays import unit
 from streamvec.models.spvec_paper import gradients
+from streamvec.system.arrays import unit
 
 
 def train(corpus, folder, epochs=3, **options):

@@ -9,13 +9,13 @@ import pytest
 
 import streamvec
 from streamvec.corpus.corpus import CorpusFolder
-from streamvec.files.arrays import spans, unit
 from streamvec.sparsifying import spelling
 from streamvec.sparsifying.blending import Blend, ContextEstimate
 from streamvec.sparsifying.matrix import DenseMatrix
 from streamvec.sparsifying.spelling import SpellingEstimate, fit_spelling
 from streamvec.store.spelling import SpellingTable
 from streamvec.store.vectors import SparseRows
+from streamvec.system.arrays import spans, unit
 
 DIM = 24
 

@@ -1,8 +1,8 @@
 import numpy as np
 
-from streamvec.files.arrays import unit
 from streamvec.sparsifying.projecting import Projection
 from streamvec.sparsifying.rotation import orthonormal
+from streamvec.system.arrays import unit
 
 RANDOM = np.random.default_rng(0)
 ATOMS = orthonormal(RANDOM.standard_normal((256, 48), np.float32))

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from streamvec import kernels
-from streamvec.files.arrays import spans
 from streamvec.sparsifying.matrix import DenseMatrix
 from streamvec.sparsifying.rotation import orthonormal, readable_axes, shortest_path
 from streamvec.sparsifying.twins import count_twins, top_ranks
+from streamvec.system.arrays import spans
 
 
 def matrix_of(rows):

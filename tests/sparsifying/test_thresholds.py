@@ -1,10 +1,10 @@
 import numpy as np
 
 from streamvec.corpus.corpus import CorpusFolder
-from streamvec.files.arrays import spans
 from streamvec.sparsifying.matrix import DenseMatrix, DenseRows
 from streamvec.sparsifying.thresholds import Sparsifier
 from streamvec.store.vectors import SparseRows
+from streamvec.system.arrays import spans
 
 
 def test_a_weak_word_gets_a_threshold_of_its_own_and_is_shrunk_less():

@@ -5,7 +5,7 @@ import pytest
 from support import cli, encode_lines, flip_byte, make_store, topic_lines
 
 import streamvec
-from streamvec.files.arrays import unit
+from streamvec.system.arrays import unit
 
 WORDS = ["the", "apple", "pear", "laptop", "minus"]
 DENSE = np.array([[1, 1, 1, 1], [3, 4, 0, 0], [2, 0, 0, 0], [0, 5, 1, 0], [0, 0, 0, -2]], "f4")

@@ -15,7 +15,7 @@ from hypothesis import given, settings, strategies as st
 from support import flip_byte, linux_only, make_store, python
 
 import streamvec
-from streamvec.reporting.browser import browser_data
+from streamvec.analysis.report.browser import browser_data
 from streamvec.store.vectors import Batch, SparseRows
 from streamvec.store.writer import Description, write_store
 

@@ -8,7 +8,7 @@ import pytest
 from support import decoded_lines, encode_lines, warnings_of
 
 import streamvec
-from streamvec.encoding import pieces
+from streamvec.corpus.encoding import pieces
 from streamvec.text.tokenizer import Tokenizer
 
 

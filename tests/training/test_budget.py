@@ -21,7 +21,7 @@ from support import (
 
 import streamvec
 from streamvec import SparseCBOW
-from streamvec.options.units import parse_size
+from streamvec.config.units import parse_size
 
 MODEL = SparseCBOW(dim=32, sparsity=0.75, window=5)
 

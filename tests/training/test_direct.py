@@ -4,8 +4,8 @@ import os
 import numpy as np
 import pytest
 
-from streamvec.files.arrays import aligned
-from streamvec.files.atomic import opened
+from streamvec.system.arrays import aligned
+from streamvec.system.atomic import opened
 from streamvec.training.paging import direct
 
 

@@ -27,7 +27,7 @@ from support import (
 
 import streamvec
 from streamvec import Notice, SparseCBOW, TimeLimitReached
-from streamvec.run.run import RunFolder
+from streamvec.training.run.run import RunFolder
 
 MODEL = SparseCBOW(dim=32, dense_start=0.3)
 JOB = {"min_count": 1, "epochs": 2, "sample": 1e-3, "workers": 1}

@@ -9,13 +9,13 @@ from support import job_of
 
 from streamvec import CBOW
 from streamvec.events import default_listener
-from streamvec.run.checkpoints import Position
+from streamvec.system.workers.local import open_pool
 from streamvec.training.loop.prefetching import Prefetcher
 from streamvec.training.loop.rounds import Assignment, CorpusSampler
 from streamvec.training.loop.working_set import WorkingSet
 from streamvec.training.paging.cold import ColdInMemory, ColdOnDisk
 from streamvec.training.planning.budget import MemoryPlan
-from streamvec.workers.local import open_pool
+from streamvec.training.run.checkpoints import Position
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,10 @@ import pytest
 
 from streamvec.corpus.corpus import CorpusFolder
 from streamvec.models.rule import Sampling
-from streamvec.run.checkpoints import Position
 from streamvec.training.loop.rounds import Assignment, CorpusSampler, plan_round
 from streamvec.training.planning.budget import MemoryPlan
 from streamvec.training.randomness import shuffled
+from streamvec.training.run.checkpoints import Position
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 4, 5, 17, 1000, 4097])

@@ -23,7 +23,7 @@ from support import (
 
 import streamvec
 from streamvec import SettingError, SparseCBOW, StreamvecError, kernels
-from streamvec.run.run import RunFolder
+from streamvec.training.run.run import RunFolder
 
 SMALL = SparseCBOW(dim=16, sparsity=0.7)
 NAN = float("nan")

@@ -4,9 +4,9 @@ from support import job_of
 
 from streamvec import kernels
 from streamvec.corpus.corpus import CorpusFolder
-from streamvec.run.checkpoints import Position
 from streamvec.training.cluster.trainer import plan_interval
 from streamvec.training.loop.rounds import CorpusSampler, plan_round
+from streamvec.training.run.checkpoints import Position
 
 
 @pytest.mark.parametrize("replicas", [1, 3, 16, 500])

@@ -20,8 +20,8 @@ from support import (
 
 import streamvec
 from streamvec import SparseCBOW
-from streamvec.files.arrays import unit
-from streamvec.run.run import RunFolder
+from streamvec.system.arrays import unit
+from streamvec.training.run.run import RunFolder
 
 
 @pytest.fixture(scope="module")

@@ -12,12 +12,12 @@ from typing import Any, Self
 import numpy as np
 
 from streamvec import kernels
-from streamvec.files.arrays import Array, ArrayFile
-from streamvec.files.atomic import publishing_once, sync
 from streamvec.models.layout import RowLayout
 from streamvec.models.rule import Rule
-from streamvec.run.tables import Table
+from streamvec.system.arrays import Array, ArrayFile
+from streamvec.system.atomic import publishing_once, sync
 from streamvec.training.paging.table import ParameterTable
+from streamvec.training.run.tables import Table
 
 ROW_BITS, DELTA_BITS = 8, 4
 STATE_FILE = "state.npz"

@@ -16,10 +16,11 @@ import numpy as np
 
 from streamvec import kernels
 from streamvec.events import default_listener
-from streamvec.files.arrays import Array
-from streamvec.files.atomic import publishing_once
 from streamvec.models.rule import Rotation, RoundContext
-from streamvec.run.checkpoints import Position
+from streamvec.system.arrays import Array
+from streamvec.system.atomic import publishing_once
+from streamvec.system.workers.local import open_pool
+from streamvec.system.workers.remote import WorkerLimits
 from streamvec.training.cluster.base import ROW_BITS, STATE_FILE, Base, Deltas, Quantizer, read_state, write_state
 from streamvec.training.loop.exporting import draft_vectors, matrix_in
 from streamvec.training.loop.rounds import Assignment
@@ -28,8 +29,7 @@ from streamvec.training.loop.trainer import open_local_trainer
 from streamvec.training.paging.table import batch_rows
 from streamvec.training.planning.budget import plan_memory
 from streamvec.training.planning.job import Job
-from streamvec.workers.local import open_pool
-from streamvec.workers.remote import WorkerLimits
+from streamvec.training.run.checkpoints import Position
 
 _STATS = "stats.json"
 

@@ -5,14 +5,14 @@ from functools import cache
 
 import numpy as np
 
-from streamvec.files.arrays import placeholder, total_bytes
 from streamvec.kernels import LANES
-from streamvec.run.checkpoints import Position
+from streamvec.system.arrays import placeholder, total_bytes
+from streamvec.system.workers.pool import memory_budget
 from streamvec.training.cluster.base import DELTA_BITS, ROW_BITS, Quantizer
 from streamvec.training.cluster.tasks import keeps_rounded_rows
 from streamvec.training.cluster.trainer import plan_interval
 from streamvec.training.planning.job import Job
-from streamvec.workers.pool import memory_budget
+from streamvec.training.run.checkpoints import Position
 
 WORDS_PER_SECOND = 20e6  # of the one machine that a cluster is set against: the default model on about 32 cores
 _OTHER_PASSES = 8  # over the parameters: to make them, to rotate them, for the last snapshot and for a checkpoint

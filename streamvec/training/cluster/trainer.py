@@ -15,15 +15,15 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from streamvec.config.training import Resources
 from streamvec.errors import StreamvecError
 from streamvec.events import Listener
-from streamvec.files import manifest
-from streamvec.files.atomic import clear, resolved
 from streamvec.models.layout import State
-from streamvec.options.training import Resources
-from streamvec.run.checkpoints import Position
-from streamvec.run.tables import Table
+from streamvec.system import manifest
+from streamvec.system.atomic import clear, resolved
 from streamvec.system.stopping import Deadline
+from streamvec.system.workers.pool import memory_budget
+from streamvec.system.workers.remote import Requirements, require_address
 from streamvec.training.cluster import tasks
 from streamvec.training.cluster.base import DELTA_BITS, ROW_BITS, Base, Quantizer, read_state, write_state
 from streamvec.training.loop.rounds import Assignment
@@ -32,11 +32,11 @@ from streamvec.training.paging.table import ParameterTable, batch_rows
 from streamvec.training.planning.budget import task_memory
 from streamvec.training.planning.job import Fitted, Job, Planner
 from streamvec.training.planning.resources import OneMachine, require_room, require_scratch
-from streamvec.workers.pool import memory_budget
-from streamvec.workers.remote import Requirements, require_address
+from streamvec.training.run.checkpoints import Position
+from streamvec.training.run.tables import Table
 
 if TYPE_CHECKING:
-    from streamvec.workers.cluster import Cluster
+    from streamvec.system.workers.cluster import Cluster
 
 _ALONE_SHARE, _ALONE_BLOCKS = 0.05, 1024  # replicas that all start from noise would each find other dimensions
 _CHUNK_BATCHES = 32  # at most; a chunk is one merging task
@@ -170,7 +170,7 @@ class DaskCluster:
 
     @contextmanager
     def open_trainer(self, job: Job, progress: Listener) -> Iterator[Trainer]:
-        from streamvec.workers.cluster import open_cluster  # late, because Dask is an extra
+        from streamvec.system.workers.cluster import open_cluster  # late, because Dask is an extra
 
         job, resources = replace(job, output=resolved(job.output), resumed=None, parent=None), job.settings.resources
         needed = Requirements(resources.memory, task_memory, (*job.rule.needs.kernels, "merging", "quantizing"))

@@ -9,18 +9,18 @@ from pathlib import Path
 import numpy as np
 
 from streamvec.corpus.vocabulary import Vocabulary
-from streamvec.files.arrays import Array
 from streamvec.models.frequencies import COMMON_WORDS
 from streamvec.models.layout import State
-from streamvec.run.checkpoints import WARM_START_FOLDER, WarmStart
-from streamvec.run.snapshots import SPELLING_ARRAY, draft_snapshot
 from streamvec.sparsifying.blending import Blend, ContextEstimate, Estimate
 from streamvec.sparsifying.matrix import DenseMatrix, Exporter
 from streamvec.sparsifying.spelling import SpellingEstimate, fit_spelling
+from streamvec.system.arrays import Array
+from streamvec.system.workers.pool import Pool
 from streamvec.training.paging.table import ParameterTable
 from streamvec.training.planning.job import Job
+from streamvec.training.run.checkpoints import WARM_START_FOLDER, WarmStart
+from streamvec.training.run.snapshots import SPELLING_ARRAY, draft_snapshot
 from streamvec.training.warm_start import with_inherited
-from streamvec.workers.pool import Pool
 
 
 @contextmanager

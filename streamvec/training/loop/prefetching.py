@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from streamvec.run.checkpoints import Position
+from streamvec.system.workers.pool import Pool
 from streamvec.training.loop.rounds import Assignment, CorpusSampler, Round, plan_round
 from streamvec.training.loop.working_set import WorkingSet
 from streamvec.training.paging.cold import ColdOnDisk, ColdRows, Staging
 from streamvec.training.paging.journal import MOST_ROUNDS, Journal
 from streamvec.training.planning.budget import MemoryPlan
 from streamvec.training.planning.job import Job
-from streamvec.workers.pool import Pool
+from streamvec.training.run.checkpoints import Position
 
 
 class ReadyRound(NamedTuple):

@@ -9,14 +9,14 @@ import numpy as np
 from streamvec import kernels
 from streamvec.corpus.corpus import END_OF_LINE, Shards
 from streamvec.errors import StreamvecError
-from streamvec.files.arrays import Array, spans
 from streamvec.models.layout import Allocate
 from streamvec.models.rule import Sampling
-from streamvec.run.checkpoints import Position
+from streamvec.system.arrays import Array, spans
+from streamvec.system.workers.pool import Pool
 from streamvec.training.planning.budget import LONGEST_SLICE, MemoryPlan
 from streamvec.training.planning.job import Job
 from streamvec.training.randomness import key, shuffled
-from streamvec.workers.pool import Pool
+from streamvec.training.run.checkpoints import Position
 
 if TYPE_CHECKING:
     from streamvec.kernels.sampling import Stream

@@ -14,16 +14,16 @@ import msgspec
 from streamvec.corpus.corpus import CorpusFolder
 from streamvec.errors import TimeLimitReached, WorkersLostError
 from streamvec.events import Listener, Notice, Progress
-from streamvec.files import locks
-from streamvec.files.arrays import Array
-from streamvec.files.atomic import clear, hidden_sibling, publish, sync
 from streamvec.models.layout import State
-from streamvec.run.checkpoints import Checkpoint, Position, write_checkpoint
-from streamvec.run.run import RunFolder
-from streamvec.run.tables import Table
+from streamvec.system import locks
+from streamvec.system.arrays import Array
+from streamvec.system.atomic import clear, hidden_sibling, publish, sync
 from streamvec.system.stopping import Deadline, deferred_signals
+from streamvec.system.workers.pool import ParallelMap, Pool
 from streamvec.training.paging.table import DivergedError, ParameterTable
-from streamvec.workers.pool import ParallelMap, Pool
+from streamvec.training.run.checkpoints import Checkpoint, Position, write_checkpoint
+from streamvec.training.run.run import RunFolder
+from streamvec.training.run.tables import Table
 
 _LINE_SECONDS = 2.0
 _LINES = 2000  # a long run writes about this many

@@ -12,11 +12,12 @@ from pathlib import Path
 
 import numpy as np
 
+from streamvec.config.units import MIB
 from streamvec.events import Listener
-from streamvec.files.arrays import Array, placeholder, spans
 from streamvec.models.rule import RoundContext
-from streamvec.options.units import MIB
-from streamvec.run.checkpoints import Position
+from streamvec.system.arrays import Array, placeholder, spans
+from streamvec.system.workers.local import LocalPool, open_pool
+from streamvec.system.workers.pool import ParallelMap, Pending
 from streamvec.training.loop.exporting import dense_matrix, draft_vectors
 from streamvec.training.loop.prefetching import Prefetcher, ReadyRound
 from streamvec.training.loop.rounds import Assignment, CorpusSampler
@@ -25,8 +26,7 @@ from streamvec.training.loop.working_set import WorkingSet
 from streamvec.training.paging.cold import ColdInMemory, ColdOnDisk, ColdRows
 from streamvec.training.paging.table import DivergedError, ParameterTable, RowSource, batch_rows
 from streamvec.training.planning.job import Job
-from streamvec.workers.local import LocalPool, open_pool
-from streamvec.workers.pool import ParallelMap, Pending
+from streamvec.training.run.checkpoints import Position
 
 # A round, each of its slices' loss and predictions, and its share of zeros if it adjusts alongside the last slices.
 _StartedRound = tuple[ReadyRound, list[Pending[tuple[float, int]]], Pending[float] | None]

@@ -11,14 +11,14 @@ import numpy as np
 
 from streamvec import kernels
 from streamvec.corpus.vocabulary import BATCH
-from streamvec.files.arrays import Array, spans, total_bytes
 from streamvec.models.layout import Allocate, State
 from streamvec.models.rule import Noise, Rule, Slice, Workspace
+from streamvec.system.arrays import Array, spans, total_bytes
+from streamvec.system.workers.shared import worker_number
 from streamvec.training.loop.rounds import CorpusSampler, Round
 from streamvec.training.paging.cold import padded_width
 from streamvec.training.planning.job import Job
 from streamvec.training.randomness import key
-from streamvec.workers.shared import worker_number
 
 
 @dataclass(frozen=True)

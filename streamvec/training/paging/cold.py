@@ -13,12 +13,12 @@ from typing import Protocol
 
 import numpy as np
 
-from streamvec.files.arrays import Array, aligned, read_into, spans, write_from
-from streamvec.files.atomic import opened
 from streamvec.models.layout import RowLayout
 from streamvec.system import machine
+from streamvec.system.arrays import Array, aligned, read_into, spans, write_from
+from streamvec.system.atomic import opened
+from streamvec.system.workers.pool import Pool
 from streamvec.training.paging import direct
-from streamvec.workers.pool import Pool
 
 PAGE_ROWS = 8  # so many rows are whole pages, which workers can write side by side without waiting for each other
 _REQUESTED = 2048  # runs of rows at once, through the page cache

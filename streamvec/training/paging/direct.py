@@ -16,9 +16,9 @@ from pathlib import Path
 
 import numpy as np
 
-from streamvec.files.arrays import Array, aligned
-from streamvec.files.atomic import opened
 from streamvec.system import machine
+from streamvec.system.arrays import Array, aligned
+from streamvec.system.atomic import opened
 
 SECTOR = 512
 READ, WRITE = 0, 1

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamvec.files.arrays import Array, spans
+from streamvec.system.arrays import Array, spans
 from streamvec.training.paging.cold import ColdOnDisk, padded_rows
 
 BYTES_PER_WORD, BYTES_PER_USE = 6, 8  # of memory, for each cold word and for each of a planned round's words

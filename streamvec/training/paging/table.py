@@ -8,13 +8,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from streamvec.errors import StreamvecError
-from streamvec.files.arrays import Array, spans
-from streamvec.files.atomic import sync
-from streamvec.files.manifest import checksum
 from streamvec.models.rule import Rule
-from streamvec.run.tables import Table
+from streamvec.system.arrays import Array, spans
+from streamvec.system.atomic import sync
+from streamvec.system.manifest import checksum
 from streamvec.training.paging.cold import PAGE_ROWS, ColdRows
 from streamvec.training.randomness import key
+from streamvec.training.run.tables import Table
 
 _BATCH_VALUES = 1 << 19
 

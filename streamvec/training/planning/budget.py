@@ -4,14 +4,14 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
+from streamvec.config.units import MIB
 from streamvec.corpus.corpus import BLOCK
-from streamvec.files.arrays import placeholder, total_bytes
 from streamvec.models.frequencies import Frequencies
 from streamvec.models.rule import Rule
-from streamvec.options.units import MIB
+from streamvec.system.arrays import placeholder, total_bytes
+from streamvec.system.workers.pool import fit_workers, interpreter_bytes
 from streamvec.training.paging import journal
 from streamvec.training.paging.cold import PAGE_ROWS, padded_width
-from streamvec.workers.pool import fit_workers, interpreter_bytes
 
 LONGEST_SLICE = 16  # blocks
 

@@ -10,22 +10,22 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from streamvec.config.models import MODELS, Model, model_named
+from streamvec.config.training import Resources, Schedule, TrainingOptions
 from streamvec.corpus.corpus import CorpusFolder
 from streamvec.errors import StreamvecError, flag, require
-from streamvec.files import manifest
-from streamvec.files.arrays import Array
-from streamvec.files.atomic import require_replaceable, resolved
 from streamvec.models.frequencies import Frequencies
 from streamvec.models.layout import Allocate, State
 from streamvec.models.recipes import new_rule, recipe_of, rule_of
 from streamvec.models.rule import Rule
 from streamvec.models.sgd import RunSize, default_epochs
-from streamvec.options.models import MODELS, Model, model_named
-from streamvec.options.training import Resources, Schedule, TrainingOptions
-from streamvec.run.checkpoints import WARM_START_FOLDER, Position, WarmStart
-from streamvec.run.run import RUN_FILES, CorpusFacts, RunFolder, RunManifest
+from streamvec.system import manifest
+from streamvec.system.arrays import Array
+from streamvec.system.atomic import require_replaceable, resolved
 from streamvec.training.planning.budget import MemoryPlan, plan_memory
 from streamvec.training.randomness import key
+from streamvec.training.run.checkpoints import WARM_START_FOLDER, Position, WarmStart
+from streamvec.training.run.run import RUN_FILES, CorpusFacts, RunFolder, RunManifest
 
 # The options that a warm start may change. The others give a row its meaning.
 _MAY_CHANGE = "window", "negatives", "context_lr", "clusters", "dense_start", "spelling", "spelling_weight"

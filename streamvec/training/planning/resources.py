@@ -8,14 +8,14 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from streamvec.config.training import Resources
+from streamvec.config.units import format_size
 from streamvec.errors import SettingError, StreamvecError
-from streamvec.files.atomic import folder_bytes
-from streamvec.options.training import Resources
-from streamvec.options.units import format_size
 from streamvec.system import machine
+from streamvec.system.atomic import folder_bytes
+from streamvec.system.workers.pool import memory_budget
 from streamvec.training.paging.cold import padded_width
 from streamvec.training.planning.job import Fitted, Job, Planner
-from streamvec.workers.pool import memory_budget
 
 
 def require_scratch(job: Job) -> None:

@@ -1,0 +1,1 @@
+"""What is learnt from finished vectors: scores, comparisons, costs and the report."""

@@ -1,0 +1,141 @@
+"""`phrases`: a corpus from a corpus, with collocations such as new_york joined into one word."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from streamvec.config.models import plain
+from streamvec.config.phrases import MIN_COUNT, PASSES, THRESHOLD
+from streamvec.corpus.corpus import Corpus, CorpusFolder
+from streamvec.corpus.encoding.encode import open_workers, write_corpus
+from streamvec.corpus.encoding.inputs import Origin
+from streamvec.corpus.encoding.joining import Pass
+from streamvec.corpus.encoding.pairs import Scoring
+from streamvec.corpus.encoding.steps import Steps, begin_work
+from streamvec.corpus.reading.formats import ReadOptions
+from streamvec.errors import DamagedError, StreamvecError, explained, require, require_number, require_whole
+from streamvec.events import Listener, Notice, default_listener
+from streamvec.store.file import open_file, store_in
+from streamvec.system.atomic import StrPath, discard, publish, resolved
+from streamvec.system.manifest import digest, kind_of
+from streamvec.system.stopping import Deadline
+from streamvec.system.workers.pool import Pool
+from streamvec.text.phrases import Phrases
+from streamvec.text.streams import Decoding
+from streamvec.training.run.run import RunFolder
+
+
+def phrases(
+    corpus: StrPath,
+    output: StrPath,
+    *,
+    threshold: float = THRESHOLD,
+    min_count: int = MIN_COUNT,
+    passes: int = PASSES,
+    init_from: StrPath | None = None,
+    workers: int | None = None,
+    memory: str | int | None = None,
+    dask: str | None = None,
+    time_limit: str | float | None = None,
+    force: bool = False,
+    progress: Listener | None = None,
+) -> Corpus:
+    """Join with "_" the pairs of words that occur `min_count` times or more, and whose NPMI reaches `threshold`.
+
+    Each pass may join what the last has joined. The phrases of `init_from`, a run or a store, are joined too, and with
+    `passes=0` no others. An unfinished call continues when repeated, and a current output is returned as it is.
+    """
+    deadline, output, progress = Deadline(time_limit), Path(output), progress or default_listener
+    require_number("--threshold", threshold := plain(threshold), below=1)
+    require_whole("--min-count", min_count := plain(min_count))
+    require_whole("--passes", passes := plain(passes), 1 if init_from is None else 0, 8)
+    source, kept = CorpusFolder(resolved(Path(corpus))), Phrases() if init_from is None else phrases_of(init_from)
+    require(resolved(output) != source.path, "phrases needs an output that is not its input.")
+    require(bool(passes or kept.passes), f"{init_from} has no phrases, so --passes 0 would join nothing.")
+    if source.manifest.tokenizer.phrases_digest:
+        raise StreamvecError(
+            f"{corpus} has phrases already. Give the corpus that it was made from, with more --passes."
+        )
+    pool = open_workers(output, workers, memory, dask, deadline, progress)
+    with explained(f"read the corpus {corpus}"), source.in_use():
+        source.verify()
+        origin = Origin.find(source.path) or Origin(
+            source.manifest.tokenizer, ReadOptions(Decoding(), ("text",), "line"), None
+        )
+        origin.signature = digest([source.fingerprint, threshold, min_count, passes, kept])
+        plan = _Plan(source, origin, kept, threshold, min_count, passes, deadline, progress)
+        if write_corpus(output, pool, plan.run, partial(_is_current, origin), force, progress):
+            _warn_if_none(CorpusFolder(output), progress)
+    return Corpus(output)
+
+
+def phrases_of(path: StrPath) -> Phrases:
+    """Those of a run, a store, or the folder that `build` wrote, whose run has more of them than its store."""
+    built_run = Path(path, "run")
+    path = built_run if kind_of(built_run) == "run" else store_in(Path(path))
+    if not path.is_dir():
+        return open_file(path).phrases
+    with RunFolder.open(path) as run:
+        run.verify_vocabulary()
+        return run.vocabulary.phrases()
+
+
+def is_joined_from(corpus: Path, source: Path) -> bool:
+    """Whether `phrases` made one corpus from the text of the other, with whatever options."""
+    ours, theirs = Origin.find(corpus), Origin.find(source)
+    return bool(
+        ours and theirs and (ours.tokenizer.without_phrases(), ours.pieces) == (theirs.tokenizer, theirs.pieces)
+    )
+
+
+def _is_current(wanted: Origin, found: Origin) -> bool:
+    return found.signature == wanted.signature
+
+
+def _warn_if_none(corpus: CorpusFolder, progress: Listener) -> None:
+    if not corpus.manifest.phrases:
+        progress(Notice("No pair was joined. Give a lower --threshold or --min-count, or more text.", warning=True))
+
+
+@dataclass
+class _Plan:
+    source: CorpusFolder
+    origin: Origin
+    kept: Phrases
+    threshold: float
+    min_count: int
+    passes: int
+    deadline: Deadline
+    progress: Listener
+
+    def run(self, work: Path, pool: Pool) -> Path:
+        """Make a corpus with each pass, inside the work folder, and return where the last is."""
+        begin_work(work, self.origin)
+        last = max(self.passes, len(self.kept.passes))
+        corpus, done = self._latest(work, last)
+        for number in range(done, last):
+            begin_work(folder := work / f"pass-{number}", self.origin)
+            (steps := Steps(folder, pool, self.deadline, self.progress)).discard_damaged()
+            scoring = Scoring(corpus.vocabulary.spectrum(), self.threshold, self.min_count)
+            before = Phrases(corpus.vocabulary.phrases().passes, self.origin.reading.boundary == "paragraph")
+            draft = Pass(steps, corpus, scoring if number < self.passes else None).run(before, self.kept.pairs(number))
+            self.source.require_unchanged()
+            publish(draft, work / f"corpus-{number + 1}")
+            discard(folder)
+            if corpus is not self.source:
+                discard(corpus.path)
+            corpus = CorpusFolder(work / f"corpus-{number + 1}")
+        msgspec.structs.replace(self.origin, tokenizer=corpus.manifest.tokenizer).write(corpus.path)
+        return corpus.path
+
+    def _latest(self, work: Path, passes: int) -> tuple[CorpusFolder, int]:
+        """The last intact corpus that an earlier attempt made, and after how many passes."""
+        for done in range(passes, 0, -1):
+            with suppress(DamagedError):
+                if (path := work / f"corpus-{done}").exists():
+                    (corpus := CorpusFolder(path)).verify()
+                    return corpus, done
+        return self.source, 0

@@ -1,1 +1,0 @@
-"""Scores for any word vectors, read as a stream."""

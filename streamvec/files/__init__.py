@@ -1,1 +1,0 @@
-"""What every file of ours is built on: atomic publishing, locks, manifests and arrays on disk."""

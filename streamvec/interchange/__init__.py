@@ -1,1 +1,0 @@
-"""Vectors out of a run or a store, and in from other tools' files."""

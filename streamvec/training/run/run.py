@@ -1,0 +1,289 @@
+"""A run, which is what `train` writes: settings, checkpoints, and a snapshot of the vectors after each epoch."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from streamvec.config.training import Resources, Schedule
+from streamvec.corpus.corpus import CorpusFolder
+from streamvec.corpus.vocabulary import Vocabulary
+from streamvec.errors import DamagedError, StreamvecError
+from streamvec.system import locks, manifest
+from streamvec.system.arrays import Array
+from streamvec.system.atomic import StrPath, discard, hidden_sibling, publishing, remove, resolved
+from streamvec.system.manifest import Count, Manifest, Size, verify_files
+from streamvec.text.streams import BROKEN
+from streamvec.text.tokenizer import Tokenizer
+from streamvec.training.run.checkpoints import WARM_START_FOLDER, Checkpoint, Position, WarmStart
+from streamvec.training.run.snapshots import Snapshot
+from streamvec.training.run.tables import read_array
+
+_NUMBERED_FILES = (".[0-9]*", f"[0-9]*/{manifest.NAME}", "[0-9]*/zarr.json", "[0-9]*/c/*")
+RUN_FILES = (
+    *(manifest.NAME, f".{manifest.NAME}.draft", "metrics.jsonl", "vocabulary/*.npy", "working/*"),
+    *(
+        f"{WARM_START_FOLDER}/{name}"
+        for name in (manifest.NAME, "zarr.json", "*/zarr.json", "*/c/*", "order.npy", "novelty.npy")
+    ),
+    *(f"{series}/{name}" for series in ("checkpoints", "snapshots") for name in _NUMBERED_FILES),
+)
+
+
+class CorpusFacts(msgspec.Struct, frozen=True):
+    fingerprint: str
+    tokenizer: Tokenizer
+    tokens: Count
+    blocks: Size
+
+
+class ParentFacts(msgspec.Struct, frozen=True):
+    """The run that this one continues."""
+
+    snapshot: str  # the fingerprint of its last snapshot
+    new_words: Count
+    inherited_words: Count  # which this run does not train
+
+
+class RunManifest(Manifest, frozen=True, kw_only=True):
+    KIND = "run"
+
+    corpus: CorpusFacts
+    words: Count
+    model: str
+    options: dict[str, Any]
+    schedule: Schedule
+    recipe: dict[str, Any]  # every constant that training uses, so that no later default changes the run
+    resources: Resources
+    parent: ParentFacts | None = None
+    corpus_path: str | None = None  # where the corpus lay when the run last trained
+    parent_path: str | None = None  # where the parent lay when the run began
+    files: dict[str, str] = msgspec.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not {"dim", "lr"} <= self.recipe.keys() or self.schedule.epochs < 1:
+            raise ValueError("the settings are incomplete")
+
+    def encode(self) -> bytes:
+        """JSON cannot hold a path that is not UTF-8, so such a path is not recorded."""
+        scratch, corpus, parent = (
+            None if BROKEN.search(path or "") else path
+            for path in (self.resources.scratch, self.corpus_path, self.parent_path)
+        )
+        resources = replace(self.resources, scratch=scratch)
+        return Manifest.encode(
+            msgspec.structs.replace(self, resources=resources, corpus_path=corpus, parent_path=parent)
+        )
+
+    @property
+    def end(self) -> Position:
+        return Position(self.schedule.epochs)
+
+    def in_effect(self) -> dict[str, Any]:
+        """The model and its schedule, with the recipe's value for each option that was left to the rule."""
+        options = {name: self.recipe.get(name) if value is None else value for name, value in self.options.items()}
+        schedule = asdict(self.schedule) | {"lr": self.recipe["lr"]}
+        return {"model": self.model, "options": options, "schedule": schedule}
+
+    def predates_rotation(self, epoch: int) -> bool:
+        """Whether this epoch's snapshot is from the dense start, after which the dimensions get other meanings."""
+        return bool(epoch / self.schedule.epochs < self.recipe.get("dense_start", 0))
+
+    def fraction_done(self, position: Position) -> float:
+        return (position.epoch + position.block / self.corpus.blocks) / self.schedule.epochs
+
+
+class NumberedFolders:
+    """The checkpoints of a run, or its snapshots. Each is a folder that is published whole."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def numbers(self) -> list[int]:
+        return sorted(int(path.name) for path in self.folder.glob("*") if path.name.isdecimal())
+
+    def path(self, number: int) -> Path:
+        return self.folder / str(number)
+
+    def keep_last(self, count: int) -> None:
+        """Delete all but the last `count` folders. Any that a command is reading are left until next time."""
+        for number in self.numbers()[::-1][count:]:
+            with suppress(locks.InUseError), locks.replacing(self.path(number)):
+                discard(self.path(number))
+
+    @contextmanager
+    def in_use(self, number: int) -> Iterator[Path | None]:
+        """Yield a folder that the trainer neither deletes nor replaces during this block, or None if it just went."""
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(locks.reading(self.path(number)))
+                found = self.path(number).exists()
+            except locks.InUseError:
+                found = False
+            yield self.path(number) if found else None
+
+    def remove_drafts(self) -> None:
+        """Delete what a killed writer left half done."""
+        for pattern in (".*.draft", ".*.old"):
+            for path in self.folder.glob(pattern):
+                remove(path)
+
+
+def initialize_run(draft: Path, settings: RunManifest) -> None:
+    """Turn a folder that holds a vocabulary into a run, by adding the manifest, metrics file and checkpoints folder."""
+    files = {f"vocabulary/{name}": value for name, value in manifest.checksums(draft / "vocabulary").items()}
+    msgspec.structs.replace(settings, files=files).write(draft)
+    (draft / "metrics.jsonl").touch()
+    (draft / "checkpoints").mkdir()
+
+
+class RunFolder:
+    """A run, as the rest of the package sees it."""
+
+    def __init__(self, path: StrPath) -> None:
+        self.path = Path(path)
+        self.manifest = RunManifest.read(self.path)
+        self._folder = folder = resolved(self.path)  # a link may come to point elsewhere
+        self.vocabulary = Vocabulary(folder / "vocabulary")
+        self.checkpoints, self.snapshots = (
+            NumberedFolders(folder / "checkpoints"),
+            NumberedFolders(folder / "snapshots"),
+        )
+        self.metrics_path, self.warm_start_folder = folder / "metrics.jsonl", folder / WARM_START_FOLDER
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @classmethod
+    @contextmanager
+    def open(cls, path: StrPath) -> Iterator["RunFolder"]:
+        """Open the run, and keep any command from replacing it during this block. Its training may go on."""
+        with locks.reading(Path(path)):
+            yield cls(path)
+
+    @classmethod
+    def create(cls, path: Path, settings: RunManifest, vocabulary: Vocabulary) -> "RunFolder":
+        with publishing(path) as draft:
+            copy = Vocabulary.create(draft / "vocabulary")
+            for batch in vocabulary.batches(settings.words):
+                copy.append(batch)
+            copy.keep_phrases(vocabulary.phrases())
+            initialize_run(draft, settings)
+        return cls(path)
+
+    def update_manifest(self, **changes: Any) -> None:
+        """Change these fields of the manifest."""
+        if (changed := msgspec.structs.replace(self.manifest, **changes)) != self.manifest:
+            self.manifest = changed
+            with publishing(self._folder / manifest.NAME) as draft:
+                draft.write_bytes(changed.encode())
+
+    @property
+    def fraction_done(self) -> float:
+        if self.manifest.schedule.epochs in self.snapshots.numbers():  # whatever has become of the checkpoints
+            return 1.0
+        for number in reversed(self.checkpoints.numbers()):
+            with suppress(StreamvecError):  # damaged, or deleted just now by the trainer
+                return self.manifest.fraction_done(Checkpoint(self.checkpoints.path(number)).manifest.position)
+        return 0.0
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether the last epoch's snapshot is there, and intact."""
+        try:
+            self.snapshot(self.manifest.schedule.epochs).verify()
+        except StreamvecError:
+            return False
+        return True
+
+    @property
+    def has_checkpoint(self) -> bool:
+        """Whether any checkpoint is intact."""
+        for number in reversed(self.checkpoints.numbers()):
+            with suppress(DamagedError):
+                Checkpoint(self.checkpoints.path(number)).verify()
+                return True
+        return False
+
+    def snapshot(self, epoch: int | None = None) -> Snapshot:
+        """The snapshot of the given epoch, or the last. Only the run's trainer can rely on it to stay."""
+        return Snapshot(self.snapshots.path(self._snapshot_number(epoch)))
+
+    @contextmanager
+    def snapshot_in_use(self, epoch: int | None = None) -> Iterator[Snapshot]:
+        """Yield the snapshot of `epoch`, or the last, and keep the trainer from deleting it during this block."""
+        while True:
+            with self.snapshots.in_use(self._snapshot_number(epoch)) as folder:
+                if folder:
+                    yield Snapshot(folder)
+                    return
+            time.sleep(0.01)
+
+    def _snapshot_number(self, epoch: int | None) -> int:
+        epochs = self.snapshots.numbers()
+        if not epochs:
+            raise StreamvecError(f"{self.path} has no snapshot yet. Finish an epoch with `streamvec train --resume`.")
+        if epoch is not None and epoch not in epochs:
+            raise StreamvecError(f"{self.path} has no snapshot of epoch {epoch}, only {', '.join(map(str, epochs))}.")
+        return epoch or epochs[-1]
+
+    def find_corpus(self) -> CorpusFolder | None:
+        """The corpus that the run was trained on, if it lies where it did, or beside the run."""
+        recorded = Path(self.manifest.corpus_path or "corpus")
+        for path in (self._folder.parent / name for name in (recorded, recorded.name, "corpus")):
+            with suppress(StreamvecError):
+                if (corpus := CorpusFolder(path)).fingerprint == self.manifest.corpus.fingerprint:
+                    return corpus
+        return None
+
+    def warm_start(self) -> WarmStart | None:
+        return WarmStart(self.warm_start_folder) if self.manifest.parent else None
+
+    def verify_vocabulary(self) -> None:
+        manifest.verify_files(self._folder, self.manifest.files)
+
+    def verify(self) -> None:
+        self.verify_vocabulary()
+        if self.checkpoints.folder.exists() and (start := self.warm_start()):
+            start.verify()
+        for series, kind in ((self.checkpoints, Checkpoint), (self.snapshots, Snapshot)):
+            for number in series.numbers():
+                with series.in_use(number) as folder:
+                    if folder:
+                        kind(folder).verify()
+        last = self.snapshots.path(self.manifest.schedule.epochs)
+        # The last snapshot is drafted before the last checkpoint, and published after it.
+        if self.fraction_done == 1 and not hidden_sibling(last, "draft").exists() and not last.exists():
+            raise DamagedError(f"{last} is missing. `streamvec train --resume` writes it again.")
+
+
+class Run:
+    """What `train` has written. `streamvec.info` describes it, and `streamvec.export` gives its vectors."""
+
+    def __init__(self, path: StrPath) -> None:
+        self._folder = RunFolder(path)
+        self.path = self._folder.path
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r}, model={self._folder.manifest.model!r}, progress={self.progress:.3g})"
+
+    @property
+    def progress(self) -> float:
+        """The share of training that is saved, from 0 to 1."""
+        return self._folder.fraction_done
+
+    def atoms(self, epoch: int | None = None) -> Array:
+        """SPVEC's dictionary, an atom in each row. A word's dense vector is `code @ atoms`."""
+        with RunFolder.open(self.path) as run, run.snapshot_in_use(epoch) as snapshot:
+            if not (snapshot.folder / "atoms").exists():
+                raise StreamvecError(f"{self.path} has no atoms: it is a run of {run.manifest.model}, not of spvec.")
+            files = {name: value for name, value in snapshot.manifest.files.items() if name.startswith("atoms/")}
+            verify_files(snapshot.folder, files)
+            return read_array(snapshot.folder / "atoms")

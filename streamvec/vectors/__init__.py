@@ -1,0 +1,1 @@
+"""The commands that write vectors: from text, from a run, from a store, and from other tools' files."""

@@ -1,0 +1,69 @@
+"""The names of dimensions: from the file of `export --names`, or from the build that a run continues."""
+
+import csv
+from contextlib import suppress
+from pathlib import Path
+
+from streamvec.errors import StreamvecError
+from streamvec.store.file import open_file
+from streamvec.system.manifest import BUILT_STORE
+from streamvec.text.streams import BROKEN, Decoding, open_stream, source_name
+from streamvec.training.run.run import RunFolder, RunManifest
+
+_LONGEST = 200  # characters
+
+
+def read_names(source: str, dim: int) -> dict[int, str]:
+    """Names by dimension, from lines of DIM, a tab and a name. A header, blank lines and empty names are skipped."""
+    names: dict[int, str] = {}
+    seen: set[int] = set()
+    with open_stream(source) as stream:
+        rows, is_first = csv.reader(Decoding().open(stream), "excel-tab", strict=True), True
+        try:
+            for cells in filter(any, ([cell.strip() for cell in row] for row in rows)):
+                is_header, is_first = is_first and cells[0].lower() in ("dim", "dimension"), False
+                if not is_header:
+                    number, name = _entry(cells, dim, seen)
+                    names |= {number: name} if name else {}
+        except (ValueError, csv.Error) as error:
+            cause = (
+                error if isinstance(error, ValueError) else "a name that begins with a quotation mark must end with one"
+            )
+            raise StreamvecError(f"{source_name(source)}, line {rows.line_num:,}: {cause}.") from None
+    if not names:
+        raise StreamvecError(f"{source_name(source)} names no dimension. A line is a number, a tab and a name.")
+    return dict(sorted(names.items()))
+
+
+def inherited_names(run: RunManifest) -> dict[int, str]:
+    """The names in the store of the nearest build that a run descends from by --init-from, which keeps dimensions."""
+    while run.parent and run.parent_path:
+        path, snapshot = Path(run.parent_path), run.parent.snapshot
+        with suppress(StreamvecError):  # the parent is no build's run, or the store is gone
+            store = open_file(path.with_name(BUILT_STORE)).manifest
+            if store.names and store.provenance.get("snapshot") == snapshot:
+                return dict(store.names)
+        try:
+            parent = RunFolder(path)
+            if parent.snapshot().fingerprint != snapshot:  # another run has taken its place
+                break
+        except StreamvecError:
+            break
+        run = parent.manifest
+    return {}
+
+
+def _entry(cells: list[str], dim: int, seen: set[int]) -> tuple[int, str]:
+    number, name, *more = *cells, ""
+    if not number.isdecimal() or any(more):
+        raise ValueError(f"a line is a dimension's number, a tab and a name, and not {chr(9).join(cells)!r:.60}")
+    if int(number) >= dim:
+        raise ValueError(f"there is no dimension {number}, since the vectors have those from 0 to {dim - 1}")
+    if int(number) in seen:
+        raise ValueError(f"dimension {number} is named twice")
+    if len(name) > _LONGEST or "\n" in name:
+        raise ValueError(f"a name is one line of at most {_LONGEST} characters")
+    if BROKEN.search(name):
+        raise ValueError("the text is not UTF-8. Save the file in that encoding")
+    seen.add(int(number))
+    return int(number), name

@@ -1,1 +1,0 @@
-"""Commands made of several steps, or that span corpora, runs and stores."""
