@@ -15,7 +15,7 @@ import streamvec
 from streamvec.analysis.scores import score_analogies, score_pairs
 from streamvec.analysis.sets import read_analogies, read_pairs, words_in
 from streamvec.analysis.vectors import DenseBatch, sample_vectors
-from streamvec.corpus.corpus import CorpusFolder
+from streamvec.corpus.corpus import Corpus
 from streamvec.system.manifest import checksum, digest
 from streamvec.training.run.checkpoints import Checkpoint
 from streamvec.training.run.run import RunFolder
@@ -35,13 +35,13 @@ class Experiment:
         files = options.google, options.msr, *options.similarity
         self.scoring = digest([self.reference.fingerprint, [(file.stem, checksum(file)) for file in files]])[:8]
 
-    def _encode(self, texts: list[Path], name: str) -> CorpusFolder:
+    def _encode(self, texts: list[Path], name: str) -> Corpus:
         if len(texts) == 1 and (texts[0] / "shards").is_dir():
-            return CorpusFolder(texts[0])
+            return Corpus(texts[0])
         folder = (
             self.options.work / f"{name}-{digest([self.options.tokenizer, *map(str, map(Path.resolve, texts))])[:8]}"
         )
-        return CorpusFolder(streamvec.encode(texts, folder, tokenizer=self.options.tokenizer))
+        return Corpus(streamvec.encode(texts, folder, tokenizer=self.options.tokenizer))
 
     def file(self, row: Row, suffix: str = "lmdb") -> Path:
         name = " --of ".join(filter(None, (row.recipe, row.of)))

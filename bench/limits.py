@@ -19,7 +19,7 @@ import numba
 import numpy as np
 
 from streamvec.config.training import TrainingOptions
-from streamvec.corpus.corpus import BLOCK, CorpusFolder
+from streamvec.corpus.corpus import BLOCK, Corpus
 from streamvec.kernels import ALIGNMENT, LANES, cbow, padded
 from streamvec.kernels.compiler import Floats, Ids, Matrix
 from streamvec.kernels.simd import WIDTH, add_lanes, load_lanes, load_line, prefetch, splat, store, total
@@ -75,7 +75,7 @@ def words_per_second(kinds: dict[str, Sequence[Callable[[], object]]], threads: 
     return {name: median(turn[name] for turn in turns[1:]) for name in kinds}
 
 
-def measure(corpus: CorpusFolder, run: RunFolder, threads: int) -> dict[str, float]:
+def measure(corpus: Corpus, run: RunFolder, threads: int) -> dict[str, float]:
     options = TrainingOptions.of(resume=True, workers=threads, memory="1T")
     job = resolve(corpus, run.path, options, OneMachine().fit_resources)
     rule, plan, negatives, random = job.rule, job.plan, job.rule.sampling.negatives, np.random.default_rng(0)
@@ -143,4 +143,4 @@ if __name__ == "__main__":
     parser.add_argument("run", type=Path)
     parser.add_argument("--threads", type=int, default=2)
     options = parser.parse_args()
-    print(json.dumps(measure(CorpusFolder(options.corpus), RunFolder(options.run), options.threads)))
+    print(json.dumps(measure(Corpus(options.corpus), RunFolder(options.run), options.threads)))

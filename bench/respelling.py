@@ -12,7 +12,7 @@ import numpy as np
 
 import streamvec
 from streamvec.config.training import TrainingOptions
-from streamvec.corpus.corpus import CorpusFolder
+from streamvec.corpus.corpus import Corpus
 from streamvec.corpus.vocabulary import Vocabulary, Words
 from streamvec.store.vectors import Batch
 from streamvec.store.writer import Description, write_store
@@ -32,7 +32,7 @@ def respelled(run: Path, store: Path, weight: float | None, shuffled: bool = Fal
     """
     folder = RunFolder(run)
     options = TrainingOptions.of(resume=True, workers=2)
-    job = resolve(CorpusFolder(folder.manifest.corpus_path), run, options, OneMachine().fit_resources)
+    job = resolve(Corpus(folder.manifest.corpus_path), run, options, OneMachine().fit_resources)
     blending = msgspec.structs.replace(job.rule.blending, spelling=weight is not None, spelling_weight=weight)
     words = folder.vocabulary.read(0, job.plan.words)
     spellings = words.spellings()

@@ -43,6 +43,6 @@ def default_listener(event: Event) -> None:
 def _frames_to_caller() -> int:
     """How far up the stack the user's own code is, so that a warning names their line."""
     for level, (frame, _) in enumerate(traceback.walk_stack(sys._getframe(1)), 1):
-        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("streamvec", "contextlib"):
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("streamvec", "contextlib", "sklearn"):
             return level
     return 1

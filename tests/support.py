@@ -18,7 +18,7 @@ from scipy.sparse import csr_array
 
 import streamvec
 from streamvec.config.training import TrainingOptions
-from streamvec.corpus.corpus import CorpusFolder
+from streamvec.corpus.corpus import Corpus
 from streamvec.store import writer
 from streamvec.store.vectors import Batch, SparseRows
 from streamvec.training.planning.job import resolve
@@ -220,4 +220,4 @@ def least_memory(corpus, model, **options):
 
 def job_of(corpus, output, model=None, **options):
     """What `train` would resolve these arguments to."""
-    return resolve(CorpusFolder(corpus), output, TrainingOptions.of(model, **options), OneMachine().fit_resources)
+    return resolve(Corpus(corpus), output, TrainingOptions.of(model, **options), OneMachine().fit_resources)

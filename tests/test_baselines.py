@@ -9,7 +9,7 @@ from sklearn.linear_model import Lasso
 from support import ROOT, encode_lines, python, topic_agreement, topic_lines
 
 import streamvec
-from streamvec.corpus.corpus import CorpusFolder
+from streamvec.corpus.corpus import Corpus
 
 
 def test_ppmi_agrees_with_counting_by_hand(tmp_path):
@@ -20,7 +20,7 @@ def test_ppmi_agrees_with_counting_by_hand(tmp_path):
             met[ranks[line[i]], ranks[line[j]]] += 1 / abs(i - j) if 0 < abs(i - j) <= counts.WINDOW else 0
     table = np.array([[met[w, c] for c in range(len(ranks))] for w in range(100)])
     expected = np.log(np.maximum(table * table.sum() / np.outer(table.sum(axis=1), table.sum(axis=0)), 1))
-    np.testing.assert_allclose(counts.ppmi(CorpusFolder(corpus), 100).toarray(), expected, atol=1e-4)
+    np.testing.assert_allclose(counts.ppmi(Corpus(corpus), 100).toarray(), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("signed", [True, False])

@@ -7,25 +7,25 @@ import numpy as np
 from scipy.sparse import csr_array
 
 import streamvec
-from streamvec.corpus.corpus import CorpusFolder
+from streamvec.corpus.corpus import Corpus
 from streamvec.store.vectors import Batch, SparseRows
 from streamvec.store.writer import Description, write_store
 from streamvec.system.arrays import spans
 
 
-def glove(corpus: CorpusFolder, options: argparse.Namespace) -> np.ndarray:
+def glove(corpus: Corpus, options: argparse.Namespace) -> np.ndarray:
     from baselines import counts, glove
 
     return glove.train(counts.cooccurrences(corpus, options.words, options.words), options.dim, 3 * options.epochs)
 
 
-def ppmi(corpus: CorpusFolder, options: argparse.Namespace) -> csr_array:
+def ppmi(corpus: Corpus, options: argparse.Namespace) -> csr_array:
     from baselines import counts
 
     return counts.narrowed(counts.ppmi(corpus, options.words), options.sparsity)
 
 
-def nnse(corpus: CorpusFolder, options: argparse.Namespace) -> np.ndarray:
+def nnse(corpus: Corpus, options: argparse.Namespace) -> np.ndarray:
     from sklearn.decomposition import TruncatedSVD
 
     from baselines import coding, counts
@@ -35,20 +35,20 @@ def nnse(corpus: CorpusFolder, options: argparse.Namespace) -> np.ndarray:
     return coding.sparse_codes(reduced, options.dim, options.sparsity, signed=False)
 
 
-def coding(corpus: CorpusFolder, options: argparse.Namespace) -> np.ndarray:
+def coding(corpus: Corpus, options: argparse.Namespace) -> np.ndarray:
     from baselines import coding
 
     with streamvec.open(options.of) as dense:
         return coding.sparse_codes(dense.matrix().toarray(), options.dim, options.sparsity, signed=True)
 
 
-def sgd(corpus: CorpusFolder, options: argparse.Namespace) -> np.ndarray:
+def sgd(corpus: Corpus, options: argparse.Namespace) -> np.ndarray:
     from baselines import sgd
 
     return sgd.train(corpus, options.words, options.dim, options.epochs, options.l1)
 
 
-def save(vectors: np.ndarray | csr_array, corpus: CorpusFolder, output: Path) -> None:
+def save(vectors: np.ndarray | csr_array, corpus: Corpus, output: Path) -> None:
     def batch(start: int, stop: int) -> Batch:
         words, rows = corpus.vocabulary.read(start, stop), csr_array(vectors[start:stop]).sorted_indices()
         values = SparseRows(rows.indptr.astype(np.int64), rows.indices.astype(np.uint16), rows.data.astype(np.float32))
@@ -61,7 +61,7 @@ def save(vectors: np.ndarray | csr_array, corpus: CorpusFolder, output: Path) ->
 def main() -> None:
     methods = {method.__name__: method for method in (glove, ppmi, nnse, coding, sgd)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpus", type=CorpusFolder)
+    parser.add_argument("corpus", type=Corpus)
     parser.add_argument("output", type=Path)
     parser.add_argument("method", choices=methods)
     parser.add_argument("--words", type=int, required=True)

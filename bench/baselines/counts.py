@@ -6,21 +6,21 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from streamvec.config.models import MAX_DIM
-from streamvec.corpus.corpus import END_OF_LINE, CorpusFolder
+from streamvec.corpus.corpus import END_OF_LINE, Corpus
 from streamvec.system.arrays import spans
 
 WINDOW = 10
 _BLOCKS = 1024  # at a time
 
 
-def passages(corpus: CorpusFolder, words: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def passages(corpus: Corpus, words: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The tokens that are among the first `words`, and the number of each one's line."""
     for span in spans(corpus.shards.blocks, _BLOCKS):
         ids = corpus.shards.read_blocks(np.arange(*span)).ravel()
         yield ids[ids < words].astype(np.int32), np.cumsum(ids == END_OF_LINE, dtype=np.int32)[ids < words]
 
 
-def cooccurrences(corpus: CorpusFolder, words: int, contexts: int) -> csr_array:
+def cooccurrences(corpus: Corpus, words: int, contexts: int) -> csr_array:
     """Two words d apart in a line count 1/d."""
     total = csr_array((contexts, contexts), dtype=np.float32)
     for ids, lines in passages(corpus, contexts):
@@ -31,7 +31,7 @@ def cooccurrences(corpus: CorpusFolder, words: int, contexts: int) -> csr_array:
     return csr_array(total[:words] + total[:, :words].T)
 
 
-def ppmi(corpus: CorpusFolder, words: int) -> csr_array:
+def ppmi(corpus: Corpus, words: int) -> csr_array:
     """The contexts are the words that occur five times, as many as a store has room for."""
     contexts = max(min(corpus.vocabulary.spectrum().words_with_at_least(5), MAX_DIM), words)
     matrix = cooccurrences(corpus, words, contexts)

@@ -9,7 +9,7 @@ import numba
 import numpy as np
 
 from baselines.counts import WINDOW, passages
-from streamvec.corpus.corpus import CorpusFolder
+from streamvec.corpus.corpus import Corpus
 
 _NEGATIVES, _SAMPLE, _STEP = 10, 1e-4, 0.05
 
@@ -42,7 +42,7 @@ def _descend(
                 rows[1, context, j] += back[j] * np.float32(1 / len(contexts))
 
 
-def train(corpus: CorpusFolder, words: int, dim: int, epochs: int, l1: float) -> np.ndarray:
+def train(corpus: Corpus, words: int, dim: int, epochs: int, l1: float) -> np.ndarray:
     random, counts = np.random.default_rng(0), corpus.vocabulary.read(0, words).counts
     ratios, odds = _SAMPLE * counts.sum() / counts, counts**0.75
     noise = random.choice(words, 1_000_000, p=odds / odds.sum()).astype(np.int32)

@@ -10,7 +10,7 @@ import numpy as np
 
 from streamvec.analysis.usage import LEAST_PARTS, PARTS, PERMUTATIONS, Contexts, Ranked
 from streamvec.config.units import MIB
-from streamvec.corpus.corpus import CorpusFolder
+from streamvec.corpus.corpus import Corpus
 from streamvec.corpus.encoding.phrases import phrases
 from streamvec.errors import StreamvecError, explained, require, require_whole
 from streamvec.events import Listener, Notice, Progress, default_listener
@@ -105,16 +105,16 @@ def compare(
     return {"compared": compared, "beyond_chance": int(beyond.sum()), "results": results}
 
 
-def _opened(path: Path, store: Store, stack: ExitStack, memory: str | int | None, progress: Listener) -> CorpusFolder:
+def _opened(path: Path, store: Store, stack: ExitStack, memory: str | int | None, progress: Listener) -> Corpus:
     """The corpus, or if it lacks the store's phrases, a temporary copy in which they are joined."""
-    corpus, theirs = CorpusFolder(path), open_file(store.path).manifest.tokenizer
+    corpus, theirs = Corpus(path), open_file(store.path).manifest.tokenizer
     if theirs and not theirs.without_phrases().has_options_of(corpus.manifest.tokenizer.without_phrases()):
         progress(Notice(f"{path} was split with another tokenizer than {store.path}, so fewer words may match.", True))
     if (ours := corpus.manifest.tokenizer.phrases_digest) and ours != (theirs and theirs.phrases_digest):
         if not kind_of(path / "plain"):  # where a build keeps its text without phrases
             effect = "so words would seem to change only because they were joined differently"
             raise StreamvecError(f"{path} has other phrases than {store.path}, {effect}. Give the plain corpus.")
-        corpus, ours = CorpusFolder(path / "plain"), None
+        corpus, ours = Corpus(path / "plain"), None
     if theirs and theirs.phrases_digest and not ours:
 
         def show_progress(event: Progress | Notice) -> None:
@@ -138,7 +138,7 @@ def _check_size(path: StrPath, tokens: int, known: int, progress: Listener) -> N
         progress(Notice(f"{path} has only {tokens:,} tokens. {effect}", warning=True))
 
 
-def _spelled(words: list[str], corpora: list[CorpusFolder]) -> list[str]:
+def _spelled(words: list[str], corpora: list[Corpus]) -> list[str]:
     """Each word as it is given, or else as the first corpus would write it."""
     tokenizer, is_known = (
         corpora[0].manifest.tokenizer,
@@ -147,7 +147,7 @@ def _spelled(words: list[str], corpora: list[CorpusFolder]) -> list[str]:
     return list(dict.fromkeys(w if known else tokenizer.spelling(w) for w, known in zip(unique, is_known, strict=True)))
 
 
-def _shared_words(corpora: list[CorpusFolder], min_count: int) -> list[str]:
+def _shared_words(corpora: list[Corpus], min_count: int) -> list[str]:
     second = {word for word, _ in corpora[1].vocab(_MOST_WORDS, min_count)}
     if not (words := [word for word, _ in corpora[0].vocab(_MOST_WORDS, min_count) if word in second]):
         raise StreamvecError(f"No word occurs {min_count:,} times in each corpus. Give a lower --min-count.")

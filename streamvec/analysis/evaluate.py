@@ -12,7 +12,7 @@ from streamvec.analysis.interpretability import Reference, score_dimensions
 from streamvec.analysis.scores import score_analogies, score_pairs
 from streamvec.analysis.sets import read_analogies, read_pairs, words_in
 from streamvec.analysis.vectors import TOP, DenseBatch, Vectors, add_guesses, is_stream, open_vectors, sample_vectors
-from streamvec.corpus.corpus import CorpusFolder
+from streamvec.corpus.corpus import Corpus
 from streamvec.errors import StreamvecError, require, require_whole
 from streamvec.events import Listener, Notice, Progress, default_listener
 from streamvec.store.spelling import SpellingTable
@@ -79,7 +79,7 @@ def evaluate(
     with ExitStack() as stack:
         reference, opened, paths = None, [], _paths(vectors)
         if coherence is not None:
-            stack.enter_context((corpus := CorpusFolder(coherence)).in_use())
+            stack.enter_context((corpus := Corpus(coherence)).in_use())
             reference = Reference.whole(corpus)
         for path in paths:  # all of them, before any is scored
             twice = bool(analogies) and is_stream(path)

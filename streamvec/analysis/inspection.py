@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from streamvec.corpus.corpus import CorpusFolder
+from streamvec.corpus.corpus import Corpus
 from streamvec.errors import StreamvecError, explained
 from streamvec.store.file import StoreManifest, open_file, store_in, verify_file
 from streamvec.system import locks
@@ -17,13 +17,13 @@ from streamvec.training.run.run import RunFolder
 _TOP_WORDS, _PHRASES = 12, 8
 
 
-def _open_folder(path: Path) -> CorpusFolder | RunFolder:
+def _open_folder(path: Path) -> Corpus | RunFolder:
     if not (path / NAME).exists():
         require_no_unfinished_build(path)
         raise StreamvecError(f"{path} is not a streamvec corpus, run or store: it has no {NAME}.")
     if (kind := kind_of(path)) in ("snapshot", "checkpoint"):
         raise StreamvecError(f"{path} is a {kind}, which is part of a run. Give the run's folder.")
-    return RunFolder(path) if kind == "run" else CorpusFolder(path)
+    return RunFolder(path) if kind == "run" else Corpus(path)
 
 
 def info(path: StrPath) -> dict[str, Any]:
@@ -45,7 +45,7 @@ def info(path: StrPath) -> dict[str, Any]:
     return dict(msgspec.to_builtins({"kind": manifest.KIND, "format_version": manifest.VERSION} | facts), bytes=size)
 
 
-def _corpus_facts(corpus: CorpusFolder) -> dict[str, Any]:
+def _corpus_facts(corpus: Corpus) -> dict[str, Any]:
     from streamvec.corpus.encoding.inputs import Origin
 
     facts = {

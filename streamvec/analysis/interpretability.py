@@ -17,7 +17,7 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist, pdist
 
 from streamvec.analysis.vectors import DenseBatch
-from streamvec.corpus.corpus import BLOCK, END_OF_LINE, CorpusFolder
+from streamvec.corpus.corpus import BLOCK, END_OF_LINE, Corpus
 from streamvec.sparsifying.twins import TOP_WORDS, count_twins, top_ranks
 from streamvec.store.vectors import batch_words
 from streamvec.system.arrays import Array, spans, unit
@@ -30,16 +30,16 @@ _INTRUSION_WORDS, _DRAWS = 5, 10
 class Reference(NamedTuple):
     """The text that coherence is counted on: runs of a corpus's blocks, each from its start up to its stop."""
 
-    corpus: CorpusFolder
+    corpus: Corpus
     blocks: list[tuple[int, int]]
 
     @classmethod
-    def whole(cls, corpus: CorpusFolder) -> "Reference":
+    def whole(cls, corpus: Corpus) -> "Reference":
         corpus.verify()
         return cls(corpus, [(0, corpus.shards.blocks)])
 
     @classmethod
-    def sampled(cls, corpus: CorpusFolder) -> "Reference":
+    def sampled(cls, corpus: Corpus) -> "Reference":
         """At most 17 million tokens, from the beginnings of a few shards, of which alone the checksums are read."""
         shards, per_shard = corpus.shards, corpus.shards.shard_length // BLOCK
         if shards.blocks <= _SAMPLED_BLOCKS:
@@ -78,7 +78,7 @@ def _coherence(leaders: list[str], dim: int, reference: Reference) -> dict[str, 
     return {"score": 100 * float(npmi.sum()) / pairs, "coverage": float((ranks >= 0).mean())} | about
 
 
-def _ranks_in(corpus: CorpusFolder, words: list[str]) -> Array:
+def _ranks_in(corpus: Corpus, words: list[str]) -> Array:
     """The rank of each word in the corpus, or -1 for a word that it lacks."""
     forms = list(map(corpus.manifest.tokenizer.normalize, words))
     wanted = set(forms)
@@ -86,7 +86,7 @@ def _ranks_in(corpus: CorpusFolder, words: list[str]) -> Array:
     return np.array([ranks.get(form, -1) for form in forms], np.int64)
 
 
-def _incidence(corpus: CorpusFolder, start: int, stop: int, wanted: Array) -> Iterator[Any]:
+def _incidence(corpus: Corpus, start: int, stop: int, wanted: Array) -> Iterator[Any]:
     """Matrices with a 1 where a line holds one of the `wanted` ranks, which ascend."""
     unfinished = np.empty(0, np.uint32)  # the distinct words of the line that goes on in the next blocks
     for span in spans(stop, _BLOCKS_AT_ONCE, start):

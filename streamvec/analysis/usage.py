@@ -15,7 +15,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streamvec import kernels
-from streamvec.corpus.corpus import END_OF_LINE, CorpusFolder
+from streamvec.corpus.corpus import END_OF_LINE, Corpus
 from streamvec.store.bands import COMMON
 from streamvec.store.file import open_file
 from streamvec.store.store import Store
@@ -38,7 +38,7 @@ class Ranked(NamedTuple):
     counts: Array
 
     @classmethod
-    def of(cls, corpus: CorpusFolder, words: list[str]) -> "Ranked":
+    def of(cls, corpus: Corpus, words: list[str]) -> "Ranked":
         places, first = {word: place for place, word in enumerate(words)}, 0
         ranks, counts = np.zeros((2, len(words)), np.int64)
         for batch in corpus.vocabulary.batches(_RANKS):
@@ -96,7 +96,7 @@ class Uses(NamedTuple):
         return np.where(fact * beyond > 0, np.copysign(np.minimum(abs(fact), abs(beyond)), fact), 0)
 
 
-def _common_words(store: Store, corpora: list[CorpusFolder]) -> list[str]:
+def _common_words(store: Store, corpora: list[Corpus]) -> list[str]:
     """The store's most frequent words. If it does not know which those are, the corpora tell."""
     if open_file(store.path).manifest.provenance.get("ranked", True):
         return list(islice(store, COMMON))
@@ -109,14 +109,14 @@ def _common_words(store: Store, corpora: list[CorpusFolder]) -> list[str]:
 class Contexts:
     """The store's most frequent words, which stand for the words around a word."""
 
-    corpora: list[CorpusFolder]
+    corpora: list[Corpus]
     found: list[Ranked]  # in each corpus
     # For each word, its unit vector less the mean, with a 1 appended so that a sum of rows also adds up their weights.
     # A row's weight is its word's chance to survive subsampling. A last row of zeros stands for all other words.
     rows: Array
 
     @classmethod
-    def of(cls, store: Store, corpora: list[CorpusFolder]) -> Self:
+    def of(cls, store: Store, corpora: list[Corpus]) -> Self:
         words = _common_words(store, corpora)
         found, rows = [Ranked.of(each, words) for each in corpora], np.zeros((len(words) + 1, store.dim + 1), "f4")
         for start, stop in spans(len(words), batch_words(store.dim)):

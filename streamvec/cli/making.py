@@ -107,7 +107,7 @@ def train(
     **options: Any,
 ) -> None:
     """Train word vectors on a corpus."""
-    from streamvec.corpus.corpus import CorpusFolder
+    from streamvec.corpus.corpus import Corpus
     from streamvec.system.manifest import part_of_build
     from streamvec.training.train import train_with
 
@@ -117,18 +117,18 @@ def train(
     if dry_run:
         _show_plan(out, corpus, output, chosen, deadline)
     else:
-        train_with(chosen, CorpusFolder(corpus), output, deadline, out.listen)
+        train_with(chosen, Corpus(corpus), output, deadline, out.listen)
         _report(out, output)
 
 
 def _show_plan(out: Output, corpus: Path, output: Path, chosen: TrainingOptions, deadline: Deadline) -> None:
-    from streamvec.corpus.corpus import CorpusFolder
+    from streamvec.corpus.corpus import Corpus
     from streamvec.system.workers.pool import memory_budget
     from streamvec.training.cluster.traffic import WORDS_PER_SECOND, estimate_traffic
     from streamvec.training.planning.job import resolve
     from streamvec.training.train import place_of
 
-    job = resolve(CorpusFolder(corpus), output, chosen, (place := place_of(chosen, deadline)).fit_resources)
+    job = resolve(Corpus(corpus), output, chosen, (place := place_of(chosen, deadline)).fit_resources)
     with suppress(StreamvecError):  # which comes after the table
         job = place.fit_disk(job)
     plan, disk, budget = job.plan, place.disk_bytes(job), memory_budget(job.settings.resources.memory)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import regex
 
-from streamvec.corpus.corpus import END_OF_LINE, CorpusFolder
+from streamvec.corpus.corpus import END_OF_LINE, Corpus
 from streamvec.errors import StreamvecError
 from streamvec.text.tokenizer import MAX_WORD_BYTES
 
@@ -34,13 +34,13 @@ class _Sampled(NamedTuple):
         return self.in_sample * len(self.word.encode())
 
 
-def require_trainable(corpus: CorpusFolder) -> None:
+def require_trainable(corpus: Corpus) -> None:
     """Raise, naming the cause and the cure, if training on this corpus could only give meaningless vectors."""
     if fault := _fault(corpus):
         raise StreamvecError(f"Cannot train on {corpus.path}: {fault} Then encode it again, with --force.")
 
 
-def _fault(corpus: CorpusFolder) -> str | None:
+def _fault(corpus: Corpus) -> str | None:
     about, sample = corpus.manifest, _sample(corpus)
     unsegmented = [each for each in sample if regex.search(_UNSPACED, each.word)]
     if about.tokenizer.name != "unicode":  # the user has said what a word is, and a long one that recurs is a name
@@ -69,7 +69,7 @@ def _fault(corpus: CorpusFolder) -> str | None:
     return None
 
 
-def _sample(corpus: CorpusFolder) -> list[_Sampled]:
+def _sample(corpus: Corpus) -> list[_Sampled]:
     """The words at evenly spaced places in the text, most frequent first."""
     shards, vocabulary = corpus.shards, corpus.vocabulary
     starts = range(0, shards.length, max(shards.length // _PLACES, _IDS))

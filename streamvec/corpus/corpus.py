@@ -75,7 +75,9 @@ class CorpusManifest(Manifest, frozen=True, kw_only=True):
     phrases: Count = 0  # among the words
 
 
-class CorpusFolder:
+class Corpus:
+    """Text that `encode` has turned into integers, or that of a build's folder. `streamvec.info` describes it."""
+
     def __init__(self, path: StrPath) -> None:
         self.path = part_of_build(Path(path), CorpusManifest.KIND)
         self.manifest = CorpusManifest.read(self.path)
@@ -83,6 +85,9 @@ class CorpusFolder:
 
     def __fspath__(self) -> str:
         return str(self.path)
+
+    def __repr__(self) -> str:
+        return f"Corpus({str(self.path)!r}, tokens={self.tokens}, words={self.words})"
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -96,13 +101,21 @@ class CorpusFolder:
 
     @property
     def words(self) -> int:
+        """The number of distinct words."""
         return self.manifest.words
 
     @property
     def tokens(self) -> int:
         return self.manifest.tokens
 
-    def vocab(self, top: int | None = None, min_count: int = 1) -> Iterator[tuple[str, int]]:
+    def vocab(self, *, top: int | None = None, min_count: int = 1) -> Iterator[tuple[str, int]]:
+        """Words with their counts, most frequent first, and ties in byte order."""
+        require_whole("--min-count", min_count)
+        if top is not None:
+            require_whole("--top", top, 0)
+        return self._vocab(top, min_count)
+
+    def _vocab(self, top: int | None, min_count: int) -> Iterator[tuple[str, int]]:
         with explained(f"read the corpus {self.path}"), self.in_use():
             self.verify(shards=())
             for batch in self.vocabulary.batches(top):
@@ -131,33 +144,3 @@ class CorpusFolder:
         verify_files(
             self._folder, {n: v for n, v in files if shards is None or "vocabulary" in n or Path(n).name in shards}
         )
-
-
-class Corpus:
-    """Text that `encode` has turned into integers, or that of a build's folder. `streamvec.info` describes it."""
-
-    def __init__(self, path: StrPath) -> None:
-        self._folder = CorpusFolder(path)
-        self.path = self._folder.path
-
-    def __fspath__(self) -> str:
-        return str(self.path)
-
-    def __repr__(self) -> str:
-        return f"Corpus({str(self.path)!r}, tokens={self.tokens}, words={self.words})"
-
-    @property
-    def words(self) -> int:
-        """The number of distinct words."""
-        return self._folder.words
-
-    @property
-    def tokens(self) -> int:
-        return self._folder.tokens
-
-    def vocab(self, *, top: int | None = None, min_count: int = 1) -> Iterator[tuple[str, int]]:
-        """Words with their counts, most frequent first, and ties in byte order."""
-        require_whole("--min-count", min_count)
-        if top is not None:
-            require_whole("--top", top, 0)
-        return self._folder.vocab(top, min_count)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from streamvec.config.models import Model
 from streamvec.config.training import TrainingOptions
-from streamvec.corpus.corpus import CorpusFolder
+from streamvec.corpus.corpus import Corpus
 from streamvec.errors import DamagedError, StreamvecError, advising, explained, flag
 from streamvec.events import Listener, Notice, default_listener
 from streamvec.models.frequencies import COMMON_WORDS
@@ -75,13 +75,11 @@ def train(
         name: value for name, value in locals().items() if name not in ("corpus", "output", "time_limit", "progress")
     }
     options = TrainingOptions.of(**given)
-    return Run(
-        train_with(options, CorpusFolder(corpus), Path(output), Deadline(time_limit), progress or default_listener)
-    )
+    return Run(train_with(options, Corpus(corpus), Path(output), Deadline(time_limit), progress or default_listener))
 
 
 def train_with(
-    options: TrainingOptions, corpus: CorpusFolder, output: Path, deadline: Deadline, progress: Listener
+    options: TrainingOptions, corpus: Corpus, output: Path, deadline: Deadline, progress: Listener
 ) -> RunFolder:
     """What `train` does, once its arguments are sorted."""
     how = "to continue" if options.resume else "with --resume in place of --force" if options.force else "with --resume"
@@ -105,7 +103,7 @@ def claiming(output: Path, options: TrainingOptions) -> Iterator[None]:
 
 
 def train_claimed(
-    options: TrainingOptions, corpus: CorpusFolder, output: Path, deadline: Deadline, progress: Listener, advice: str
+    options: TrainingOptions, corpus: Corpus, output: Path, deadline: Deadline, progress: Listener, advice: str
 ) -> RunFolder:
     """Train a run that has been claimed. The `advice` says how to continue it after a stop, once it exists."""
     place, run = place_of(options, deadline), None

@@ -9,7 +9,7 @@ from typing import Any
 from streamvec.config.models import Model
 from streamvec.config.phrases import PASSES
 from streamvec.config.training import TrainingOptions
-from streamvec.corpus.corpus import CorpusFolder, CorpusManifest
+from streamvec.corpus.corpus import Corpus, CorpusManifest
 from streamvec.corpus.encoding.encode import encode
 from streamvec.corpus.encoding.phrases import is_joined_from, phrases as join_phrases, phrases_of
 from streamvec.errors import DamagedError, StreamvecError, require
@@ -76,7 +76,7 @@ def build(
             join_phrases(
                 text, output / "corpus", passes=PASSES if phrases else 0, init_from=chosen.init_from, **working
             )
-        corpus = CorpusFolder(output / "corpus")
+        corpus = Corpus(output / "corpus")
         if has_store and force:
             with publishing(_outdated_mark(store)) as draft:
                 draft.write_text(checksum(store))
@@ -103,7 +103,7 @@ def _joins_phrases(corpus: Path, wanted: bool, parent: StrPath | None, force: bo
     if force or kind_of(corpus) != CorpusManifest.KIND:
         return wanted or bool(parent and os.path.exists(parent) and phrases_of(parent).passes)
     with suppress(DamagedError):  # which is reported, with what to do, when the corpus is to be written
-        if CorpusFolder(corpus).manifest.tokenizer.phrases_digest:
+        if Corpus(corpus).manifest.tokenizer.phrases_digest:
             return True
         if wanted:
             raise StreamvecError(f"{corpus.parent} was built without --phrases. Add --force to start over with them.")
@@ -180,7 +180,7 @@ def _has_training_of(run: Path, store: Path, about: StoreManifest) -> bool:
 def _require_as_asked(
     store: Path,
     about: StoreManifest,
-    corpus: CorpusFolder,
+    corpus: Corpus,
     chosen: TrainingOptions,
     precision: Precision | None,
     index: bool | None,

@@ -8,7 +8,7 @@ from support import analogy_lines, encode_lines, topic_lines, warnings_of
 
 import streamvec
 from streamvec.corpus.checks import require_trainable
-from streamvec.corpus.corpus import CorpusFolder
+from streamvec.corpus.corpus import Corpus
 
 RANDOM = np.random.default_rng(0)
 CHINESE, JAPANESE = "自然语言处理是计算机科学的一个分支。", "これは日本語の文章で、単語の間に空白がありません。"
@@ -54,20 +54,20 @@ def test_text_that_cannot_be_trained_on_is_refused_with_its_cure(tmp_path, lines
     corpus = encode_lines(lines, tmp_path, progress=(events := []).append, **options)
     assert not warnings_of(events)
     with pytest.raises(streamvec.StreamvecError, match=message):
-        require_trainable(CorpusFolder(corpus))
+        require_trainable(Corpus(corpus))
 
 
 def test_sentences_given_as_words_are_refused(tmp_path):
     corpus = streamvec.encode_texts([[line] for line in topic_lines(50)], tmp_path / "corpus", workers=1)
     with pytest.raises(streamvec.StreamvecError, match=r"one word, such as 't\dw\d+ t.*give strings"):
-        require_trainable(CorpusFolder(corpus))
+        require_trainable(Corpus(corpus))
 
 
 @pytest.mark.parametrize(("lines", "options"), TRAINABLE.values(), ids=TRAINABLE)
 def test_unusual_text_passes(tmp_path, lines, options):
-    assert require_trainable(CorpusFolder(encode_lines(lines, tmp_path, **options))) is None
+    assert require_trainable(Corpus(encode_lines(lines, tmp_path, **options))) is None
 
 
 @pytest.mark.parametrize("name", ["0.1/corpus", "0.2/phrases"])
 def test_a_released_corpus_passes(name):
-    assert require_trainable(CorpusFolder(Path(__file__).parents[1] / "released" / name)) is None
+    assert require_trainable(Corpus(Path(__file__).parents[1] / "released" / name)) is None

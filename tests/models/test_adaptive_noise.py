@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from streamvec.corpus.corpus import CorpusFolder
+from streamvec.corpus.corpus import Corpus
 from streamvec.kernels import LANES
 from streamvec.models.adaptive_noise import AdaptiveNoise
 from streamvec.models.frequencies import Frequencies
@@ -31,7 +31,7 @@ def test_clusters_take_turns_each_with_its_own_noise():
 
 
 def test_two_replicas_noise_merges_into_their_geometric_mean(topics):
-    frequencies, noise = Frequencies(CorpusFolder(topics).vocabulary.spectrum(), 0), AdaptiveNoise(clusters=2)
+    frequencies, noise = Frequencies(Corpus(topics).vocabulary.spectrum(), 0), AdaptiveNoise(clusters=2)
     plain, random = frequencies.noise_table(100), np.random.default_rng(0)
     theirs = random.dirichlet(np.ones(101), size=(2, 2))
     replicas = [noise.new_state(np.ones, 100, 4) for _ in theirs]

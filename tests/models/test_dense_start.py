@@ -21,7 +21,7 @@ from support import (
 
 import streamvec
 from streamvec import SparseCBOW
-from streamvec.corpus.corpus import CorpusFolder
+from streamvec.corpus.corpus import Corpus
 from streamvec.models import sgd, sparse_cbow
 from streamvec.system.arrays import unit
 from streamvec.training.loop.trainer import LocalTrainer
@@ -46,7 +46,7 @@ def test_the_rotation_changes_no_score_of_any_row(wide, tmp_path, monkeypatch):
     monkeypatch.setattr(LocalTrainer, "_rotate", rotate)
     streamvec.train(wide, tmp_path / "run", MODEL, memory=least_memory(wide, MODEL, **job), **job)
     [(position, cold, before, after)] = seen
-    assert position.block == -(-CorpusFolder(wide).shards.blocks // 2)
+    assert position.block == -(-Corpus(wide).shards.blocks // 2)
     assert isinstance(cold, ColdOnDisk)
     was, now = (rows[:, :32] @ rows[::500, 32:].T for rows in (before, after))
     np.testing.assert_allclose(now, was, atol=1e-4 * abs(was).max())

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import streamvec
-from streamvec.corpus.corpus import CorpusFolder
+from streamvec.corpus.corpus import Corpus
 from streamvec.sparsifying import spelling
 from streamvec.sparsifying.blending import Blend, ContextEstimate
 from streamvec.sparsifying.matrix import DenseMatrix
@@ -25,7 +25,7 @@ def vectors_of(rows):
 
 
 def matrix_of(words, rows, folder):
-    corpus = CorpusFolder(
+    corpus = Corpus(
         streamvec.encode_texts(([word] * (len(words) - n) for n, word in enumerate(words)), folder, workers=1)
     )
     return DenseMatrix(

@@ -1,6 +1,6 @@
 import numpy as np
 
-from streamvec.corpus.corpus import CorpusFolder
+from streamvec.corpus.corpus import Corpus
 from streamvec.sparsifying.matrix import DenseMatrix, DenseRows
 from streamvec.sparsifying.thresholds import Sparsifier
 from streamvec.store.vectors import SparseRows
@@ -25,7 +25,7 @@ def test_a_word_with_no_positive_value_keeps_its_least_negative_ones():
 def test_any_matrix_is_sparsified_without_a_run_and_shows_its_words(topics):
     dense = np.random.default_rng(0).standard_normal((topics.words, 50), np.float32)
     batches = list(spans(topics.words, 7))
-    matrix = DenseMatrix(lambda start, stop: dense[start:stop], CorpusFolder(topics).vocabulary, batches, None)
+    matrix = DenseMatrix(lambda start, stop: dense[start:stop], Corpus(topics).vocabulary, batches, None)
     sparsifier = Sparsifier(np.asarray, signed=False, threshold=0).fitted(0.8, matrix)
     vectors = SparseRows.stack(list(matrix.scan(sparsifier))).to_dense(50)
     np.testing.assert_allclose(vectors, np.maximum(dense - np.quantile(dense, 0.8), 0), atol=0.01)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from streamvec.corpus.corpus import CorpusFolder
+from streamvec.corpus.corpus import Corpus
 from streamvec.models.rule import Sampling
 from streamvec.training.loop.rounds import Assignment, CorpusSampler, plan_round
 from streamvec.training.planning.budget import MemoryPlan
@@ -20,7 +20,7 @@ def test_the_order_is_well_mixed_and_changes_with_seed_and_epoch():
 
 
 def test_rounds_fill_their_slots_and_train_each_token_once(wide):
-    text = CorpusSampler(CorpusFolder(wide).shards, np.ones(1, np.float32), wide.words, Sampling(5, 1), 1)
+    text = CorpusSampler(Corpus(wide).shards, np.ones(1, np.float32), wide.words, Sampling(5, 1), 1)
     plan = MemoryPlan(1, 0, wide.words, hot=500, spare=4200, round_blocks=40, adjust_blocks=50)
     sampled, position, seen = np.arange(0, wide.words, 400, dtype=np.uint32), Position(), []
     while position.epoch == 0:

@@ -3,7 +3,7 @@ import pytest
 from support import job_of
 
 from streamvec import kernels
-from streamvec.corpus.corpus import CorpusFolder
+from streamvec.corpus.corpus import Corpus
 from streamvec.training.cluster.trainer import plan_interval
 from streamvec.training.loop.rounds import CorpusSampler, plan_round
 from streamvec.training.run.checkpoints import Position
@@ -23,9 +23,9 @@ def test_replicas_take_each_block_once_after_a_start_on_one(wide, tmp_path, repl
                 taken[start.epoch] += round.blocks.tolist()
                 position = round.end
         start = share.end
-    assert [sorted(epoch) for epoch in taken] == [list(range(CorpusFolder(wide).shards.blocks))] * 2
+    assert [sorted(epoch) for epoch in taken] == [list(range(Corpus(wide).shards.blocks))] * 2
     assert counts[0] == 1
-    assert max(counts) == min(replicas, CorpusFolder(wide).shards.blocks)
+    assert max(counts) == min(replicas, Corpus(wide).shards.blocks)
 
 
 def test_the_merge_agrees_with_numpy():

@@ -8,7 +8,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from streamvec.config.units import MIB
-from streamvec.corpus.corpus import Corpus, CorpusFolder, CorpusManifest
+from streamvec.corpus.corpus import Corpus, CorpusManifest
 from streamvec.corpus.encoding.encoder import Encoder, piece_names
 from streamvec.corpus.encoding.inputs import ORIGIN_FILE, Files, Input, Origin, Texts
 from streamvec.corpus.encoding.steps import Steps
@@ -185,7 +185,7 @@ def _clear_away(output: Path) -> None:
 def _origin_of(output: Path) -> Origin:
     """What an intact corpus was made from."""
     try:
-        CorpusFolder(output).verify()
+        Corpus(output).verify()
         if not (found := Origin.find(output)):
             raise DamagedError(f"{output / ORIGIN_FILE} is missing or damaged.")
     except DamagedError as error:

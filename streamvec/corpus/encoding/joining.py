@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from streamvec import kernels
-from streamvec.corpus.corpus import END_OF_LINE, CorpusFolder, Shards
+from streamvec.corpus.corpus import END_OF_LINE, Corpus, Shards
 from streamvec.corpus.encoding import pairs
 from streamvec.corpus.encoding.counting import merge_tree
 from streamvec.corpus.encoding.pairs import Scoring, keys_of, ranks_in
@@ -32,7 +32,7 @@ _FILTER_BITS = 22
 @dataclass
 class Pass:
     steps: Steps
-    source: CorpusFolder
+    source: Corpus
     scoring: Scoring | None  # None if it finds no pairs of its own
 
     def run(self, before: Phrases, kept: Iterator[tuple[str, str]]) -> Path:

@@ -9,7 +9,7 @@ import msgspec
 
 from streamvec.config.models import plain
 from streamvec.config.phrases import MIN_COUNT, PASSES, THRESHOLD
-from streamvec.corpus.corpus import Corpus, CorpusFolder
+from streamvec.corpus.corpus import Corpus
 from streamvec.corpus.encoding.encode import open_workers, write_corpus
 from streamvec.corpus.encoding.inputs import Origin
 from streamvec.corpus.encoding.joining import Pass
@@ -52,7 +52,7 @@ def phrases(
     require_number("--threshold", threshold := plain(threshold), below=1)
     require_whole("--min-count", min_count := plain(min_count))
     require_whole("--passes", passes := plain(passes), 1 if init_from is None else 0, 8)
-    source, kept = CorpusFolder(resolved(Path(corpus))), Phrases() if init_from is None else phrases_of(init_from)
+    source, kept = Corpus(resolved(Path(corpus))), Phrases() if init_from is None else phrases_of(init_from)
     require(resolved(output) != source.path, "phrases needs an output that is not its input.")
     require(bool(passes or kept.passes), f"{init_from} has no phrases, so --passes 0 would join nothing.")
     if source.manifest.tokenizer.phrases_digest:
@@ -68,7 +68,7 @@ def phrases(
         origin.signature = digest([source.fingerprint, threshold, min_count, passes, kept])
         plan = _Plan(source, origin, kept, threshold, min_count, passes, deadline, progress)
         if write_corpus(output, pool, plan.run, partial(_is_current, origin), force, progress):
-            _warn_if_none(CorpusFolder(output), progress)
+            _warn_if_none(Corpus(output), progress)
     return Corpus(output)
 
 
@@ -95,14 +95,14 @@ def _is_current(wanted: Origin, found: Origin) -> bool:
     return found.signature == wanted.signature
 
 
-def _warn_if_none(corpus: CorpusFolder, progress: Listener) -> None:
+def _warn_if_none(corpus: Corpus, progress: Listener) -> None:
     if not corpus.manifest.phrases:
         progress(Notice("No pair was joined. Give a lower --threshold or --min-count, or more text.", warning=True))
 
 
 @dataclass
 class _Plan:
-    source: CorpusFolder
+    source: Corpus
     origin: Origin
     kept: Phrases
     threshold: float
@@ -127,15 +127,15 @@ class _Plan:
             discard(folder)
             if corpus is not self.source:
                 discard(corpus.path)
-            corpus = CorpusFolder(work / f"corpus-{number + 1}")
+            corpus = Corpus(work / f"corpus-{number + 1}")
         msgspec.structs.replace(self.origin, tokenizer=corpus.manifest.tokenizer).write(corpus.path)
         return corpus.path
 
-    def _latest(self, work: Path, passes: int) -> tuple[CorpusFolder, int]:
+    def _latest(self, work: Path, passes: int) -> tuple[Corpus, int]:
         """The last intact corpus that an earlier attempt made, and after how many passes."""
         for done in range(passes, 0, -1):
             with suppress(DamagedError):
                 if (path := work / f"corpus-{done}").exists():
-                    (corpus := CorpusFolder(path)).verify()
+                    (corpus := Corpus(path)).verify()
                     return corpus, done
         return self.source, 0

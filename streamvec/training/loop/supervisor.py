@@ -11,7 +11,7 @@ from typing import Protocol
 
 import msgspec
 
-from streamvec.corpus.corpus import CorpusFolder
+from streamvec.corpus.corpus import Corpus
 from streamvec.errors import TimeLimitReached, WorkersLostError
 from streamvec.events import Listener, Notice, Progress
 from streamvec.models.layout import State
@@ -159,7 +159,7 @@ class Trainer(Protocol):
 @dataclass
 class Supervisor:
     run: RunFolder
-    corpus: CorpusFolder
+    corpus: Corpus
     trainer: Trainer
     threads: Executor  # for what need not hold the workers up
     progress: Listener

@@ -12,7 +12,7 @@ import numpy as np
 
 from streamvec.config.models import MODELS, Model, model_named
 from streamvec.config.training import Resources, Schedule, TrainingOptions
-from streamvec.corpus.corpus import CorpusFolder
+from streamvec.corpus.corpus import Corpus
 from streamvec.errors import StreamvecError, flag, require
 from streamvec.models.frequencies import Frequencies
 from streamvec.models.layout import Allocate, State
@@ -40,7 +40,7 @@ FitResources = Callable[[dict[str, Any], Resources | None, Planner], Fitted]
 
 @dataclass(frozen=True)
 class Job:
-    corpus: CorpusFolder
+    corpus: Corpus
     output: Path
     settings: RunManifest  # what the run records, with the recipe of `rule`
     rule: Rule[Any]
@@ -103,7 +103,7 @@ class Job:
         self.rule.initialize_state(state, np.random.default_rng(key(self.seed, "state")))
 
 
-def resolve(corpus: CorpusFolder, output: Path, options: TrainingOptions, fit_resources: FitResources) -> Job:
+def resolve(corpus: Corpus, output: Path, options: TrainingOptions, fit_resources: FitResources) -> Job:
     """What was left out comes from the run that is resumed, or else from the parent run, or else from the defaults."""
     facts = CorpusFacts(corpus.fingerprint, corpus.manifest.tokenizer, corpus.tokens, corpus.shards.blocks)
     if resumed := _run_to_resume(output, options):
@@ -231,7 +231,7 @@ def _epochs(frequencies: Frequencies, parent: RunFolder | None) -> int:
     return Schedule.epochs if was_default else old.epochs
 
 
-def _frequencies(corpus: CorpusFolder, schedule: Schedule) -> Frequencies:
+def _frequencies(corpus: Corpus, schedule: Schedule) -> Frequencies:
     spectrum = corpus.vocabulary.spectrum()
     words = spectrum.words_with_at_least(schedule.min_count)
     if words < 2:

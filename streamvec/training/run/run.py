@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from streamvec.config.training import Resources, Schedule
-from streamvec.corpus.corpus import CorpusFolder
+from streamvec.corpus.corpus import Corpus
 from streamvec.corpus.vocabulary import Vocabulary
 from streamvec.errors import DamagedError, StreamvecError
 from streamvec.system import locks, manifest
@@ -231,12 +231,12 @@ class RunFolder:
             raise StreamvecError(f"{self.path} has no snapshot of epoch {epoch}, only {', '.join(map(str, epochs))}.")
         return epoch or epochs[-1]
 
-    def find_corpus(self) -> CorpusFolder | None:
+    def find_corpus(self) -> Corpus | None:
         """The corpus that the run was trained on, if it lies where it did, or beside the run."""
         recorded = Path(self.manifest.corpus_path or "corpus")
         for path in (self._folder.parent / name for name in (recorded, recorded.name, "corpus")):
             with suppress(StreamvecError):
-                if (corpus := CorpusFolder(path)).fingerprint == self.manifest.corpus.fingerprint:
+                if (corpus := Corpus(path)).fingerprint == self.manifest.corpus.fingerprint:
                     return corpus
         return None
 

@@ -16,7 +16,7 @@ from support import SHARED, cli, decoded_lines, encode_lines, files_of, flip_byt
 import streamvec
 from streamvec import StreamvecError
 from streamvec.corpus.checks import require_trainable
-from streamvec.corpus.corpus import CorpusFolder
+from streamvec.corpus.corpus import Corpus
 from streamvec.corpus.encoding import counting, pieces, steps
 from streamvec.corpus.reading import formats
 from streamvec.text.tokenizer import Tokenizer
@@ -91,7 +91,7 @@ def test_real_text(tmp_path):
     path = SHARED / "corpus" / "raw-sample.txt.xz"
     corpus = streamvec.encode(path, tmp_path / "corpus", workers=2, progress=(events := []).append)
     assert not warnings_of(events)
-    require_trainable(CorpusFolder(corpus))
+    require_trainable(Corpus(corpus))
     assert_encodes(corpus, lzma.decompress(path.read_bytes()).decode(), Tokenizer.named("unicode"))
 
 
