@@ -63,7 +63,7 @@ class Shards:
 
 
 class CorpusManifest(Manifest, frozen=True, kw_only=True):
-    KIND = "corpus"
+    KIND, VERSION = "corpus", 2
 
     tokenizer: Tokenizer
     words: Count

@@ -41,7 +41,7 @@ _TRAILER_MARK = b"streamvec xxh128"
 
 
 class StoreManifest(Manifest, frozen=True, kw_only=True):
-    KIND, VERSION = "store", 2
+    KIND, VERSION = "store", 3
 
     format_version: int = VERSION
     id: str

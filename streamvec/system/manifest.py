@@ -13,6 +13,7 @@ import msgspec
 import xxhash
 
 from streamvec.errors import DamagedError, StreamvecError, explained
+from streamvec.migrate.manifests import upgraded
 
 NAME = "manifest.json"
 BUILT_STORE = "vectors.lmdb"  # in the folder that `build` writes
@@ -36,6 +37,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
 
     @classmethod
     def decode(cls, text: bytes, origin: Path) -> Self:
+        """Check a manifest and read it. One of an earlier format is upgraded, in memory."""
         try:
             header = msgspec.json.decode(text, type=_Header)
             if header.kind != cls.KIND:
@@ -48,7 +50,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
             fields = msgspec.json.decode(text)
             if fields.pop("checksum", None) != digest(fields):
                 raise DamagedError(f"The manifest of {origin} is damaged: its checksum has changed.")
-            return msgspec.convert(fields, cls)
+            return msgspec.convert(upgraded(fields), cls)
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise DamagedError(f"The manifest of {origin} is damaged, or not streamvec's: {error}.") from error
 

@@ -14,7 +14,6 @@ RELEASE = Path(__file__).with_name("0.1")
 def test_a_released_store_splits_as_it_did_and_its_run_continues_under_the_new_rule(tmp_path):
     with streamvec.open(RELEASE / "exact.store") as store:
         assert (store.transform(["violin·piano"]) != store.transform(["violin piano"])).nnz == 0
-        assert "rule" not in streamvec.info(store)["tokenizer"]
     corpus, events = encode_lines(["violin·piano cello opera"] * 50, tmp_path), []
     parent = RELEASE / "finished"
     run = streamvec.train(corpus, tmp_path / "run", init_from=parent, workers=1, progress=events.append)

@@ -24,7 +24,7 @@ def test_export_upgrades_a_store_in_place_and_its_pickles_still_load(tmp_path, n
         before, pickled = content(old), pickle.dumps(old)
     assert streamvec.info(path)["format_version"] == 1
     streamvec.export(path, path, precision=precision, force=True)
-    assert streamvec.info(path)["format_version"] == 2
+    assert streamvec.info(path)["format_version"] == 3
     assert content(pickle.loads(pickled)) == before
 
 
@@ -41,7 +41,7 @@ def test_a_flipped_value_in_format_1_is_damage(tmp_path, name):
 def test_a_run_that_is_exported_again_over_its_old_store_keeps_the_id(tmp_path):
     before = streamvec.info(path := shutil.copy(OLD / "indexed.store", tmp_path))
     after = streamvec.info(streamvec.export(shutil.copytree(OLD / "finished", tmp_path / "run"), path, force=True))
-    assert (after["format_version"], after["id"]) == (2, before["id"])
+    assert (after["format_version"], after["id"]) == (3, before["id"])
 
 
 @pytest.mark.parametrize("dims", [[], [0], [254], [255], [3, 258, 768], [899], range(600), range(700), range(900)])
