@@ -143,7 +143,7 @@ def sizes_and_times(files: list[str]) -> list[tuple[int, int]] | None:
     return [(status.st_size, int(status.st_mtime)) for status in map(os.stat, files)]
 
 
-def unpack(name: str, stream: IO[bytes], scratch: Path, summary: InputSummary, depth: int = 0) -> Iterator[File]:
+def unpack(name: str, stream: IO[bytes], scratch: Path | None, summary: InputSummary, depth: int = 0) -> Iterator[File]:
     """The file itself, or an archive's files in the order of the folder that it would unpack to.
 
     An error in reading one is raised in the caller, so the caller wraps its work in `reporting_unpack_errors`.

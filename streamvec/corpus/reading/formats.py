@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Literal, NamedTuple, get_args
@@ -10,12 +10,13 @@ from typing import IO, Literal, NamedTuple, get_args
 from streamvec.corpus.reading import web, wiki
 from streamvec.corpus.reading.conditions import Condition
 from streamvec.corpus.reading.files import DOC_LINES, InputSummary, unpack
-from streamvec.corpus.reading.records import RecordReader
-from streamvec.errors import StreamvecError, require
+from streamvec.corpus.reading.records import Item, RecordReader, require_fields
+from streamvec.errors import StreamvecError, explained, require
 from streamvec.text import streams
 from streamvec.text.streams import (
     BROKEN_BYTE,
     Decoding,
+    Errors,
     open_stream,
     peek,
     reporting_unpack_errors,
@@ -47,6 +48,14 @@ class Chunk(NamedTuple):
     markup: bool = False  # a whole wiki page, which a worker has yet to turn into prose
 
 
+class Content(NamedTuple):
+    """One file. Its items must be read before the next file is asked for."""
+
+    name: str
+    kind: str
+    items: Iterator[Item]
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     """The options that say how files are read."""
@@ -64,37 +73,79 @@ class ReadOptions:
         named = bool(self.fields) and all(isinstance(field, str) and field for field in self.fields)
         require(named, f"--field must be a name such as text or meta.title, not {self.fields!r:.60}.")
 
+    @classmethod
+    def of(
+        cls,
+        *,
+        boundary: Boundary = "line",
+        format: Format | None = None,
+        field: str | Iterable[str] | None = None,
+        where: str | Iterable[str] | None = None,
+        encoding: str | None = None,
+        errors: Errors | None = None,
+    ) -> "ReadOptions":
+        """Check the options as a user gives them. None stands for one that was not given."""
+        fields = ("text",) if field is None else (field,) if isinstance(field, str) else tuple(dict.fromkeys(field))
+        conditions = tuple(map(Condition.parse, [where] if isinstance(where, str) else where or ()))
+        return cls(Decoding.of(encoding or "utf-8", errors or "strict"), fields, boundary, format, conditions)
+
+    def require_fields(self, summary: InputSummary) -> None:
+        require_fields(self.fields, self.where, summary)
+
     def chunks(self, source: str, scratch: Path, summary: InputSummary) -> Iterator[Chunk]:
+        for _, kind, items in self.contents(source, scratch, summary):
+            if kind in RECORD_KINDS:
+                yield from self.documents(text for _, texts, _ in items for text in texts)
+            elif kind == "MediaWiki":
+                yield from (Chunk(page.encode(), markup=True) for _, pages, _ in items for page in pages)
+            else:
+                yield from (chunk for _, parts, _ in items for chunk in self._document(parts))
+
+    def contents(
+        self, source: str, scratch: Path | None, summary: InputSummary, others: Sequence[str] = ()
+    ) -> Iterator[Content]:
         with open_stream(source) as whole:
             for name, stream in unpack(streams.source_name(source), whole, scratch, summary):
                 with reporting_unpack_errors(name):
-                    yield from self._file_chunks(name, stream, scratch, summary)
+                    head, stream = peek(stream, 4 * _SNIFFED)
+                kind = _NAMES[self.format] if self.format else self._kind(name, head)
+                yield Content(name, kind, self._items(name, kind, head, stream, scratch, summary, tuple(others)))
 
-    def _file_chunks(self, name: str, stream: IO[bytes], scratch: Path, summary: InputSummary) -> Iterator[Chunk]:
-        head, stream = peek(stream, 4 * _SNIFFED)
-        summary.count_file(kind := _NAMES[self.format] if self.format else self._kind(name, head))
+    def _items(
+        self,
+        name: str,
+        kind: str,
+        head: bytes,
+        stream: IO[bytes],
+        scratch: Path | None,
+        summary: InputSummary,
+        others: tuple[str, ...],
+    ) -> Iterator[Item]:
+        summary.count_file(kind)
         if self.where and head.strip() and kind not in RECORD_KINDS:
             raise StreamvecError(f"--where needs JSON Lines, Parquet or CSV, and {name} is {kind}. Leave it out.")
         decoding = web.as_declared(self.decoding, head, name) if kind == "HTML" else self.decoding
-        records = RecordReader(name, self.fields, self.where, decoding, summary)
+        records = RecordReader(name, self.fields, self.where, decoding, summary, others)
         parts = self._decoded(stream, decoding, name, summary)
-        match kind:
-            case "Parquet":
-                with streams.seekable(stream, scratch) as file:
-                    yield from self.documents(records.parquet(file))
-            case "JSON Lines":
-                yield from self.documents(records.json_lines(parts))
-            case "CSV":
-                yield from self.documents(records.table(parts))
-            case "MediaWiki":
-                yield from (Chunk(page.encode(), markup=True) for page in wiki.articles(parts, name, summary))
-            case "WARC":
-                for page in web.warc_pages(stream, name, decoding, summary):
-                    yield from self._document(page)
-            case "HTML":
-                yield from self._document(web.visible_text(parts, name))
-            case _:
-                yield from self._document(_without_extractors_markup(parts, summary))
+        with explained(f"read {name}"), reporting_unpack_errors(name):
+            match kind:
+                case "Parquet":
+                    with streams.seekable(stream, scratch) as file:
+                        yield from records.parquet(file)
+                case "JSON Lines":
+                    yield from records.json_lines(parts)
+                case "CSV":
+                    yield from records.table(parts)
+                case "MediaWiki":
+                    for number, page in enumerate(wiki.articles(parts, name, summary), 1):
+                        yield f"page {number}", [page], {}
+                case "WARC":
+                    for number, text in enumerate(web.warc_pages(stream, name, decoding, summary), 1):
+                        yield f"page {number}", text, {}
+                case "HTML":
+                    yield "", web.visible_text(parts, name), {}
+                case _:
+                    yield "", _without_extractors_markup(parts, summary), {}
 
     def _kind(self, name: str, head: bytes) -> str:
         if re.match(_PDF, head):
@@ -151,7 +202,7 @@ class ReadOptions:
                 text = _plain(text)
                 yield from self._document(text[start : start + _CHUNK] for start in range(0, len(text), _CHUNK))
 
-    def _document(self, parts: Iterator[str]) -> Iterator[Chunk]:
+    def _document(self, parts: Iterable[str]) -> Iterator[Chunk]:
         held = ""  # white space at the end of a part, which the next may make a blank line
         for part in parts:
             if self.boundary == "paragraph":

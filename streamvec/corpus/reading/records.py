@@ -2,7 +2,6 @@
 
 import csv
 import json
-import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -15,11 +14,13 @@ from urllib.parse import unquote
 
 from streamvec.corpus.reading.conditions import Condition
 from streamvec.corpus.reading.files import MISSING, UNWANTED, InputSummary
+from streamvec.corpus.reading.values import values_at
 from streamvec.corpus.reading.wiki import extracted_prose
 from streamvec.errors import StreamvecError, needing
 from streamvec.text.streams import LONGEST_RECORD, Decoding
 
 Record = dict[str, Any]
+Item = tuple[str, Iterable[str], Record]
 
 _PARQUET_BATCH_BYTES = 2 << 20
 _SEPARATORS = ",\t;|"
@@ -37,19 +38,20 @@ class RecordReader:
     where: tuple[Condition, ...]
     decoding: Decoding
     summary: InputSummary
+    others: tuple[str, ...] = ()
 
     @property
     def _needed(self) -> list[str]:
-        return [*self.fields, *(condition.field for condition in self.where)]
+        return [*self.fields, *self.others, *(condition.field for condition in self.where)]
 
-    def json_lines(self, parts: Iterable[str]) -> Iterator[str]:
+    def json_lines(self, parts: Iterable[str]) -> Iterator[Item]:
         parse = json.JSONDecoder(strict=False, parse_int=Decimal).decode  # exact, and of any length
-        for number, line in enumerate(self._lines(parts), 1):
+        for number, line in enumerate(split_lines(parts, self.name), 1):
             if not line or line.isspace():
                 continue
             try:
                 record = parse(line.removeprefix("\ufeff"))
-                texts = list(self._texts(record, number, "line")) if isinstance(record, dict) else None
+                texts = list(self._items(record, number, "line")) if isinstance(record, dict) else None
             except RecursionError:
                 raise StreamvecError(f"{self.name}, line {number:,}: this record is nested too deeply.") from None
             except json.JSONDecodeError as error:
@@ -59,26 +61,13 @@ class RecordReader:
                 ) from None
             if texts is None:
                 raise StreamvecError(f"{self.name}, line {number:,}: a record must be a JSON object, not {line!r:.40}.")
-            yield from map(extracted_prose, texts) if "?curid=" in str(record.get("url")) else texts  # WikiExtractor's
+            for place, own, _ in texts:
+                yield place, map(extracted_prose, own) if "?curid=" in str(record.get("url")) else own, record
 
-    def _lines(self, parts: Iterable[str]) -> Iterator[str]:
-        held: list[str] = []
-        size = done = 0
-        for part in parts:
-            *whole, rest = part.split("\n")
-            if (size := size + len(whole[0] if whole else rest)) > LONGEST_RECORD:
-                limit = LONGEST_RECORD >> 20
-                raise StreamvecError(f"{self.name}, line {done + 1:,}: a record may be at most {limit} MiB long.")
-            if whole:
-                whole[0], held, size, done = "".join([*held, whole[0]]), [], len(rest), done + len(whole)
-                yield from whole
-            held.append(rest)
-        yield "".join(held)
-
-    def table(self, parts: Iterable[str]) -> Iterator[str]:
+    def table(self, parts: Iterable[str]) -> Iterator[Item]:
         """Read CSV or TSV. A quote that is never closed is an error, for it would make text of all later columns."""
         csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-        lines = (line + "\n" for line in self._lines(parts))
+        lines = (line + "\n" for line in split_lines(parts, self.name))
         above, separator, header = self._header(head := _first_lines(lines))
         self.summary.note_fields(filter(None, names := _names(header)))
         if twice := [name for name in self._needed if names.count(name) > 1]:
@@ -94,7 +83,7 @@ class RecordReader:
                     raise csv.Error(f"it has {len(row)} cells, and the header has {len(header)}")
                 if any(row) and row != header:  # joined files repeat their header
                     record = {name: row[column] for name, column in columns if column < len(row) and row[column]}
-                    yield from self._texts(record, line, "line")
+                    yield from self._items(record, line, "line")
                 line = above + rows.line_num + 1
         except csv.Error as error:
             raise StreamvecError(
@@ -130,7 +119,7 @@ class RecordReader:
             "or --format text to read all of it as plain text."
         )
 
-    def parquet(self, file: IO[bytes]) -> Iterator[str]:
+    def parquet(self, file: IO[bytes]) -> Iterator[Item]:
         with needing("parquet", f"{self.name} is Parquet. Reading it"):
             import pyarrow
             import pyarrow.parquet
@@ -147,14 +136,14 @@ class RecordReader:
                 rows = min(max(_PARQUET_BATCH_BYTES * about.num_rows // max(about.total_byte_size, 1), 1), 256)
                 for batch in table.iter_batches(rows, [group], wanted, use_threads=False):
                     for record in batch.to_pylist() if wanted else [{}] * batch.num_rows:
-                        yield from self._texts(partitions | record, number := number + 1, "row")
+                        yield from self._items(partitions | record, number := number + 1, "row")
         except (pyarrow.ArrowException, UnicodeError, OverflowError) as error:
             raise StreamvecError(f"Cannot read {self.name}, which is cut short or damaged: {error}") from error
 
     def _is_wanted(self, record: Record, number: int, unit: str) -> bool:
         wanted = True
         for condition in self.where:
-            if values := list(_values(record, condition.field, joined=False)):
+            if values := list(values_at(record, condition.field)):
                 self.summary.fields_tested.add(condition.field)
             elif condition.field not in self.summary.fields_tested:
                 self.summary.note_fields(_field_names(record))
@@ -164,14 +153,17 @@ class RecordReader:
                 raise StreamvecError(f"{self.name}, {unit} {number:,}: {error}") from None
         return wanted
 
+    def _items(self, record: Record, number: int, unit: str) -> Iterator[Item]:
+        if self.where and not self._is_wanted(record, number, unit):
+            self.summary.skip(UNWANTED)
+        else:
+            yield f"{unit} {number}", list(self._texts(record, number, unit)), record
+
     def _texts(self, record: Record, number: int, unit: str) -> Iterator[str]:
         """The texts of a record, which is at the line or row `number`."""
         name, summary = self.name, self.summary
-        if self.where and not self._is_wanted(record, number, unit):
-            summary.skip(UNWANTED)
-            return
         for field in self.fields:
-            values = [text] if isinstance(text := record.get(field), str) else list(_values(record, field))
+            values = [text] if isinstance(text := record.get(field), str) else list(values_at(record, field, True))
             if values:
                 summary.fields_read.add(field)
             else:
@@ -210,21 +202,6 @@ def _leads_to(field: str, column: str) -> bool:
     return bool(re.match(r"(\..*)?\.".join(map(re.escape, field.split("."))) + r"(\.|$)", column))
 
 
-def _values(value: Any, path: str, joined: bool = True) -> Iterator[Any]:
-    """Yield the values at a dotted path, which leads into objects and lists. If `joined`, a list of strings is one."""
-    if isinstance(value, list):
-        if joined and not path and value and all(isinstance(item, str) for item in value):
-            yield " ".join(value)
-        else:
-            yield from (found for item in value for found in _values(item, path, joined))
-    elif not path:
-        if value is not None and not (isinstance(value, float) and math.isnan(value)):  # as pandas writes a null
-            yield value
-    elif isinstance(value, dict):
-        key, _, rest = (path, "", "") if path in value else path.partition(".")
-        yield from _values(value.get(key), rest, joined)
-
-
 def _field_names(value: Any, prefix: str = "", depth: int = 3) -> Iterator[str]:
     value = value[0] if isinstance(value, list) and value else value
     if isinstance(value, dict) and depth:
@@ -242,3 +219,18 @@ def require_fields(fields: Iterable[str], where: Iterable[Condition], summary: I
     for field in fields:
         if field not in summary.fields_read and MISSING + field in summary.skipped:
             raise StreamvecError(f"No record has text in `{field}`. Give --field one of those found: {found}.")
+
+
+def split_lines(parts: Iterable[str], name: str) -> Iterator[str]:
+    held: list[str] = []
+    size = done = 0
+    for part in parts:
+        *whole, rest = part.split("\n")
+        if (size := size + len(whole[0] if whole else rest)) > LONGEST_RECORD:
+            limit = LONGEST_RECORD >> 20
+            raise StreamvecError(f"{name}, line {done + 1:,}: a record may be at most {limit} MiB long.")
+        if whole:
+            whole[0], held, size, done = "".join([*held, whole[0]]), [], len(rest), done + len(whole)
+            yield from whole
+        held.append(rest)
+    yield "".join(held)
