@@ -17,7 +17,7 @@ from .errors import (
     UnknownWordError as UnknownWordError,
 )
 from .events import Notice as Notice, Progress as Progress, StreamvecWarning as StreamvecWarning
-from .store.explaining import Part as Part
+from .store.explaining import ContrastPart as ContrastPart, Part as Part, TextPart as TextPart
 from .store.store import Store as Store, open as open
 from .store.vectors import SparseVector as SparseVector
 from .training.run.run import Run as Run

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+import streamvec
 from streamvec.errors import needing
 from streamvec.store.pooling import Pooling, Texts
 from streamvec.store.store import Store
@@ -25,8 +26,6 @@ class SparseVectorizer(TransformerMixin, BaseEstimator):
     over another export, whose dimensions would mean other things.
     """
 
-    guess = False  # for a vectorizer that was pickled without this option
-
     def __init__(
         self,
         store: StrPath,
@@ -38,7 +37,7 @@ class SparseVectorizer(TransformerMixin, BaseEstimator):
         self.store, self.pooling, self.tokenizer, self.guess = store, pooling, tokenizer, guess
 
     def fit(self, X: Texts | None = None, y: object = None) -> Self:
-        self.store_ = Store(self.store)
+        self.store_ = streamvec.open(self.store)  # by its public name, which a pickle then uses
         self.transform([])  # to refuse a bad option now
         return self
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -82,6 +83,14 @@ class Corpus:
         self.path = part_of_build(Path(path), CorpusManifest.KIND)
         self.manifest = CorpusManifest.read(self.path)
         self._folder = resolved(self.path)  # a link may come to point elsewhere
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"path": str(self.path), "folder": str(self._folder), "manifest": self.manifest.encode()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.path = Path(state["path"])
+        self.manifest = CorpusManifest.decode(state["manifest"], self.path)
+        self._folder = Path(state["folder"])
 
     def __fspath__(self) -> str:
         return str(self.path)

@@ -12,7 +12,7 @@ Fields = dict[str, Any]
 _STEPS: dict[tuple[str, int], Callable[[Fields], Fields]] = {
     ("corpus", 1): with_rule_spelled_out,
     ("run", 1): runs.from_format_1,
-    ("store", 1): dict,  # only its tables differ from those of format 2
+    ("store", 1): lambda fields: {"tokens": 0} | fields,  # `stores.py` adds them up, and converts the tables
     ("store", 2): with_rule_spelled_out,
 }
 
@@ -24,3 +24,8 @@ def upgraded(fields: Fields) -> Fields:
         fields = step(fields)
         version += 1
     return fields
+
+
+def upgraded_origin(fields: Fields) -> Fields:
+    """The fields of a corpus's origin.json, which records no version of its own."""
+    return with_rule_spelled_out(fields)

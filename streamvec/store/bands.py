@@ -5,6 +5,7 @@ The index lists, for each dimension, the band's words that use it and their valu
 
 import struct
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -54,16 +55,15 @@ class Columns(NamedTuple):
     band: int
     size: int
     value_type: np.dtype[Any]
-    has_gaps: bool = True  # format 1 has each word's place in the band instead
 
     def _postings(self, dim: int) -> tuple[Array | slice, Array]:
         """The places of the words that have a value in a dimension, and those values."""
         blob, item = self.read(_KEY.pack(self.band, dim)), self.value_type.itemsize
-        if self.has_gaps and len(blob) == self.size * item:
+        if len(blob) == self.size * item:
             return slice(None), np.frombuffer(blob, self.value_type)
-        count = len(blob) // (item + (1 if self.has_gaps else 2))
-        places = np.frombuffer(blob, "u1" if self.has_gaps else "<u2", count, item * count).astype(np.intp)
-        return np.add.accumulate(places) if self.has_gaps else places, np.frombuffer(blob, self.value_type, count)
+        count = len(blob) // (item + 1)
+        gaps = np.frombuffer(blob, "u1", count, item * count).astype(np.intp)
+        return np.add.accumulate(gaps), np.frombuffer(blob, self.value_type, count)
 
     def column(self, dim: int) -> Array:
         """Every word's value in one dimension."""
@@ -98,8 +98,6 @@ class Band(NamedTuple):
     def _bounds(self) -> Array:
         """Where each word starts in the band's text, and where the last ends."""
         lengths, size = self._view(LENGTHS), self.stop - self.start
-        if self.file.is_format_1:  # which has the offsets
-            return np.frombuffer(lengths, "<u4", size + 1)
         return offsets_of(np.frombuffer(lengths, "u1" if len(lengths) == size else "<u4"))
 
     def words_of_length(self, length: int) -> Array:
@@ -118,9 +116,8 @@ class Band(NamedTuple):
         return [bytes(source[start:stop]) for start, stop in zip(starts, stops, strict=True)]
 
     def counts(self, places: Array) -> Array:
-        if self.file.is_format_1:
-            return np.array([self.file.count_in_record(word) for word in self.words(places)], np.uint64)
-        runs = len(blob := self._view(COUNTS)) // 10
+        blob = self._view(COUNTS)
+        runs = len(blob) // 10
         firsts = np.frombuffer(blob, "<u2", runs, 8 * runs)
         return np.frombuffer(blob, "<u8", runs)[np.searchsorted(firsts, places, "right") - 1]
 
@@ -135,9 +132,7 @@ class Band(NamedTuple):
         """The band's columns, from the index or else by decoding it all, which is cached for the COMMON words."""
         file, size = self.file, self.stop - self.start
         if file.manifest.indexed:
-            return Columns(
-                lambda key: file.view(b"index", key), self.number, size, file.value_type, not file.is_format_1
-            )
+            return Columns(partial(file.view, b"index"), self.number, size, file.value_type)
         if not (blobs := file.index_cache.get(self.number, {})):
             scaled = Scaled.stack([scaled for _, _, scaled in self.scaled_batches()])
             blobs = dict(index_blobs(self.number, scaled, file.manifest.dim))

@@ -8,7 +8,7 @@ import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import IO, Annotated, Any
@@ -21,7 +21,8 @@ import xxhash
 
 from streamvec.config.models import MAX_DIM
 from streamvec.errors import DamagedError, StreamvecError, explained
-from streamvec.store.records import VALUES, Precision, count_in_format_1, from_format_1, key_of
+from streamvec.migrate.stores import upgraded_store
+from streamvec.store.records import VALUES, Precision, key_of
 from streamvec.store.typos import TypoIndex
 from streamvec.system import forking
 from streamvec.system.arrays import Array, spans
@@ -43,7 +44,7 @@ _TRAILER_MARK = b"streamvec xxh128"
 class StoreManifest(Manifest, frozen=True, kw_only=True):
     KIND, VERSION = "store", 3
 
-    format_version: int = VERSION
+    format_version: int = VERSION  # of the file
     id: str
     words: Annotated[int, msgspec.Meta(ge=1, lt=2**32)]
     dim: Annotated[int, msgspec.Meta(ge=1, le=MAX_DIM)]
@@ -53,12 +54,13 @@ class StoreManifest(Manifest, frozen=True, kw_only=True):
     bands: list[Count]  # the first rank of each band, and then the number of words
     tokenizer: Tokenizer | None
     provenance: dict[str, Any]
+    tokens: Count  # the sum of the words' counts
     spelling: bool = False  # whether it has the table
-    tokens: Count | None = None  # the sum of the words' counts; version 0.1 did not record it
     names: list[tuple[int, str]] = msgspec.field(default_factory=list)  # which a user has given to dimensions
 
     def __post_init__(self) -> None:
-        ends, sizes = self.bands[:1] + self.bands[-1:], (stop - start for start, stop in pairwise(self.bands))
+        ends = self.bands[:1] + self.bands[-1:]
+        sizes = (stop - start for start, stop in pairwise(self.bands))
         if ends != [0, self.words] or not all(0 < size <= BAND_WORDS for size in sizes):
             raise ValueError("the bands do not cover the words")
 
@@ -76,11 +78,20 @@ def with_checksum(key: bytes, value: bytes) -> bytes:
     return value + crc32(value, crc32(key)).to_bytes(4, "little")
 
 
-class _Transactions(threading.local):
+class _Tables(threading.local):
     """Read transactions, kept by each thread as beginning one costs as much as a lookup. The file never changes."""
 
-    def __init__(self, environment: lmdb.Environment, tables: dict[bytes, Any]) -> None:
-        self.copying, self.viewing = environment.begin(tables[b"records"]), environment.begin(buffers=True)
+    def __init__(self, environment: lmdb.Environment, handles: dict[bytes, Any]) -> None:
+        self._handles = handles
+        self._copying = environment.begin(handles[b"records"])
+        self._viewing = environment.begin(buffers=True)
+        self.record = self._copying.get
+
+    def view(self, table: bytes, key: bytes) -> bytes | memoryview:
+        return self._viewing.get(key, b"", self._handles[table])
+
+    def records(self) -> Iterator[bytes]:
+        yield from self._copying.cursor().iternext(keys=False)
 
 
 class StoreFile:
@@ -92,15 +103,12 @@ class StoreFile:
         if path.stat().st_size < (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]:
             raise DamagedError(f"{path} is damaged: it has been cut short.")
         with environment.begin(environment.open_db(b"meta", create=False)) as meta:
-            self.manifest = StoreManifest.decode(meta.get(MANIFEST_KEY) or b"", path)
-        self.is_format_1 = self.manifest.format_version == 1
-        if self.is_format_1:  # whose values have no checksums of their own
-            verify_file(path)
-        self._tables = {name: environment.open_db(name, create=False) for name in TABLES}
-        self._transactions = _Transactions(environment, self._tables)
+            manifest = StoreManifest.decode(meta.get(MANIFEST_KEY) or b"", path)
+        tables = _Tables(environment, {name: environment.open_db(name, create=False) for name in TABLES})
+        self.manifest, self._tables = upgraded_store(manifest, tables, tables.records(), partial(verify_file, path))
         self._checked: set[tuple[bytes, bytes]] = set()  # the tables and keys of the views that were found intact
         self.value_type = VALUES[self.manifest.precision]
-        self.tokens = self.manifest.tokens  # or else, once they have been added up
+        self.tokens = self.manifest.tokens
         self.common_words: TypoIndex | None = None  # once a typo has been searched for
         self.words_by_length: dict[int, Array] = {}  # sorted, for each length in bytes of a word that was not found
         self.index_cache: dict[int, dict[bytes, bytes]] = {}  # by band, if the file has no index
@@ -119,9 +127,8 @@ class StoreFile:
 
     def record(self, word: bytes) -> bytes | None:
         """A word's record, which is checked, or None if LMDB does not find it. `bands.find_record` confirms that."""
-        found = self._transactions.copying.get(key := key_of(word))
-        if self.is_format_1:
-            return found and from_format_1(found, self.manifest.dim, self.value_type)
+        key = key_of(word)
+        found = self._tables.record(key)
         if found is None:
             return None
         if crc32(found, crc32(key)) != _INTACT:
@@ -131,23 +138,16 @@ class StoreFile:
     def records_of(self, words: list[str]) -> list[Any]:
         """Each word's record, or None where `record` must decide. A long, empty or invalid word makes all None."""
         try:
-            found = list(map(self._transactions.copying.get, keys := list(map(str.encode, words))))
+            keys = list(map(str.encode, words))
+            found = list(map(self._tables.record, keys))
         except (lmdb.BadValsizeError, UnicodeError, TypeError):
             return [None] * len(words)
-        if self.is_format_1:
-            return [each and from_format_1(each, self.manifest.dim, self.value_type) for each in found]
         seeded = zip(found, map(crc32, keys), strict=True)
         return [each[:-4] if each and crc32(each, seed) == _INTACT else None for each, seed in seeded]
 
-    def count_in_record(self, word: bytes) -> int:
-        """A word's count, which only format 1 keeps in its record."""
-        return count_in_format_1(self._transactions.copying.get(key_of(word), b""))
-
     def view(self, table: bytes, key: bytes) -> bytes | memoryview:
         """A key's value, which is checked the first time. It is not copied, so it must not outlive this object."""
-        found = self._transactions.viewing.get(key, b"", self._tables[table])
-        if self.is_format_1:  # which leaves out the keys of empty values
-            return found
+        found = self._tables.view(table, key)
         if (table, key) not in self._checked:
             if crc32(found, crc32(key)) != _INTACT:
                 raise self.damaged()
@@ -194,8 +194,10 @@ def open_file(path: Path) -> StoreFile:
 
 def _shared_file(path: Path, identity: _Identity) -> StoreFile:
     if entry := _open_files.get(identity):
-        if (file := entry[0]()) is None:  # its last user has left, and waits for the lock to close it
-            _close(identity, entry[1])
+        reference, environment = entry
+        file = reference()
+        if file is None:  # its last user has left, and waits for the lock to close it
+            _close(identity, environment)
         elif file.trailer == _found_trailer(path):
             return file
         else:
@@ -204,7 +206,8 @@ def _shared_file(path: Path, identity: _Identity) -> StoreFile:
         with ExitStack() as failing:
             options: dict[str, Any] = {"subdir": False, "readonly": True, "lock": False, "readahead": False}
             environment = failing.enter_context(lmdb.open(os.fsencode(path), max_dbs=len(TABLES), **options))
-            file, status = StoreFile(path, environment), path.stat()
+            file = StoreFile(path, environment)
+            status = path.stat()
             if (status.st_dev, status.st_ino) != identity:
                 raise StreamvecError(f"{path} was replaced while it was being opened.")
             failing.pop_all()

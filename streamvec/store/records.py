@@ -19,7 +19,6 @@ Precision = Literal[8, 16, 32]
 HEADER = struct.Struct("<Ib")
 HEADERS = np.dtype([("rank", "<u4"), ("exponent", "i1")])
 VALUES: dict[int, np.dtype[Any]] = {8: np.dtype("i1"), 16: np.dtype("<f2"), 32: np.dtype("<f4")}
-_FORMAT_1_HEADER = struct.Struct("<IQbH")  # rank, count, exponent and the number of values
 _LONGEST_GAP = 255
 _LONGEST_KEY = 511  # LMDB's limit
 _BYTE, _INDEX, _FLOAT = np.dtype(np.uint8), np.dtype(np.int32), np.dtype(np.float32)
@@ -44,7 +43,9 @@ class Scaled(NamedTuple):
     @classmethod
     def of(cls, rows: SparseRows, precision: Precision) -> "Scaled":
         """Scale the rows and round them to `precision` bits, dropping the values that round to zero."""
-        exponents = np.frexp(rows.largest())[1]
+        fractions, exponents = np.frexp(rows.largest())
+        if precision == 16:  # a value may round up to a power of 2, and a copy must find the same exponent
+            exponents += fractions.astype(np.float16) == 1
         exponents = exponents - 7 if precision == 8 else np.where((exponents > -4) & (exponents < 16), 0, exponents)
         exponents = exponents.clip(-127, 127).astype(np.int8)
         # Beyond this, a value would round up to infinity.
@@ -146,21 +147,3 @@ def unpack_many(records: list[bytes], dim: int, kind: np.dtype[Any]) -> tuple[Ar
         raise ValueError("the gaps lead past the last dimension")
     rows, kept = SparseRows(indptr, sums[1:] - np.repeat(bases[:-1], sizes), values), values.view(f"u{kind.itemsize}")
     return headers, Scaled(rows if kept.all() else rows.filtered(kept != 0), headers["exponent"])
-
-
-def from_format_1(old: bytes, dim: int, kind: np.dtype[Any]) -> bytes:
-    """The record for one of format 1, which held the count, and whose gap of 255 went with no value."""
-    rank, _, exponent, size = _FORMAT_1_HEADER.unpack_from(old)
-    vector = old[_FORMAT_1_HEADER.size :]
-    if size == dim:
-        vector = vector[: dim * kind.itemsize]
-    elif len(vector) != size * (kind.itemsize + 1) or len(vector) == dim * kind.itemsize:
-        gaps = np.frombuffer(vector, _BYTE, offset=size * kind.itemsize)
-        if len(places := np.cumsum(gaps)[gaps != _LONGEST_GAP]) != size:
-            raise ValueError("the gaps do not fit the values")
-        vector = pack_vector(places, np.frombuffer(vector, kind, size), dim)
-    return HEADER.pack(rank, exponent) + vector
-
-
-def count_in_format_1(old: bytes) -> int:
-    return _FORMAT_1_HEADER.unpack_from(old)[1]

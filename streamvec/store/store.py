@@ -435,8 +435,5 @@ def is_inherited(store: Store, word: str) -> bool | None:
 
 
 def open(path: StrPath) -> Store:
-    """Open a store, or the one in `build`'s folder. It is mapped, not loaded, so this is quick at any size.
-
-    Only a store that version 0.1 wrote is read through, to check it.
-    """
+    """Open a store, or the one in `build`'s folder. It is mapped, not loaded, so this is quick at any size."""
     return Store(path)

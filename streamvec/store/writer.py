@@ -76,7 +76,6 @@ class Description(NamedTuple):
     phrases: Phrases = Phrases()
     inherited: bytes = b""  # a bit for each rank, lowest first
     names: Mapping[int, str] = {}
-    id: str | None = None  # that of an earlier store with the same vectors
 
 
 class _Band:
@@ -92,7 +91,8 @@ class _Band:
         return not self.words or (words <= BAND_WORDS and nonzeros <= BAND_VALUES)
 
     def add(self, batch: Batch, dim: int, precision: Precision) -> None:
-        self._parts.append(scaled := Scaled.of(batch.rows, precision))
+        scaled = Scaled.of(batch.rows, precision)
+        self._parts.append(scaled)
         self.records += records.pack(self.first_rank + len(self.words), scaled, dim)
         self.words += batch.words
         self.counts.append(batch.counts.astype(np.uint64))
@@ -110,7 +110,6 @@ class _Tables:
     def __init__(self, environment: lmdb.Environment) -> None:
         self._environment = environment
         self._tables = {name: environment.open_db(name) for name in TABLES}
-        self.content = xxhash.xxh3_128()  # which leaves out the index, so that a store without it has the same id
 
     @property
     def size(self) -> int:
@@ -126,9 +125,8 @@ class _Tables:
         size = 0
         for key, value in pairs:
             pending.append((key, value if (table, key) == (b"meta", MANIFEST_KEY) else with_checksum(key, value)))
-            if table in (b"records", b"bands"):
-                self.content.update(key + value)
-            if (size := size + len(key) + len(value) + 100) > 4 * MIB:
+            size += len(key) + len(value) + 100
+            if size > 4 * MIB:
                 self._commit(table, pending, size)
                 pending, size = [], 0
         self._commit(table, pending, size)
@@ -152,6 +150,12 @@ def _bands(batches: Iterable[Batch], dim: int, precision: Precision) -> Iterator
     yield band
 
 
+def _hashed(pairs: Iterable[Pair], content: xxhash.xxh3_128) -> Iterator[Pair]:
+    for key, value in pairs:
+        content.update(key + value)
+        yield key, value
+
+
 def write_store(
     path: Path, batches: Iterable[Batch], about: Description, precision: Precision = 16, indexed: bool = True
 ) -> None:
@@ -162,19 +166,25 @@ def write_store(
             lmdb.open(os.fsencode(path), max_dbs=len(TABLES), lib_version=0, **options) as environment,
             tempfile.TemporaryFile(dir=path.parent) as scratch,
         ):
-            tables, sorter, starts, nonzeros, tokens = _Tables(environment), ExternalSorter(scratch), [0], 0, 0
+            tables = _Tables(environment)
+            sorter = ExternalSorter(scratch)
+            content = xxhash.xxh3_128()  # for the id, which depends neither on the index nor on where bands end
+            starts, nonzeros, tokens = [0], 0, 0
             for number, band in enumerate(_bands(batches, about.dim, precision)):
-                tables.append(b"bands", word_blobs(number, band.words, counts := np.concatenate(band.counts)))
+                counts = np.concatenate(band.counts)
+                content.update(counts.tobytes())
+                tables.append(b"bands", word_blobs(number, band.words, counts))
                 if indexed:
                     tables.append(b"index", index_blobs(number, band.take_vectors(), about.dim))
                 sorter.add_run(zip(map(records.key_of, band.words), band.records, strict=True))
                 starts.append(band.first_rank + len(band.words))
-                nonzeros, tokens = nonzeros + band.nonzeros, tokens + int(counts.sum())
+                nonzeros += band.nonzeros
+                tokens += int(counts.sum())
                 del band  # before the next is built
-            tables.append(b"records", sorter)
-            tables.content.update(msgspec.json.encode([about.dim, about.tokenizer]))
+            tables.append(b"records", _hashed(sorter, content))
+            content.update(msgspec.json.encode([about.dim, about.tokenizer]))
             manifest = StoreManifest(
-                id=about.id or tables.content.hexdigest(),
+                id=content.hexdigest(),
                 words=starts[-1],
                 dim=about.dim,
                 nonzeros=nonzeros,

@@ -61,9 +61,3 @@ CURRENT = WordRule(
     variants=r"[\u00b5\u0132\u0133\u013f\u0140\u017f\ufb00-\ufb06\uff10-\uff19\uff21-\uff3a\uff41-\uff5a]+",
     capitals={r"\u0130|I\u0307": "i"},  # Python would keep the capital's dot beside the small letter's own
 )
-
-# Versions 0.1 and 0.2 recorded a number in place of their rule. Spell out here whatever of `CURRENT` is to change.
-NUMBERED = {
-    1: WordRule(connectors=r"[-'_.\u200c\u200d]", look_alikes={r"\u00ad": "", r"\u2019": "'"}),
-    2: msgspec.structs.replace(CURRENT, number_lists=_NOTHING),
-}

@@ -10,7 +10,7 @@ import msgspec
 
 from streamvec.errors import SettingError, needing, require
 from streamvec.text.characters import CONNECTOR, INFIX, LINE_END, SEPARATOR, Splitting, characters_of, word_pattern
-from streamvec.text.rules import CURRENT, NUMBERED, WordRule
+from streamvec.text.rules import CURRENT, WordRule
 
 TokenizerName = Literal["unicode", "whitespace", "icu"]
 MAX_WORD_BYTES = 255
@@ -27,15 +27,15 @@ def _replace(pattern: str, literal: str, text: str) -> str:
 
 
 class Tokenizer(msgspec.Struct, frozen=True):
-    """The last three fields are left out of a record that lacks them, since a store's id is a digest of its record."""
+    """The options for splitting text, with the rule that they were used with. It is recorded as it is."""
 
     name: Literal["unicode", "whitespace", "icu", "pattern"]
     lowercase: bool
     unicode_version: str
-    pattern: str | None = None
-    rule: WordRule | Literal[1, 2] | msgspec.UnsetType = msgspec.UNSET
-    language: str | msgspec.UnsetType = msgspec.UNSET
-    phrases_digest: str | msgspec.UnsetType = msgspec.UNSET  # of the pairs that are joined after splitting
+    pattern: str | None
+    rule: WordRule
+    language: str | None = None
+    phrases_digest: str | None = None  # of the pairs that are joined after splitting
 
     @classmethod
     def named(
@@ -58,7 +58,7 @@ class Tokenizer(msgspec.Struct, frozen=True):
             unicodedata.unidata_version,
             pattern,
             CURRENT,
-            language.lower().replace("-", "_") if language else msgspec.UNSET,
+            language.lower().replace("-", "_") if language else None,
         )
         list(tokenizer.found_words("") if tokenizer.splitting == "given" else ())  # to raise now what would fail later
         return tokenizer
@@ -68,11 +68,7 @@ class Tokenizer(msgspec.Struct, frozen=True):
         return self == msgspec.structs.replace(other, unicode_version=self.unicode_version, rule=self.rule)
 
     def without_phrases(self) -> "Tokenizer":
-        return msgspec.structs.replace(self, phrases_digest=msgspec.UNSET)
-
-    @property
-    def word_rule(self) -> WordRule:
-        return self.rule if isinstance(self.rule, WordRule) else NUMBERED[self.rule or 1]
+        return msgspec.structs.replace(self, phrases_digest=None)
 
     @property
     def splitting(self) -> Splitting:
@@ -91,12 +87,12 @@ class Tokenizer(msgspec.Struct, frozen=True):
         """Turn the commas of a list of numbers, such as 1041,2210,877, into spaces."""
         if self.name not in ("unicode", "icu"):
             return text
-        return re.sub(self.word_rule.number_lists.encode(), lambda match: match[0].replace(b",", b" "), text)
+        return re.sub(self.rule.number_lists.encode(), lambda match: match[0].replace(b",", b" "), text)
 
     def clean(self, text: str) -> str:
         """Apply the changes that come before splitting: drop soft hyphens, straighten apostrophes, and the like."""
         if self.name in ("unicode", "icu") and not text.isascii():
-            for pattern, plain in self.word_rule.look_alikes.items():
+            for pattern, plain in self.rule.look_alikes.items():
                 text = _replace(pattern, plain, text)
         return text
 
@@ -105,12 +101,12 @@ class Tokenizer(msgspec.Struct, frozen=True):
         if word.isascii() and not self.language:
             return word.lower() if self.lowercase else word
         if self.name in ("unicode", "icu"):
-            word = re.sub(self.word_rule.variants, lambda match: unicodedata.normalize("NFKC", match[0]), word)
+            word = re.sub(self.rule.variants, lambda match: unicodedata.normalize("NFKC", match[0]), word)
         word = self._lower(word) if self.lowercase else word
         return word if self.name == "whitespace" else unicodedata.normalize("NFC", word)
 
     def _lower(self, word: str) -> str:
-        for pattern, small in self.word_rule.capitals.items():
+        for pattern, small in self.rule.capitals.items():
             word = _replace(pattern, small, word)
         if casing := _CASING.get((self.language or "").partition("_")[0]):
             word = re.sub(*casing, unicodedata.normalize("NFD", word))
@@ -126,7 +122,7 @@ class Tokenizer(msgspec.Struct, frozen=True):
 
     def gaps_among(self, characters: set[str], splitting: Splitting) -> list[str]:
         """Those of these characters, and the pairs of them, that no word can span."""
-        classes, groups = characters_of(splitting, self.word_rule)
+        classes, groups = characters_of(splitting, self.rule)
         plain = {c: classes[ord(c)] for c in characters if self.clean(c) == c}
         joints = [c for c, kind in plain.items() if kind in (CONNECTOR, INFIX)]
         # An infix connects nothing that is outside its group.
@@ -159,5 +155,5 @@ class Tokenizer(msgspec.Struct, frozen=True):
         if self.splitting == "given":
             words = [word for word in self.found_words(text) if word != "\n"]
         else:
-            words = list(map(self.fold, word_pattern(self.splitting, self.word_rule).findall(self.clean(text))))
+            words = list(map(self.fold, word_pattern(self.splitting, self.rule).findall(self.clean(text))))
         return [word for word in words if 0 < len(word.encode(errors="surrogatepass")) <= MAX_WORD_BYTES]

@@ -174,8 +174,6 @@ def export(
         if old and output.samefile(store_in(Path(source))) and precision == old.precision:  # so it is no copy
             about = about._replace(provenance=old.provenance)
         name = content_digest(format, about.provenance, precision, index)
-        if (same := old if found == name else vectors.store) and same.precision == precision:
-            about = about._replace(id=same.id)  # whatever the format, so that pickles that name the store accept it
         batches = partial(_batches, vectors, 32 if format == "lmdb" else precision, progress)
         if found not in (None, name) and not force:
             raise StreamvecError(f"{output} holds other vectors, or is damaged. Add --force to replace it.")

@@ -300,3 +300,11 @@ except streamvec.StreamvecError as error:
     print(type(error).__name__, error)
 """
     assert re.match("StreamvecError Cannot open .* memory.*ulimit -v", python(code, topics_store))
+
+
+@pytest.mark.parametrize("precision", [8, 16, 32])
+def test_a_copy_has_the_same_id_wherever_its_bands_end(tmp_path, precision):
+    dense = np.random.default_rng(0).normal(size=(40, 6)) / 100
+    dense[0] = np.nextafter(2**-7, 0, dtype=np.float32)  # which rounds up to a power of 2
+    store = make_store(tmp_path / "store", dense, precision=precision)
+    assert streamvec.info(streamvec.export(store, tmp_path / "copy"))["id"] == store.id

@@ -11,7 +11,7 @@ from streamvec.config.units import MIB
 from streamvec.corpus.corpus import Corpus, CorpusManifest
 from streamvec.corpus.encoding.encoder import Encoder, piece_names
 from streamvec.corpus.encoding.inputs import ORIGIN_FILE, Files, Input, Origin, Texts
-from streamvec.corpus.encoding.steps import Steps
+from streamvec.corpus.encoding.steps import Steps, read_origin
 from streamvec.corpus.reading.conditions import Condition
 from streamvec.corpus.reading.files import InputSummary, find_sources
 from streamvec.corpus.reading.formats import Boundary, Format, ReadOptions
@@ -186,7 +186,7 @@ def _origin_of(output: Path) -> Origin:
     """What an intact corpus was made from."""
     try:
         Corpus(output).verify()
-        if not (found := Origin.find(output)):
+        if not (found := read_origin(output)):
             raise DamagedError(f"{output / ORIGIN_FILE} is missing or damaged.")
     except DamagedError as error:
         # With --force, `build` would discard its training too.

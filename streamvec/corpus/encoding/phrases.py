@@ -14,18 +14,19 @@ from streamvec.corpus.encoding.encode import open_workers, write_corpus
 from streamvec.corpus.encoding.inputs import Origin
 from streamvec.corpus.encoding.joining import Pass
 from streamvec.corpus.encoding.pairs import Scoring
-from streamvec.corpus.encoding.steps import Steps, begin_work
+from streamvec.corpus.encoding.steps import Steps, begin_work, read_origin
 from streamvec.corpus.reading.formats import ReadOptions
+from streamvec.corpus.vocabulary import Vocabulary
 from streamvec.errors import DamagedError, StreamvecError, explained, require, require_number, require_whole
 from streamvec.events import Listener, Notice, default_listener
 from streamvec.store.file import open_file, store_in
+from streamvec.system import locks
 from streamvec.system.atomic import StrPath, discard, publish, resolved
-from streamvec.system.manifest import digest, kind_of
+from streamvec.system.manifest import Manifest, digest, kind_of, verify_files
 from streamvec.system.stopping import Deadline
 from streamvec.system.workers.pool import Pool
 from streamvec.text.phrases import Phrases
 from streamvec.text.streams import Decoding
-from streamvec.training.run.run import RunFolder
 
 
 def phrases(
@@ -62,7 +63,7 @@ def phrases(
     pool = open_workers(output, workers, memory, dask, deadline, progress)
     with explained(f"read the corpus {corpus}"), source.in_use():
         source.verify()
-        origin = Origin.find(source.path) or Origin(
+        origin = read_origin(source.path) or Origin(
             source.manifest.tokenizer, ReadOptions(Decoding(), ("text",), "line"), None
         )
         origin.signature = digest([source.fingerprint, threshold, min_count, passes, kept])
@@ -72,20 +73,28 @@ def phrases(
     return Corpus(output)
 
 
+class _RunFiles(Manifest, frozen=True, kw_only=True):
+    """The part of a run's manifest that lists the checksums of its vocabulary."""
+
+    KIND, VERSION = "run", 2
+
+    files: dict[str, str]
+
+
 def phrases_of(path: StrPath) -> Phrases:
     """Those of a run, a store, or the folder that `build` wrote, whose run has more of them than its store."""
     built_run = Path(path, "run")
     path = built_run if kind_of(built_run) == "run" else store_in(Path(path))
     if not path.is_dir():
         return open_file(path).phrases
-    with RunFolder.open(path) as run:
-        run.verify_vocabulary()
-        return run.vocabulary.phrases()
+    with explained(f"read the run {path}"), locks.reading(path):
+        verify_files(path, _RunFiles.read(path).files)
+        return Vocabulary(path / "vocabulary").phrases()
 
 
 def is_joined_from(corpus: Path, source: Path) -> bool:
     """Whether `phrases` made one corpus from the text of the other, with whatever options."""
-    ours, theirs = Origin.find(corpus), Origin.find(source)
+    ours, theirs = read_origin(corpus), read_origin(source)
     return bool(
         ours and theirs and (ours.tokenizer.without_phrases(), ours.pieces) == (theirs.tokenizer, theirs.pieces)
     )

@@ -154,7 +154,7 @@ def tokenize(raw: bytes, tokenizer: Tokenizer, splitting: Splitting) -> tuple[Ar
     if is_found := tokenizer.splitting == "given":
         raw = _found_words(raw, tokenizer)
     text = np.frombuffer(raw, np.uint8)
-    ids, starts, stops = kernels.text.split(text, *characters_of(splitting, tokenizer.word_rule), END_OF_LINE)
+    ids, starts, stops = kernels.text.split(text, *characters_of(splitting, tokenizer.rule), END_OF_LINE)
     if not is_found and (tokenizer.lowercase or tokenizer.name == "unicode"):
         text, starts, stops = _normalized(text, starts, stops, tokenizer)
 

@@ -5,19 +5,22 @@ The last is here too: the pieces are rewritten under their words' ranks, into sh
 
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from streamvec.corpus.corpus import END_OF_LINE, SHARD, CorpusManifest, Shards
 from streamvec.corpus.encoding.counting import Merge, hand_down_ranks, merge_tree, rank_words, ranks_of, write_merge
-from streamvec.corpus.encoding.inputs import Origin
+from streamvec.corpus.encoding.inputs import ORIGIN_FILE, Origin
 from streamvec.corpus.encoding.pieces import Piece, local_ids
 from streamvec.corpus.vocabulary import Vocabulary
 from streamvec.errors import StreamvecError, TimeLimitReached
 from streamvec.events import Listener, Progress
+from streamvec.migrate.manifests import upgraded_origin
 from streamvec.system import manifest
 from streamvec.system.arrays import ArrayFile
 from streamvec.system.atomic import discard, publishing_once
@@ -28,9 +31,17 @@ from streamvec.text.phrases import Phrases
 from streamvec.text.tokenizer import Tokenizer
 
 
+def read_origin(folder: Path) -> Origin | None:
+    """What the corpus or the work in a folder was made from, or None if that record is missing or damaged."""
+    with suppress(FileNotFoundError, msgspec.DecodeError, UnicodeError, RecursionError):
+        fields = msgspec.json.decode((folder / ORIGIN_FILE).read_bytes(), type=dict)
+        return msgspec.convert(upgraded_origin(fields), Origin)
+    return None
+
+
 def begin_work(work: Path, origin: Origin) -> None:
     """Make a work folder, or keep the one that an earlier attempt has left for the same input."""
-    if work.exists() and Origin.find(work) != origin:
+    if work.exists() and read_origin(work) != origin:
         discard(work)
     work.mkdir(exist_ok=True)
     origin.write(work)

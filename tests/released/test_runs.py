@@ -1,0 +1,81 @@
+"""The runs of every release open whole, and those that are unfinished finish."""
+
+import pytest
+from released.releases import EXPECTED, HERE, MORE, assert_answers, assert_holds, copy_of, every_release
+from support import encode_lines, warnings_of
+
+import streamvec
+
+
+@every_release
+def test_a_finished_run_exports_and_continues(version, tmp_path):
+    folder = copy_of(version, tmp_path)
+    run = streamvec.train(folder / "corpus", folder / "finished", resume=True)
+    streamvec.verify(run)
+    assert_holds(streamvec.export(run, tmp_path / "store", precision=32), EXPECTED[version]["exact"])
+    heir = streamvec.train(folder / "later", tmp_path / "heir", init_from=run, workers=1)
+    assert streamvec.info(heir)["words"] == len(EXPECTED[version]["vocab"]) + 1
+
+
+def test_a_run_continues_under_the_new_rule_for_words(tmp_path):
+    corpus = encode_lines(["violin·piano cello opera"] * 50, tmp_path)
+    events = []
+    parent = HERE / "0.1" / "finished"
+    run = streamvec.train(corpus, tmp_path / "run", init_from=parent, workers=1, progress=events.append)
+    assert "tokenizer" not in warnings_of(events)
+    with streamvec.open(streamvec.export(run, tmp_path / "store")) as store:
+        assert (store.transform(["violin·piano"]) != store.matrix(["violin·piano"])).nnz == 0
+        assert "jaguar" in store
+
+
+@every_release
+def test_an_unfinished_run_ends_where_its_release_would_have(version, tmp_path):
+    """But for rounding, which differs between CPUs."""
+    folder = copy_of(version, tmp_path)
+    for name, vectors in EXPECTED[version]["finishing"].items():
+        path = folder / "unfinished" / name
+        streamvec.verify(path)
+        assert 0 < streamvec.Run(path).progress < 1
+        run = streamvec.train(folder / ("later" if name == "continued" else "corpus"), path, resume=True)
+        assert_holds(streamvec.export(run, tmp_path / name, precision=32), vectors, 0.02)
+
+
+@pytest.mark.parametrize("name", MORE["finishing"])
+def test_a_run_past_its_dense_start_ends_as_it_would_have(tmp_path, name):
+    """But for rounding, which differs between CPUs."""
+    folder = copy_of("0.2", tmp_path)
+    assert 0.5 <= streamvec.Run(folder / "half" / name).progress < 1
+    run = streamvec.train(folder / "phrases", folder / "half" / name, resume=True)
+    assert_answers(streamvec.export(run, tmp_path / "store", precision=32), MORE["finishing"][name], 0.02)
+
+
+def test_a_run_is_untouched_by_the_defaults_that_came_after_it(tmp_path):
+    folder = copy_of("0.1", tmp_path)
+    paths = folder / "corpus", folder / "unfinished" / "sparse-cbow"
+    options = {"dim": 8, "window": 3, "negatives": 3, "sparsity": 0.6}
+    with pytest.raises(streamvec.StreamvecError, match="was begun with --dense-start 0"):
+        streamvec.train(*paths, streamvec.SparseCBOW(**options, dense_start=0.5), resume=True)
+    run = streamvec.train(*paths, streamvec.SparseCBOW(**options), resume=True)
+    assert not streamvec.info(streamvec.export(run, tmp_path / "store"))["spelling"]
+
+
+@pytest.mark.parametrize(
+    ("release", "corpus", "run", "neighbours"),
+    [
+        ("0.1-cluster", "corpus", "run", {"piano", "opera", "cello"}),
+        ("0.2", "phrases", "half/cluster", {"violins", "violinist", "grand_piano"}),
+    ],
+    ids=["0.1", "0.2"],
+)
+def test_a_cluster_run_finishes_on_a_cluster(tmp_path, release, corpus, run, neighbours):
+    folder = copy_of(release, tmp_path)
+    begun = streamvec.Run(folder / run).progress
+    assert 1 / 3 <= begun < 1
+    events = []
+    finished = streamvec.train(folder / corpus, folder / run, dask="local", resume=True, progress=events.append)
+    streamvec.verify(finished)
+    steps = [event for event in events if isinstance(event, streamvec.Progress) and event.stage == "training"]
+    assert min(step.done / step.total for step in steps) == begun
+    assert streamvec.info(finished)["resources"]["replicas"] == 2
+    with streamvec.open(streamvec.export(finished, tmp_path / "store")) as store:
+        assert {word for word, _ in store.similar("violin", 3)} == neighbours
