@@ -1,14 +1,12 @@
 """The live progress display."""
 
-import sys
-import time
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 
-from rich.console import Console, Group
-from rich.live import Live
-from rich.progress_bar import ProgressBar
-from rich.table import Table
+import rich.progress
+from rich.console import Console, RenderableType
+from rich.progress import BarColumn, ProgressColumn, Task, TextColumn
 from rich.text import Text
 
 from streamvec.config.units import format_size
@@ -29,49 +27,51 @@ def _short(number: float) -> str:
     return f"{number:.0f}"
 
 
-class Bars:
-    """A progress bar for the current stage. It is drawn only in a terminal."""
+def _pace(task: Task) -> list[str]:
+    """How far a stage is, its speed and the time left. Rich's own columns know only bytes, and write no log lines."""
+    unit = task.fields["unit"]
+    parts = [f"{task.percentage:.0f}%" if task.total else f"{_short(task.completed)} {unit}"]
+    if task.speed:
+        parts.append(f"{_short(task.speed)} {unit}/s")
+    if task.time_remaining:
+        parts.append(f"{timedelta(seconds=task.time_remaining)} left")
+    return parts
+
+
+class _PaceColumn(ProgressColumn):
+    def render(self, task: Task) -> Text:
+        return Text("  ".join(_pace(task)))
+
+
+class Bars(rich.progress.Progress):
+    """A progress bar for the current stage, with its metrics below. It is drawn only in a terminal."""
 
     def __init__(self) -> None:
-        self._console = Console(stderr=True)
-        self._first = self._last = Progress("", 0, None, "")
-        self._began = self._updated = time.monotonic()
-        self._live = Live(console=self._console, get_renderable=self._draw, refresh_per_second=4, transient=True)
+        columns = TextColumn("{task.description:10}", style="bold", markup=False), BarColumn(28), _PaceColumn()
+        # The speed is that of the whole stage, since a cluster reports only every few minutes.
+        super().__init__(
+            *columns, console=Console(stderr=True), transient=True, refresh_per_second=4, speed_estimate_period=math.inf
+        )
 
-    def update(self, progress: Progress) -> None:
-        self._updated = time.monotonic()
-        if progress.stage != self._last.stage or progress.done < self._last.done:
-            self._first, self._began = progress, self._updated
-        self._last = progress
-        if sys.stderr.isatty():
-            self._live.start()
+    def show(self, event: Progress) -> None:
+        metrics = [write(event.metrics[name]) for name, write in _METRICS.items() if name in event.metrics]
+        for task in self.tasks:
+            if task.description == event.stage and task.completed <= event.done:
+                self.update(task.id, completed=event.done, total=event.total, metrics=metrics)
+                return
+            self.remove_task(task.id)
+        self.add_task(event.stage, completed=event.done, total=event.total, unit=event.unit, metrics=metrics)
+
+    def get_renderables(self) -> Iterator[RenderableType]:
+        for task in self.tasks:
+            yield self.make_tasks_table([task])
+            if task.fields["metrics"]:
+                yield Text(" " * 11 + "  ".join(task.fields["metrics"]), "dim")
 
     def say(self, message: str, label: str | None) -> None:
         prefix = [(f"{label}: ", _LABEL_STYLES[label])] if label else []
-        self._console.print(Text.assemble(*prefix, message), soft_wrap=True)
+        self.console.print(Text.assemble(*prefix, message), soft_wrap=True)
 
     def plain_line(self) -> str:
-        return f"{self._last.stage}: {', '.join(self._pace() + self._metrics())}"
-
-    def close(self) -> None:
-        if self._live.is_started:
-            self._live.stop()
-
-    def _pace(self) -> list[str]:
-        now = self._last
-        parts = [f"{now.done / now.total:.0%}" if now.total else f"{_short(now.done)} {now.unit}"]
-        if now.done > self._first.done and self._updated > self._began:
-            rate = (now.done - self._first.done) / (self._updated - self._began)
-            parts.append(f"{_short(rate)} {now.unit}/s")
-            if now.total:
-                parts.append(f"{timedelta(seconds=round((now.total - now.done) / rate))} left")
-        return parts
-
-    def _metrics(self) -> list[str]:
-        return [show(self._last.metrics[name]) for name, show in _METRICS.items() if name in self._last.metrics]
-
-    def _draw(self) -> Group:
-        line = Table.grid(padding=(0, 1))
-        bar = ProgressBar(self._last.total, self._last.done, width=28)
-        line.add_row(Text(self._last.stage.ljust(10), "bold"), bar, Text("  ".join(self._pace())))
-        return Group(line, *([Text(" " * 11 + "  ".join(self._metrics()), "dim")] if self._last.metrics else []))
+        [task] = self.tasks
+        return f"{task.description}: {', '.join(_pace(task) + task.fields['metrics'])}"

@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from streamvec.events import Event, Notice, Progress, StreamvecWarning
@@ -62,18 +61,17 @@ class Output:
         In a terminal, the `numeric` columns keep to the right, and after the last come `bars` of these lengths.
         """
         self.close()
-        headers, cells = (
-            list(map(escape_controls, headers)),
-            ([escape_controls(str(cell)) for cell in row] for row in rows),
-        )
+        headers = list(map(escape_controls, headers))
+        cells = ([escape_controls(str(cell)) for cell in row] for row in rows)
         if not sys.stdout.isatty():
             if self._headers and title:  # it would spoil the table for a program that reads it
                 self.listen(Notice(title))
-            title, always_headers = "" if self._headers else title, always_headers or self._headers
-            for text in chain(
-                filter(None, [escape_controls(title), "\t".join(headers) * always_headers]), map("\t".join, cells)
-            ):
-                print(text)
+            elif title:
+                print(escape_controls(title))
+            if any(headers) and (always_headers or self._headers):
+                print("\t".join(headers))
+            for row in cells:
+                print("\t".join(row))
             return
         from rich import box
         from rich.bar import Bar
@@ -93,8 +91,10 @@ class Output:
             for i, header in enumerate(headers)
         ]
         lines: list[list[RenderableType]] = [list(map(Text, row)) for row in cells]
-        if (longest := max(map(abs, bars), default=0)) and console.width >= _NARROW:
-            columns.insert(place := max(numeric) + 1, Column(width=_BAR_WIDTH))
+        longest = max(map(abs, bars), default=0)
+        if longest and console.width >= _NARROW:
+            place = max(numeric) + 1
+            columns.insert(place, Column(width=_BAR_WIDTH))
             for line, length in zip(lines, bars, strict=True):
                 line.insert(place, Bar(longest, 0, abs(length), color="red" if length < 0 else "blue"))
         table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, show_header=any(headers), pad_edge=False)
@@ -124,8 +124,10 @@ class Output:
             print(f"{label}: " * bool(label) + escape_controls(message), file=sys.stderr)
 
     def _show(self, progress: Progress) -> None:
-        self._bars.update(progress)
-        if not sys.stderr.isatty() and time.monotonic() - self._last_line >= _PLAIN_SECONDS:
+        self._bars.show(progress)
+        if sys.stderr.isatty():
+            self._bars.start()
+        elif time.monotonic() - self._last_line >= _PLAIN_SECONDS:
             self._last_line = time.monotonic()
             self.say(self._bars.plain_line())
 
@@ -137,4 +139,4 @@ class Output:
 
     def close(self) -> None:
         if "_bars" in vars(self):
-            self._bars.close()
+            self._bars.live.stop()

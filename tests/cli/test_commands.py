@@ -110,13 +110,13 @@ def test_footprint_measures_both_ways(tmp_path):
 
 def test_info_and_verify(topics, topics_run, topics_store):
     expected = {
-        topics.path: {"kind": "corpus", "tokens": 48_000},
+        topics.path: {"kind": "corpus", "format_version": 2, "tokens": 48_000},
         topics_run.path: {"kind": "run", "progress": 1},
-        topics_store: {"kind": "store", "dim": 32, "sparsity": pytest.approx(0.875, abs=0.01)},
+        topics_store: {"kind": "store", "format_version": 3, "dim": 32, "sparsity": pytest.approx(0.875, abs=0.01)},
     }
     for path, facts in expected.items():
         found = json.loads(cli("info", path, "--json").stdout)
-        assert found == found | facts | {"format_version": 2 if path == topics_store else 1, "words": 160}
+        assert found == found | facts | {"words": 160}
         assert f"kind\t{facts['kind']}" in cli("info", path).stdout
         assert "intact" in cli("verify", path).stdout
 
