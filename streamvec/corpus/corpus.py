@@ -49,7 +49,8 @@ class Shards:
         ids = np.full((len(blocks), BLOCK), END_OF_LINE, np.uint32)
         shards, starts = np.divmod(blocks.astype(np.int64) * BLOCK, self.shard_length)
         for shard in set(shards.tolist()):
-            with opened((file := self.file(shard)).path) as descriptor:
+            file = self.file(shard)
+            with opened(file.path) as descriptor:
                 for row in np.flatnonzero(shards == shard).tolist():
                     size = self.length - blocks.item(row) * BLOCK
                     read_into(descriptor, ids[row, :size], file.offset(starts[row]), file.path)

@@ -108,7 +108,8 @@ class Vocabulary:
         """The words of these ascending ranks, as UTF-8."""
         found: list[bytes] = []
         for near in filter(len, np.split(ranks, np.flatnonzero(np.diff(ranks // _NEAR)) + 1)):
-            text, offsets, _ = self.read(first := int(near[0]), int(near[-1]) + 1)
+            first = int(near[0])
+            text, offsets, _ = self.read(first, int(near[-1]) + 1)
             places = map(slice, offsets[near - first].tolist(), offsets[near - first + 1].tolist())
             found += map(text.tobytes().__getitem__, places)
         return found
@@ -136,7 +137,8 @@ class Vocabulary:
 
     def count_phrases(self) -> int:
         """How many of the words were joined from others."""
-        if not (phrases := self.phrases()).passes:
+        phrases = self.phrases()
+        if not phrases.passes:
             return 0
         pairs = (pair for number in range(len(phrases.passes)) for pair in phrases.pairs(number))
         joined = np.fromiter(map(hash, map(JOINER.join, pairs)), np.int64)  # which take less memory than the words

@@ -93,7 +93,7 @@ def converted_record(old: bytes, dim: int, value_size: int) -> bytes:
 
 def _packed(places: NDArray[Any], values: NDArray[Any], length: int) -> bytes:
     """The values and the gaps between their places, or if that is no shorter, all `length` values."""
-    gaps: NDArray[np.int32] = np.diff(places.astype(np.int32), prepend=0)
+    gaps: NDArray[Any] = np.diff(places.astype(np.int32), prepend=0)
     long = np.flatnonzero(gaps > _LONGEST_GAP)
     bridges = (gaps[long] - 1) // _LONGEST_GAP  # values of 0, which cut a long gap into ones that fit a byte
     if (len(values) + bridges.sum()) * (values.itemsize + 1) >= length * values.itemsize:

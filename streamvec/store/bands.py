@@ -40,8 +40,10 @@ def word_blobs(band: int, words: list[bytes], counts: Array) -> list[tuple[bytes
 def index_blobs(band: int, scaled: Scaled, dim: int) -> Iterator[tuple[bytes, bytes]]:
     """The keys and values of a band's part of the index, in order."""
     rows, count = scaled.rows, len(scaled.exponents)
-    owners, dims = rows.per_value(np.arange(count, dtype="<u2")), rows.indices.astype(np.uint16, copy=False)
-    order, squares = np.argsort(dims, kind="stable"), np.zeros(count)
+    owners = rows.per_value(np.arange(count, dtype="<u2"))
+    dims = rows.indices.astype(np.uint16, copy=False)
+    order = np.argsort(dims, kind="stable")
+    squares = np.zeros(count)
     for number, (start, stop) in enumerate(pairwise(offsets_of(np.bincount(dims, minlength=dim)).tolist())):
         values, users = rows.values[order[start:stop]], owners[order[start:stop]]
         squares[users] += np.square(values, dtype=np.float64)
@@ -133,7 +135,8 @@ class Band(NamedTuple):
         file, size = self.file, self.stop - self.start
         if file.manifest.indexed:
             return Columns(partial(file.view, b"index"), self.number, size, file.value_type)
-        if not (blobs := file.index_cache.get(self.number, {})):
+        blobs = file.index_cache.get(self.number, {})
+        if not blobs:
             scaled = Scaled.stack([scaled for _, _, scaled in self.scaled_batches()])
             blobs = dict(index_blobs(self.number, scaled, file.manifest.dim))
             if self.start < COMMON:
@@ -188,8 +191,10 @@ def best(file: StoreFile, scores: Iterable[Array], k: int, among: int) -> list[t
         row = row[: among - band.start]
         if 0 < k == len(values):
             leaders = np.flatnonzero(row > values[-1])
-        elif 0 < k < len(sample := row[: 512 * k]):  # the best k of all score at least as the best k of some do
-            leaders = np.flatnonzero(row >= (least := np.partition(sample, -k)[-k]))
+        elif 0 < k < len(row):  # the best k of all score at least as the best k of a sample do
+            sample = row[: 512 * k]
+            least = np.partition(sample, -k)[-k]
+            leaders = np.flatnonzero(row >= least)
             leaders = leaders[(leaders < len(sample)) | (row[leaders] > least)]
         else:
             leaders = np.arange(len(row))
@@ -202,7 +207,8 @@ def best(file: StoreFile, scores: Iterable[Array], k: int, among: int) -> list[t
 def _by_band(file: StoreFile, ranks: Array) -> Iterator[tuple[Band, Array]]:
     """Each band that holds some of the ranks, with their positions in `ranks`."""
     for band in bands(file, int(ranks.max(initial=-1)) + 1):
-        if len(inside := np.flatnonzero((band.start <= ranks) & (ranks < band.stop))):
+        inside = np.flatnonzero((band.start <= ranks) & (ranks < band.stop))
+        if len(inside):
             yield band, inside
 
 

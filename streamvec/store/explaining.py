@@ -51,7 +51,8 @@ def _largest(shares: Array, k: int | None) -> Iterator[tuple[int, float]]:
 
 
 def _unit(vector: Array) -> Array:
-    return (vector := vector.astype(np.float64)) / (np.linalg.norm(vector) or 1)
+    vector = vector.astype(np.float64)
+    return vector / (np.linalg.norm(vector) or 1)
 
 
 def parts_of(vectors: list[Array], k: int | None, top_words: TopWords) -> list[Part]:
@@ -64,7 +65,8 @@ def parts_of(vectors: list[Array], k: int | None, top_words: TopWords) -> list[P
 
 def contrast_parts(first: Array, second: Array, k: int | None, top_words: TopWords) -> list[ContrastPart]:
     """Where the words' values are negative, as they may be in a signed store, to have more is to be further below 0."""
-    difference, ends = np.where(np.isclose(first, second, 0, 1e-12), 0, first - second), np.sign(first + second)
+    difference = np.where(np.isclose(first, second, 0, 1e-12), 0, first - second)
+    ends = np.sign(first + second)
     ends = np.where(ends, ends, 1)
     return [
         ContrastPart(dim, share, ends.item(dim) * difference.item(dim), top_words(dim, ends.item(dim) < 0))

@@ -220,7 +220,8 @@ def _shared_file(path: Path, identity: _Identity) -> StoreFile:
 
 def _close(identity: _Identity, environment: lmdb.Environment) -> None:
     with forking.opening_store:
-        if (entry := _open_files.get(identity)) and entry[1] is environment:
+        entry = _open_files.get(identity)
+        if entry and entry[1] is environment:
             del _open_files[identity]
             environment.close()
 

@@ -69,7 +69,8 @@ def unknown_word(file: StoreFile, word: object, guessing: bool = False) -> Unkno
             near = suggest_in(file, word, 3) if isinstance(word, str) else []
         return f"{why} {did_you_mean(near)}".strip()
 
-    (error := UnknownWordError(word))._hint = hint
+    error = UnknownWordError(word)
+    error._hint = hint
     return error
 
 

@@ -84,11 +84,15 @@ def pack_vectors(rows: SparseRows, length: int) -> Iterator[bytes]:
     A gap takes one byte, so a longer one is bridged by values of 0.
     """
     indices, item = rows.indices.astype(np.int64), rows.values.itemsize
-    gaps, firsts = np.diff(indices, prepend=0), rows.indptr[:-1][np.diff(rows.indptr) > 0]
+    gaps = np.diff(indices, prepend=0)
+    firsts = rows.indptr[:-1][np.diff(rows.indptr) > 0]
     gaps[firsts] = indices[firsts]
-    ends = offsets_of((bridges := np.maximum(gaps - 1, 0) // _LONGEST_GAP) + 1)
-    values, coded = np.zeros(ends[-1], rows.values.dtype), np.full(ends[-1], _LONGEST_GAP, np.uint8)
-    values[ends[1:] - 1], coded[ends[1:] - 1] = rows.values, gaps - bridges * _LONGEST_GAP
+    bridges = np.maximum(gaps - 1, 0) // _LONGEST_GAP
+    ends = offsets_of(bridges + 1)
+    values = np.zeros(ends[-1], rows.values.dtype)
+    coded = np.full(ends[-1], _LONGEST_GAP, np.uint8)
+    values[ends[1:] - 1] = rows.values
+    coded[ends[1:] - 1] = gaps - bridges * _LONGEST_GAP
     value_bytes, gap_bytes = values.tobytes(), coded.tobytes()
     for start, stop in pairwise(ends[rows.indptr].tolist()):
         if (stop - start) * (item + 1) < length * item:
@@ -111,10 +115,8 @@ def pack(first_rank: int, scaled: Scaled, dim: int) -> Iterator[bytes]:
 def unpack(record: bytes, dim: int, kind: np.dtype[Any]) -> SparseVector:
     exponent, length = HEADER.unpack_from(record)[1], len(record) - HEADER.size
     size = dim if length == dim * kind.itemsize else length // (kind.itemsize + 1)
-    values, first_gap = (
-        np.frombuffer(record, kind, size, HEADER.size).astype(_FLOAT),
-        HEADER.size + size * kind.itemsize,
-    )
+    values = np.frombuffer(record, kind, size, HEADER.size).astype(_FLOAT)
+    first_gap = HEADER.size + size * kind.itemsize
     if exponent:
         values *= 2.0**exponent
     if size == dim:
@@ -129,10 +131,12 @@ def unpack(record: bytes, dim: int, kind: np.dtype[Any]) -> SparseVector:
 
 def unpack_many(records: list[bytes], dim: int, kind: np.dtype[Any]) -> tuple[Array, Scaled]:
     """Unpack many records into their headers and vectors, with array operations."""
-    if (whole := HEADER.size + dim * kind.itemsize) in map(len, records):
+    whole = HEADER.size + dim * kind.itemsize
+    if whole in map(len, records):
         every_gap = b"\0".ljust(dim, b"\1")
         records = [record + every_gap if len(record) == whole else record for record in records]
-    joined, lengths = np.frombuffer(b"".join(records), _BYTE), np.fromiter(map(len, records), np.int64, len(records))
+    joined = np.frombuffer(b"".join(records), _BYTE)
+    lengths = np.fromiter(map(len, records), np.int64, len(records))
     sizes, rests = np.divmod(lengths - HEADER.size, kind.itemsize + 1)
     if sizes.min() < 0 or rests.any():
         raise ValueError("a record has no header, or not a gap for each value")
@@ -145,5 +149,6 @@ def unpack_many(records: list[bytes], dim: int, kind: np.dtype[Any]) -> tuple[Ar
     bases = np.cumsum(sums, dtype=_INDEX, out=sums)[indptr]
     if (np.diff(bases).view("u4") >= dim).any():
         raise ValueError("the gaps lead past the last dimension")
-    rows, kept = SparseRows(indptr, sums[1:] - np.repeat(bases[:-1], sizes), values), values.view(f"u{kind.itemsize}")
+    rows = SparseRows(indptr, sums[1:] - np.repeat(bases[:-1], sizes), values)
+    kept = values.view(f"u{kind.itemsize}")
     return headers, Scaled(rows if kept.all() else rows.filtered(kept != 0), headers["exponent"])

@@ -30,16 +30,20 @@ class NGrams(NamedTuple):
 
     @classmethod
     def of(cls, words: Sequence[str]) -> Self:
-        bounds = offsets_of(lengths := np.array([len(word) + 2 for word in words], np.int64))
+        lengths = np.array([len(word) + 2 for word in words], np.int64)
+        bounds = offsets_of(lengths)
         points = np.frombuffer(f" {'  '.join(words)} ".encode("utf-32-le", "surrogatepass"), "<u4").astype(np.uint64)
         points[bounds[:-1]], points[bounds[1:] - 1] = _START, _END
         owners = np.repeat(np.arange(len(words)), lengths)
-        room, hashes, found = bounds[1:][owners] - np.arange(len(points)), np.zeros_like(points), []
+        room = bounds[1:][owners] - np.arange(len(points))
+        hashes = np.zeros_like(points)
+        found = []
         for size in range(1, SIZES.stop):
             hashes = (hashes[: len(points[size - 1 :])] ^ points[size - 1 :]) * _ODD
             hashes ^= hashes >> np.uint64(32)
             if size in SIZES:
-                found.append((at := np.flatnonzero(room >= size), np.full(len(at), size), hashes[at]))
+                at = np.flatnonzero(room >= size)
+                found.append((at, np.full(len(at), size), hashes[at]))
         starts, sizes, hashes = map(np.concatenate, zip(*found, strict=True))
         return cls(owners[starts], starts - bounds[owners[starts]], sizes, hashes)
 
@@ -79,8 +83,11 @@ class SpellingTable(NamedTuple):
 
     def estimates(self, words: Sequence[str]) -> Array:
         """A dense row for each word: nearly of length 1 if its spelling says much, and short if it says little."""
-        (known, rows), dim = self._find(ngrams := NGrams.of(words)), len(self.mean)
-        cells, values = ngrams.words[known, None] * dim + self.dims[rows], self.values[rows] * self.scales[rows, None]
+        ngrams = NGrams.of(words)
+        known, rows = self._find(ngrams)
+        dim = len(self.mean)
+        cells = ngrams.words[known, None] * dim + self.dims[rows]
+        values = self.values[rows] * self.scales[rows, None]
         sums = np.bincount(cells.ravel(), values.ravel(), len(words) * dim).astype(np.float32).reshape(len(words), dim)
         return sums / np.sqrt(np.einsum("ij,ij->i", sums, sums) + np.float32(_DOUBT**2))[:, None]
 
@@ -95,6 +102,7 @@ class SpellingTable(NamedTuple):
 
     def evidence(self, word: str) -> list[str]:
         """The word's n-grams that the table has, weightiest first, with < and > for its start and its end."""
-        known, rows = self._find(ngrams := NGrams.of([word]))
+        ngrams = NGrams.of([word])
+        known, rows = self._find(ngrams)
         order = known[np.argsort(-self.scales[rows] * np.linalg.norm(self.values[rows], axis=1), kind="stable")]
         return [f"<{word}>"[at : at + size] for at, size in zip(ngrams.places[order], ngrams.sizes[order], strict=True)]

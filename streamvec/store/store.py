@@ -5,7 +5,6 @@ from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -104,7 +103,8 @@ class Store(Mapping[str, SparseVector]):
         return self._manifest.words
 
     def __iter__(self) -> Iterator[str]:
-        for band in bands(file := self._file, len(self)):
+        file = self._file
+        for band in bands(file, len(self)):
             with file.reading():
                 words = [word.decode() for word in band.words()]
             yield from words
@@ -127,12 +127,15 @@ class Store(Mapping[str, SparseVector]):
         if not isinstance(word, str):
             return word, None
         try:
-            record, tokenizer = find_record(self._file, word), self._manifest.tokenizer
-            if record is None and tokenizer and (spelled := tokenizer.spelling(word)) != word:
+            record = find_record(self._file, word)
+            tokenizer = self._manifest.tokenizer
+            spelled = tokenizer.spelling(word) if record is None and tokenizer else word
+            if spelled != word:
                 word, record = spelled, find_record(self._file, spelled)
         except DAMAGE as error:
             raise self._file.damaged() from error
-        if record is None and guess and (found := guess_in(self._file, word)):
+        found = guess_in(self._file, word) if record is None and guess else None
+        if found:
             if found.vector is None:
                 return self._search(found.typo_of)
             scaled = Scaled.of(SparseRows.from_dense(found.vector[None]), self._manifest.precision)
@@ -189,14 +192,20 @@ class Store(Mapping[str, SparseVector]):
         return rows.to_scipy(self.dim)
 
     def _look_up(self, words: list[str], guess: bool = False) -> Found:
-        file, known, parts, waiting = self._file, np.ones(len(words), bool), [], iter(words)
+        file = self._file
+        size = batch_words(self.dim)
+        parts = []
+        known = np.ones(len(words), bool)
         ranks = np.empty(len(words), np.int64)
         with file.reading():
-            for start in range(0, len(words), size := batch_words(self.dim)):
-                found = file.records_of(batch := list(islice(waiting, size)))
-                for place in () if all(found) else [place for place, record in enumerate(found) if record is None]:
+            for start in range(0, len(words), size):
+                batch = words[start : start + size]
+                found = file.records_of(batch)
+                missed = [] if all(found) else [place for place, record in enumerate(found) if record is None]
+                for place in missed:
                     record = self._search(batch[place], guess)[1]
-                    found[place], known[start + place] = record or _EMPTY, record is not None
+                    found[place] = record or _EMPTY
+                    known[start + place] = record is not None
                 headers, scaled = records.unpack_many(found, self.dim, file.value_type)
                 ranks[start : start + size] = headers["rank"]
                 parts.append(scaled.unscaled())
@@ -273,13 +282,15 @@ class Store(Mapping[str, SparseVector]):
         """A guess in place of an unknown word. With `as_word`, that for a typo is the word that was meant."""
         if not isinstance(term, str) or term in self:
             return term
-        return meant if as_word and (meant := self._find(term, guess=True)[0]) in self else self.guess(term)
+        meant = self._find(term, guess=True)[0] if as_word else term
+        return meant if meant in self else self.guess(term)
 
     def _best(
         self, score: Callable[[Columns], Array], k: int, among: int | None, asked: Sequence[Term] = ()
     ) -> Ranking:
         require_whole("-k", k, 0)
-        require_whole("--among", among := len(self) if among is None else among)
+        among = len(self) if among is None else among
+        require_whole("--among", among)
         if among < len(self) and not self._manifest.is_ranked:
             raise SettingError(f"{self.path} is not in order of frequency, so --among cannot work. Leave it out.")
         file, left_out = self._file, {self.match(term) for term in asked if isinstance(term, str)}
@@ -288,7 +299,8 @@ class Store(Mapping[str, SparseVector]):
         return [pair for pair in ranking if pair[0] not in left_out][:k]
 
     def _unit(self, term: Term) -> Array:
-        return (vector := self._dense(term)) / (np.linalg.norm(vector) or 1)
+        vector = self._dense(term)
+        return vector / (np.linalg.norm(vector) or 1)
 
     def _dense(self, term: Term) -> Array:
         given = self[term] if isinstance(term, str) else term
@@ -375,7 +387,8 @@ class Store(Mapping[str, SparseVector]):
         require(not guess or self._manifest.spelling, no_table(self._file))
         pooler = Pooler(self._file, partial(self._look_up, guess=guess), pooling, self._splitter(tokenizer))
         yield pooler
-        if not self._has_warned and (warning := pooler.warning(self.path, self.__contains__, guess)):
+        warning = "" if self._has_warned else pooler.warning(self.path, self.__contains__, guess)
+        if warning:
             self._has_warned = True
             default_listener(Notice(warning, warning=True))
 
@@ -399,9 +412,12 @@ class Store(Mapping[str, SparseVector]):
         """Dense KeyedVectors, in memory, with the words' counts."""
         with needing("gensim", "to_gensim()"):
             from gensim.models import KeyedVectors
-        vectors, counts, done = KeyedVectors(self.dim, len(self)), np.empty(len(self), np.int64), 0
+        vectors = KeyedVectors(self.dim, len(self))
+        counts = np.empty(len(self), np.int64)
+        done = 0
         for batch in read_batches(self._file):
-            place = slice(done, done := done + len(batch.words))
+            place = slice(done, done + len(batch.words))
+            done = place.stop
             vectors.vectors[place], counts[place] = batch.rows.to_dense(self.dim), batch.counts
         vectors.index_to_key = list(self)
         vectors.key_to_index = {word: rank for rank, word in enumerate(vectors.index_to_key)}

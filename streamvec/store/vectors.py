@@ -48,7 +48,8 @@ class SparseRows(NamedTuple):
 
     @classmethod
     def where(cls, present: Array, dense: Array) -> "SparseRows":
-        places, (count, dim) = np.flatnonzero(present), dense.shape
+        places = np.flatnonzero(present)
+        count, dim = dense.shape
         indptr = np.searchsorted(places, np.arange(count + 1) * dim)
         indices = places - np.repeat(np.arange(count) * dim, np.diff(indptr))
         return cls(indptr, indices.astype(np.uint16), dense.take(places))
@@ -58,7 +59,8 @@ class SparseRows(NamedTuple):
 
     def picked(self, numbers: Array) -> "SparseRows":
         """These rows, in this order."""
-        indptr = offsets_of(sizes := np.diff(self.indptr)[numbers])
+        sizes = np.diff(self.indptr)[numbers]
+        indptr = offsets_of(sizes)
         places = np.repeat(self.indptr[numbers] - indptr[:-1], sizes) + np.arange(indptr[-1])
         return SparseRows(indptr, self.indices[places], self.values[places])
 
@@ -68,7 +70,8 @@ class SparseRows(NamedTuple):
 
     def largest(self) -> Array:
         """The largest absolute value in each row."""
-        largest, filled = np.zeros(len(self.indptr) - 1, np.float32), np.diff(self.indptr) > 0
+        largest = np.zeros(len(self.indptr) - 1, np.float32)
+        filled = np.diff(self.indptr) > 0
         largest[filled] = np.maximum.reduceat(np.abs(self.values), self.indptr[:-1][filled])
         return largest
 

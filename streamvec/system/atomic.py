@@ -53,7 +53,8 @@ def publishing(target: Path) -> Iterator[Path]:
 def publishing_once(target: Path) -> Iterator[Path]:
     """As `publishing`, for a task that may run twice, even at once. It keeps the first folder, or the last file."""
     with tempfile.TemporaryDirectory(".draft", ".", target.parent, ignore_cleanup_errors=True) as folder:
-        yield (draft := Path(folder, target.name))
+        draft = Path(folder, target.name)
+        yield draft
         _sync_all(draft)
         try:
             os.replace(draft, target)

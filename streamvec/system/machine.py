@@ -168,6 +168,7 @@ def request_reads(descriptor: int, spans: Iterable[tuple[int, int]]) -> None:
 
 def exchange(first: Path, second: Path) -> bool:
     """Swap two paths in one step, where the system can."""
-    if not is_linux() or not hasattr(libc := ctypes.CDLL(None), "renameat2"):
+    libc = ctypes.CDLL(None) if is_linux() else None
+    if libc is None or not hasattr(libc, "renameat2"):
         return False
     return bool(libc.renameat2(_AT_FDCWD, bytes(first), _AT_FDCWD, bytes(second), _RENAME_EXCHANGE) == 0)

@@ -62,7 +62,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         with explained(f"open the {cls.KIND} {folder}"):
             if folder.stat() and not (folder / NAME).exists():
                 require_no_unfinished_build(folder)
-                if (part := part_of_build(folder, cls.KIND)) != folder:
+                part = part_of_build(folder, cls.KIND)
+                if part != folder:
                     raise StreamvecError(f"{folder} holds a build. Give its {cls.KIND}, which is {part}.")
                 raise DamagedError(f"{folder} is not a streamvec {cls.KIND}, which is a folder with a {NAME}.")
             return cls.decode((folder / NAME).read_bytes(), folder)

@@ -12,7 +12,8 @@ def token_list(tokens: Any) -> list[str]:
     if isinstance(tokens, bytes | Mapping | Set):
         raise TypeError
     convert = next((getattr(tokens, name) for name in ("as_py", "to_pylist", "tolist") if hasattr(tokens, name)), None)
-    if isinstance(plain := convert() if convert else tokens, str):
+    plain = convert() if convert else tokens
+    if isinstance(plain, str):
         raise TypeError
     words = list(plain)
     if not set(map(type, words)) <= {str} and not all(isinstance(word, str) for word in words):
@@ -31,10 +32,12 @@ class TokenCheck:
 
     def add(self, words: list[str]) -> None:
         for word in words[: max(_CHECKED - self.tokens, 0)]:
-            if (trimmed := word.strip(" \t\r\n")) and trimmed != word:
+            trimmed = word.strip(" \t\r\n")
+            if trimmed and trimmed != word:
                 self.untrimmed = self.untrimmed or word
             elif " " in trimmed:
-                self.spaced, self.with_space = self.spaced + 1, self.with_space or word
+                self.spaced += 1
+                self.with_space = self.with_space or word
         self.tokens = min(self.tokens + len(words), _CHECKED)
 
     @property

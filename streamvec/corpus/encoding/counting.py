@@ -92,7 +92,8 @@ def rank_words(merged: Vocabulary, folder: Path, ranks: ArrayFile) -> None:
     frequent = max(int(np.searchsorted(spectrum.first_ranks, BATCH, "right")) - 1, 0)
     text_bytes, gathered = np.zeros(len(spectrum.counts), np.int64), []
     for words in merged.batches():
-        np.add.at(text_bytes, classes := classes_of(words), np.diff(words.offsets))
+        classes = classes_of(words)
+        np.add.at(text_bytes, classes, np.diff(words.offsets))
         gathered.append(_picked(words, np.flatnonzero(classes < frequent)))
     next_rank, next_byte = spectrum.first_ranks.copy(), offsets_of(text_bytes)
     ranked = Vocabulary.create(folder, spectrum.words, int(text_bytes.sum()))
@@ -109,7 +110,8 @@ def rank_words(merged: Vocabulary, folder: Path, ranks: ArrayFile) -> None:
         ranks.append(batch_ranks)
         for group, start, stop in zip(present.tolist(), bounds[:-1].tolist(), bounds[1:].tolist(), strict=True):
             if group >= frequent:
-                ranked.write(next_rank[group], next_byte[group], alike := _picked(words, order[start:stop]))
+                alike = _picked(words, order[start:stop])
+                ranked.write(next_rank[group], next_byte[group], alike)
                 next_byte[group] += len(alike.text)
         next_rank[present] += sizes
 

@@ -59,15 +59,18 @@ def encode(
 
     An unfinished call continues when repeated, and a corpus that is already current is returned as it is.
     """
-    deadline, words = Deadline(time_limit), Tokenizer.named(tokenizer, lowercase, token_pattern, language)
+    deadline = Deadline(time_limit)
+    words = Tokenizer.named(tokenizer, lowercase, token_pattern, language)
     fields = (field,) if isinstance(field, str) else tuple(dict.fromkeys(field))
     conditions = tuple(map(Condition.parse, [where] if isinstance(where, str) else where or ()))
-    reading, summary = ReadOptions(Decoding.of(encoding, errors), fields, boundary, format, conditions), InputSummary()
+    reading = ReadOptions(Decoding.of(encoding, errors), fields, boundary, format, conditions)
+    summary = InputSummary()
     sources = find_sources([inputs] if isinstance(inputs, str | os.PathLike) else inputs, summary)
     files = Files(words, reading, words.splitting, summary, sources=sources)
     if all(os.path.isfile(source) and not os.path.getsize(source) for source in sources):
         raise files.no_words()
-    pool = open_workers(Path(output), workers, memory, dask, deadline, progress := progress or default_listener)
+    progress = progress or default_listener
+    pool = open_workers(Path(output), workers, memory, dask, deadline, progress)
     return _encode(files, Path(output), pool, deadline, force, progress)
 
 
@@ -91,7 +94,8 @@ def encode_texts(
 
     A list's words stay as they are, unless a tokenizer is named.
     """
-    deadline, (items, lists) = Deadline(time_limit), Texts.peek(texts)
+    deadline = Deadline(time_limit)
+    items, lists = Texts.peek(texts)
     given = lists and tokenizer is None and token_pattern is None
     words = Tokenizer.named("whitespace" if given else tokenizer, lowercase, token_pattern, language)
     reading = ReadOptions(Decoding(), ("text",), boundary)
@@ -169,14 +173,16 @@ def open_workers(
 
     require_address(dask)
     require_whole("--workers", 1 if workers is None else workers)
-    fit_workers(1, budget := memory_budget(memory), _memory_for)
+    budget = memory_budget(memory)
+    fit_workers(1, budget, _memory_for)
     requirements = Requirements(None if memory is None else budget, _memory_for_readers, ("text",))
     return open_cluster(dask, output, requirements, workers, deadline, progress)
 
 
 def _clear_away(output: Path) -> None:
     """Delete the temporary files that this attempt, or a killed one, has left beside a finished output."""
-    if (work := hidden_sibling(output, "work")).exists():
+    work = hidden_sibling(output, "work")
+    if work.exists():
         discard(work)
     for path in (hidden_sibling(work, "old"), hidden_sibling(output, "draft")):
         remove(path)
@@ -186,7 +192,8 @@ def _origin_of(output: Path) -> Origin:
     """What an intact corpus was made from."""
     try:
         Corpus(output).verify()
-        if not (found := read_origin(output)):
+        found = read_origin(output)
+        if not found:
             raise DamagedError(f"{output / ORIGIN_FILE} is missing or damaged.")
     except DamagedError as error:
         # With --force, `build` would discard its training too.

@@ -54,7 +54,8 @@ def read_batch(work: Path, batch: Files, seen: object, attempt: Path, until: flo
     for number, cut in enumerate(batch.cuts(0, work)):
         if not attempt.exists() or (advanced and time.time() > until):
             raise out_of_time()
-        advanced |= not (work / (name := _name(batch, number, cut))).exists()
+        name = _name(batch, number, cut)
+        advanced |= not (work / name).exists()
         pieces.append(write_piece(*_arguments(work, batch, name, cut)))
     return pieces
 
@@ -77,7 +78,8 @@ class Encoder:
             discard(self.steps.work)
             raise self.input.no_words()
         self.origin.pieces, self.origin.summary = [piece.name for piece in pieces], self.input.summary
-        self.origin.write(draft := self.steps.assemble(pieces, self.origin.tokenizer))
+        draft = self.steps.assemble(pieces, self.origin.tokenizer)
+        self.origin.write(draft)
         return draft
 
     def _tokenize(self) -> list[Piece]:
@@ -104,7 +106,9 @@ class Encoder:
 
     def _read_here(self, parts: Sequence[Input], pieces: dict[str, list[Piece]]) -> None:
         """Read what the `pieces`, by their part's prefix, do not hold yet."""
-        work, owners, finished = self.steps.work, deque[list[Piece]](), False
+        work = self.steps.work
+        owners = deque[list[Piece]]()
+        finished = False
 
         def calls() -> Iterator[tuple[Any, ...]]:
             nonlocal finished
@@ -112,7 +116,8 @@ class Encoder:
                 if own := pieces[part.prefix]:
                     part.summary = copy.deepcopy(own[-1].summary)
                 for number, cut in enumerate(part.cuts(_next_source(own), work), len(own)):
-                    if not (work / (name := _name(part, number, cut))).exists() and not self.steps.may_start():
+                    name = _name(part, number, cut)
+                    if not (work / name).exists() and not self.steps.may_start():
                         return
                     owners.append(own)
                     yield _arguments(work, part, name, cut)
@@ -133,15 +138,18 @@ class Encoder:
         ]
         for earlier in steps.work.glob(".attempt-*"):
             earlier.unlink()
-        (attempt := steps.work / f".attempt-{secrets.token_hex(4)}").touch()
-        until, started = time.time() + steps.deadline.left, takewhile(lambda _: steps.may_start(), due)
+        attempt = steps.work / f".attempt-{secrets.token_hex(4)}"
+        attempt.touch()
+        until = time.time() + steps.deadline.left
+        started = takewhile(lambda _: steps.may_start(), due)
         calls = ((steps.work, each.absolute(), sizes_and_times(each.sources), attempt, until) for each in started)
         try:
             for found, batch in zip(steps.pool.map(read_batch, calls), due, strict=False):
                 if found:
                     self._report(found[len(pieces[batch.prefix]) :])
                     pieces[batch.prefix] = found
-                hidden, read = hidden or not found, read or bool(found)
+                hidden |= not found
+                read |= bool(found)
         finally:
             attempt.unlink(missing_ok=True)
         steps.advanced = read

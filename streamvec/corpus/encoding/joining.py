@@ -39,7 +39,8 @@ class Pass:
         """Build the next corpus inside the work folder, and return where. The `kept` pairs come before any others."""
         steps, shards, vocabulary = self.steps, self.source.shards, self.source.vocabulary
         phrases = before.with_pass(self._chosen(kept))
-        with publishing(table := steps.work / "joined.npy") as draft:
+        table = steps.work / "joined.npy"
+        with publishing(table) as draft:
             ArrayFile(draft, "<u8").append(_keys_in(vocabulary, phrases))
         text_bytes = sum(int(batch.counts @ np.diff(batch.offsets)) for batch in vocabulary.batches())
         size = min(PIECE, PIECE_BYTES * shards.length // text_bytes)
@@ -68,7 +69,8 @@ class Pass:
         parts = {f"pairs-{number}": span for number, span in enumerate(spans(shards.length, pairs.PART))}
         calls = [(steps.work / name, (steps.work / name, shards, *span, words)) for name, span in parts.items()]
         steps.run("counting pairs", pairs.count_pairs, calls)
-        for level in (levels := merge_tree(list(parts))):
+        levels = merge_tree(list(parts))
+        for level in levels:
             steps.run("merging pairs", pairs.merge_pairs, [(steps.work / m.name, (steps.work, m)) for m in level])
         return steps.work / levels[-1][0].name
 
@@ -88,7 +90,8 @@ def _is_joinable(pair: tuple[str, str]) -> bool:
 def _keys_in(vocabulary: Vocabulary, phrases: Phrases) -> Array:
     """The keys of the last pass's pairs, strongest first, but for those with a word that the vocabulary lacks."""
     last = len(phrases.passes) - 1
-    ranks, first = dict.fromkeys(chain.from_iterable(phrases.pairs(last)), END_OF_LINE), 0
+    ranks = dict.fromkeys(chain.from_iterable(phrases.pairs(last)), END_OF_LINE)
+    first = 0
     for batch in vocabulary.batches():
         ranks.update((word, rank) for rank, word in enumerate(batch.decoded(), first) if word in ranks)
         first += len(batch.counts)
@@ -102,7 +105,9 @@ def _strengths(table: Array, keys: Array) -> Array:
     def hashed(values: Array) -> Array:
         return (values * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - _FILTER_BITS)).view(np.int64)
 
-    is_taken, order, strengths = np.zeros(1 << _FILTER_BITS, bool), np.argsort(table), np.zeros(len(keys), np.int32)
+    order = np.argsort(table)
+    strengths = np.zeros(len(keys), np.int32)
+    is_taken = np.zeros(1 << _FILTER_BITS, bool)
     is_taken[hashed(table)] = True
     likely = np.flatnonzero(is_taken[hashed(keys)])
     places = order.take(np.searchsorted(table[order], keys[likely]), mode="clip")

@@ -88,18 +88,22 @@ def _merged(parts: list[tuple[ArrayFile, ArrayFile]]) -> Iterator[tuple[Array, A
         until = done + np.array(list(map(len, windows)))
         counts = np.concatenate([file.read(a, b) for (_, file), a, b in zip(parts, done, until, strict=True)])
         keys, done = np.concatenate(windows), until
-        keys = keys[order := np.argsort(keys, kind="stable")]
+        order = np.argsort(keys, kind="stable")
+        keys = keys[order]
         firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
         yield keys[firsts], np.add.reduceat(counts[order], firsts)
 
 
 def strongest_pairs(folder: Path, scoring: Scoring, most: int) -> Array:
     """The keys of the counted pairs that pass the threshold, strongest first, and at most `most` of them."""
-    files, keys, scores = _files(folder), np.empty(0, np.uint64), np.empty(0)
+    files = _files(folder)
+    keys, scores = np.empty(0, np.uint64), np.empty(0)
     for span in spans(len(files[0]), 16 * BATCH):
         found, counts = (file.read(*span) for file in files)
-        found, counts = found[frequent := counts >= scoring.min_count], counts[frequent]
-        passes = (score := scoring.of(found, counts)) >= scoring.threshold
+        frequent = counts >= scoring.min_count
+        found, counts = found[frequent], counts[frequent]
+        score = scoring.of(found, counts)
+        passes = score >= scoring.threshold
         keys, scores = np.append(keys, found[passes]), np.append(scores, score[passes])
         order = np.argsort(-scores, kind="stable")[:most]
         keys, scores = keys[order], scores[order]

@@ -49,11 +49,15 @@ def phrases(
     Each pass may join what the last has joined. The phrases of `init_from`, a run or a store, are joined too, and with
     `passes=0` no others. An unfinished call continues when repeated, and a current output is returned as it is.
     """
-    deadline, output, progress = Deadline(time_limit), Path(output), progress or default_listener
-    require_number("--threshold", threshold := plain(threshold), below=1)
-    require_whole("--min-count", min_count := plain(min_count))
-    require_whole("--passes", passes := plain(passes), 1 if init_from is None else 0, 8)
-    source, kept = Corpus(resolved(Path(corpus))), Phrases() if init_from is None else phrases_of(init_from)
+    deadline = Deadline(time_limit)
+    output = Path(output)
+    progress = progress or default_listener
+    threshold, min_count, passes = map(plain, (threshold, min_count, passes))
+    require_number("--threshold", threshold, below=1)
+    require_whole("--min-count", min_count)
+    require_whole("--passes", passes, 1 if init_from is None else 0, 8)
+    source = Corpus(resolved(Path(corpus)))
+    kept = Phrases() if init_from is None else phrases_of(init_from)
     require(resolved(output) != source.path, "phrases needs an output that is not its input.")
     require(bool(passes or kept.passes), f"{init_from} has no phrases, so --passes 0 would join nothing.")
     if source.manifest.tokenizer.phrases_digest:
@@ -126,8 +130,10 @@ class _Plan:
         last = max(self.passes, len(self.kept.passes))
         corpus, done = self._latest(work, last)
         for number in range(done, last):
-            begin_work(folder := work / f"pass-{number}", self.origin)
-            (steps := Steps(folder, pool, self.deadline, self.progress)).discard_damaged()
+            folder = work / f"pass-{number}"
+            begin_work(folder, self.origin)
+            steps = Steps(folder, pool, self.deadline, self.progress)
+            steps.discard_damaged()
             scoring = Scoring(corpus.vocabulary.spectrum(), self.threshold, self.min_count)
             before = Phrases(corpus.vocabulary.phrases().passes, self.origin.reading.boundary == "paragraph")
             draft = Pass(steps, corpus, scoring if number < self.passes else None).run(before, self.kept.pairs(number))
@@ -144,7 +150,9 @@ class _Plan:
         """The last intact corpus that an earlier attempt made, and after how many passes."""
         for done in range(passes, 0, -1):
             with suppress(DamagedError):
-                if (path := work / f"corpus-{done}").exists():
-                    (corpus := Corpus(path)).verify()
+                path = work / f"corpus-{done}"
+                if path.exists():
+                    corpus = Corpus(path)
+                    corpus.verify()
                     return corpus, done
         return self.source, 0

@@ -63,7 +63,8 @@ def _last_gap(text: bytearray, tokenizer: Tokenizer, splitting: Splitting) -> in
         return line_end or text.rfind(b" ") + 1 or _between_matches(text.decode(), tokenizer)
     if tokenizer.name == "icu":  # whose words are short, so that a cut with no gap spoils only one
         return line_end or text.rfind(b" ") + 1 or _after_gap(text, tokenizer, "unicode") or len(text)
-    if (end := max(text.rfind(b"\0" if splitting == "given" else b" ") + 1, line_end)) > len(text) // 2:
+    end = max(text.rfind(b"\0" if splitting == "given" else b" ") + 1, line_end)
+    if end > len(text) // 2:
         return end
     return _after_gap(text, tokenizer, splitting)
 
@@ -151,7 +152,8 @@ def _found_words(raw: bytes, tokenizer: Tokenizer) -> bytes:
 def tokenize(raw: bytes, tokenizer: Tokenizer, splitting: Splitting) -> tuple[Array, Words, int]:
     """The text as indices into its sorted words; those words; and how many tokens were dropped as too long."""
     raw = tokenizer.separate_lists(raw)
-    if is_found := tokenizer.splitting == "given":
+    is_found = tokenizer.splitting == "given"
+    if is_found:
         raw = _found_words(raw, tokenizer)
     text = np.frombuffer(raw, np.uint8)
     ids, starts, stops = kernels.text.split(text, *characters_of(splitting, tokenizer.rule), END_OF_LINE)

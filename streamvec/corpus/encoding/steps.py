@@ -67,7 +67,8 @@ class Steps:
             raise out_of_time()
 
     def may_start(self) -> bool:
-        allowed, self.advanced = self.deadline.left > 0 or not self.advanced, True
+        allowed = self.deadline.left > 0 or not self.advanced
+        self.advanced = True
         return allowed
 
     def discard_damaged(self) -> None:
@@ -79,7 +80,8 @@ class Steps:
         self, pieces: list[Piece], tokenizer: Tokenizer, phrases: Phrases | None = None, dropped_before: int = 0
     ) -> Path:
         """Build a corpus from its pieces, inside the work folder, and return where."""
-        levels, tokens = merge_tree([piece.name for piece in pieces]), sum(piece.tokens for piece in pieces)
+        levels = merge_tree([piece.name for piece in pieces])
+        tokens = sum(piece.tokens for piece in pieces)
         for level in levels:
             self.run("counting", write_merge, [(self.work / merge.name, (self.work, merge)) for merge in level])
 
@@ -95,12 +97,14 @@ class Steps:
         calls = [(file.path, (self.work, ranks, file, excerpts)) for file, excerpts in zip(files, layout, strict=True)]
         self.run("writing", write_shard, calls)
 
-        (draft := self.work / "corpus").mkdir()
+        draft = self.work / "corpus"
+        draft.mkdir()
         (ranks / "vocabulary").rename(draft / "vocabulary")
         (draft / "shards").mkdir()
         for file in files:
             file.path.rename(draft / "shards" / file.path.name)
-        (vocabulary := Vocabulary(draft / "vocabulary")).keep_phrases(phrases)
+        vocabulary = Vocabulary(draft / "vocabulary")
+        vocabulary.keep_phrases(phrases)
         CorpusManifest(
             tokenizer=tokenizer,
             words=words,
@@ -139,11 +143,14 @@ def lay_out(pieces: list[Piece], shard_length: int) -> tuple[list[list[Excerpt]]
     shards: dict[int, list[Excerpt]] = defaultdict(list)
     length, line_is_empty = 0, True
     for piece in pieces:
-        start, size = int(line_is_empty and piece.opens_with_line_end), piece.tokens + piece.line_ends
+        start = int(line_is_empty and piece.opens_with_line_end)
+        size = piece.tokens + piece.line_ends
         while start < size:
             stop = min(size, start + shard_length - length % shard_length)
             shards[length // shard_length].append(Excerpt(piece.name, start, stop))
-            length, start, line_is_empty = length + stop - start, stop, piece.closes_with_line_end
+            length += stop - start
+            start = stop
+            line_is_empty = piece.closes_with_line_end
     return list(shards.values()), length
 
 

@@ -109,7 +109,10 @@ class Cluster(Pool):
         self, task: Callable[..., T], calls: Arguments, gives_up: Callable[[], bool] = bool
     ) -> list[T] | None:
         """Run each task(limits, *arguments) with a worker to itself. Return the results, or None once `gives_up()`."""
-        waiting, sent, busy, looked = deque(calls), list[Pending[T]](), dict[str, Pending[T]](), 0.0
+        waiting = deque(calls)
+        sent: list[Pending[T]] = []
+        busy: dict[str, Pending[T]] = {}
+        looked = 0.0
         while waiting or busy:
             for worker in [worker for worker, each in busy.items() if each.done()]:
                 busy.pop(worker).result()  # it may have failed
@@ -219,7 +222,8 @@ def open_cluster(
             security = _temporary_credentials()
             address = stack.enter_context(_loopback(workers, security))
         client = stack.enter_context(_connected(address, security))
-        (token := hidden_sibling(output, "token")).write_text(secrets.token_hex())  # unknown to earlier attempts
+        token = hidden_sibling(output, "token")
+        token.write_text(secrets.token_hex())  # unknown to earlier attempts
         stack.callback(token.unlink, missing_ok=True)
         cluster = Cluster(client, needed.with_file(token), deadline, progress)
         cluster.check_scheduler()

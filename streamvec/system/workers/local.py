@@ -103,9 +103,11 @@ class _ProcessPool(LocalPool):
         _ = self.pids  # which each worker sends first
         if len(request) > _SOCKET_BYTES // 4:  # or both ends could be stuck sending
             most_ahead = 0
-        while len(self._tasks[connection := min(self._tasks, key=lambda each: len(self._tasks[each]))]) > most_ahead:
+        while min(map(len, self._tasks.values())) > most_ahead:
             self._collect()
-        self._tasks[connection].append(pending := _Awaited[T](self._collect))
+        connection = min(self._tasks, key=lambda each: len(self._tasks[each]))
+        pending = _Awaited[T](self._collect)
+        self._tasks[connection].append(pending)
         with _reporting_lost_workers():
             connection.send_bytes(request)
         return pending
@@ -113,7 +115,8 @@ class _ProcessPool(LocalPool):
     def _collect(self) -> None:
         """Wait until a running task ends."""
         for key, _ in self._selector.select():
-            result = self._receive(connection := cast(Connection, key.fileobj))
+            connection = cast(Connection, key.fileobj)
+            result = self._receive(connection)
             self._tasks[connection].popleft().outcome.append(result)
 
     def _receive(self, connection: Connection) -> Any:
@@ -159,7 +162,8 @@ def open_pool(
 
 
 def _socket_pair() -> list[int]:
-    for end in (ends := socket.socketpair()):
+    ends = socket.socketpair()
+    for end in ends:
         end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
     return [end.detach() for end in ends]
 

@@ -56,7 +56,8 @@ class Requirements:
                     f"The Dask worker {worker} cannot see the files in {path.parent}. "
                     "They must lie on storage that every worker has under the same path."
                 )
-        if not os.access(folder := self.files[-1][0].parent, os.W_OK):
+        folder = self.files[-1][0].parent
+        if not os.access(folder, os.W_OK):
             raise StreamvecError(f"The Dask worker {worker} may not write in {folder}.")
         memory = self.memory or int(machine.memory_limit() / 2 * min(threads / machine.cpu_count(), 1))
         return WorkerLimits(fit_workers(None, memory, self.need, threads), memory)
