@@ -26,7 +26,8 @@ Result = dict[str, Any]
 
 class Experiment:
     def __init__(self, options: argparse.Namespace) -> None:
-        self.options, self.sets = options, {"analogy": [options.google, options.msr], "similarity": options.similarity}
+        self.options = options
+        self.sets = {"analogy": [options.google, options.msr], "similarity": options.similarity}
         self.corpus = self._encode(options.text, "corpus")
         self.reference = self._encode(options.reference, "reference") if options.reference else self.corpus
         self.words = min(options.words, self.corpus.vocabulary.spectrum().words_with_at_least(5))
@@ -41,16 +42,17 @@ class Experiment:
         folder = (
             self.options.work / f"{name}-{digest([self.options.tokenizer, *map(str, map(Path.resolve, texts))])[:8]}"
         )
-        return Corpus(streamvec.encode(texts, folder, tokenizer=self.options.tokenizer))
+        return streamvec.encode(texts, folder, tokenizer=self.options.tokenizer)
 
     def file(self, row: Row, suffix: str = "lmdb") -> Path:
-        name = " --of ".join(filter(None, (row.recipe, row.of)))
+        name = " --of ".join(filter(None, (row.command, row.of)))
         return self.folder / f"{name.replace(' --', ',').replace(' ', '=')}.{suffix}"
 
     def result(self, row: Row) -> Result:
         def kept(file: Path, make: Callable[[Row], Result]) -> Result:
             if not file.exists():
-                (draft := file.with_suffix(".draft")).write_text(json.dumps(make(row)))
+                draft = file.with_suffix(".draft")
+                draft.write_text(json.dumps(make(row)))
                 draft.rename(file)
             return json.loads(file.read_text())
 
@@ -58,19 +60,21 @@ class Experiment:
 
     def _train(self, row: Row) -> Result:
         base = self.result(Row(row.of)) if row.of else {}
-        print(f"Training: {row.recipe}", file=sys.stderr)
-        for stale in (store := self.file(row), self.file(row, f"{self.scoring}.json")):
+        print(f"Training: {row.command}", file=sys.stderr)
+        store = self.file(row)
+        for stale in (store, self.file(row, f"{self.scoring}.json")):
             stale.unlink(missing_ok=True)
-        method, *options = *row.recipe.split(), "--epochs", self.options.epochs
+        method, *options = *row.command.split(), "--epochs", self.options.epochs
         if method == "train":
-            job = "-o", (run := fresh(self.folder / "run")), "--max-vocab", self.words, "--workers", 2, *options
+            run = fresh(self.folder / "run")
+            job = "-o", run, "--max-vocab", self.words, "--workers", 2, *options
             usage = watch(ours("train", self.corpus.path, *job, "--keep-snapshots", 1))
             streamvec.export(run, store, index=False)
             checkpoints = RunFolder(run).checkpoints
             state = Checkpoint(checkpoints.path(checkpoints.numbers()[-1])).state()
             return {"seconds": usage.seconds, "peak": usage.peak, "l1": state["l1"].item() if "l1" in state else None}
         if method == "sparsify":
-            usage = watch(ours(method, self.file(Row(row.of)), "-o", store, "--no-index", *row.recipe.split()[1:]))
+            usage = watch(ours(method, self.file(Row(row.of)), "-o", store, "--no-index", *row.command.split()[1:]))
             return {"seconds": usage.seconds + base["seconds"], "peak": max(usage.peak, base["peak"])}
         if method == "sgd":
             options, base = [*options, "--l1", base["l1"]], {}
@@ -81,7 +85,8 @@ class Experiment:
         return {"seconds": usage.seconds + base.get("seconds", 0), "peak": max(usage.peak, base.get("peak", 0))}
 
     def _score(self, row: Row) -> Result:
-        about = streamvec.info(store := self.file(row))
+        store = self.file(row)
+        about = streamvec.info(store)
         if about["dim"] > WIDEST:
             return about | self._score_by_cosines(store)
         return about | streamvec.evaluate(store, **self.sets, coherence=self.reference, among="all")
@@ -91,7 +96,8 @@ class Experiment:
 
         def batches() -> Iterator[DenseBatch]:
             for start in range(0, len(store), 500):
-                yield DenseBatch(some := words[start : start + 500], store.matrix(some).toarray())
+                some = words[start : start + 500]
+                yield DenseBatch(some, store.matrix(some).toarray())
 
         analogies = {file.stem: read_analogies(file) for file in self.sets["analogy"]}
         pairs = {file.stem: read_pairs(file) for file in self.sets["similarity"]}

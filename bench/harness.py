@@ -1,13 +1,19 @@
-"""What the benchmarks share: running whole commands, and scoring vectors with the independent scorer."""
+"""What the benchmarks share: running whole commands, and scoring vectors on the test sets that are given."""
 
+import argparse
 import json
 import platform
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from statistics import mean
+from typing import Any
 
 import psutil
 
@@ -56,10 +62,66 @@ def to_word2vec(store: Path, output: Path) -> Path:
     return streamvec.export(store, output, format="word2vec-binary")
 
 
+def parse_arguments(parser: argparse.ArgumentParser, *, scoring: bool = False) -> argparse.Namespace:
+    """Parse a command whose argument is `text`, and stop at once if a file that it will need is missing.
+
+    With `scoring`, the command also takes test sets, and the result has a `scorer` for them.
+    """
+    if scoring:
+        sets: dict[str, Any] = {"nargs": "+", "type": Path, "metavar": "FILE"}
+        parser.add_argument("--analogy", default=ANALOGIES, help="test sets, as `evaluate` reads them", **sets)
+        parser.add_argument("--similarity", default=SIMILARITIES, help="likewise", **sets)
+        parser.add_argument("--reference", help="tokenised text for coherence; by default the last text", **sets)
+    options = parser.parse_args()
+    needed = {"your text as arguments": options.text}
+    if scoring:
+        options.scorer = Scorer(options.analogy, options.similarity, options.reference or options.text[-1:])
+        needed["test sets with --analogy"] = options.analogy
+        needed["test sets with --similarity"] = options.similarity
+        needed["a text with --reference"] = options.scorer.reference
+    for what, paths in needed.items():
+        for path in paths:
+            if not path.exists():
+                parser.error(f"there is no {path}. Give {what}.")
+    return options
+
+
+@dataclass
+class Scorer:
+    """`streamvec evaluate` on some test sets, with coherence counted on the `reference` text."""
+
+    analogy: list[Path]
+    similarity: list[Path]
+    reference: list[Path]
+
+    @cached_property
+    def corpus(self) -> streamvec.Corpus:
+        self._folder = tempfile.TemporaryDirectory()  # which lasts as long as this object
+        return streamvec.encode(self.reference, Path(self._folder.name, "corpus"), tokenizer="whitespace")
+
+    def evaluate(self, vectors: Path) -> dict[str, Any]:
+        return streamvec.evaluate(vectors, analogy=self.analogy, similarity=self.similarity, coherence=self.corpus)
+
+    def score(self, vectors: Path) -> dict[str, float]:
+        """One figure under each test set's name, and `analogy` (their mean), `coherence`, `twins` and `zeros`."""
+        result = self.evaluate(vectors)
+        analogies = {name: each["mul"] for name, each in result["analogy"].items()}
+        scores = analogies | {name: each["spearman"] for name, each in result["similarity"].items()}
+        scores["coherence"] = result["coherence"]["score"]
+        for name, value in scores.items():
+            if value is None:
+                sys.exit(f"{vectors} has no score for {name}: too few of the words occur in the text.")
+        return scores | {
+            "analogy": mean(analogies.values()),
+            "twins": result["twins"],
+            "zeros": 100 * result["sparsity"],
+        }
+
+
 def score(word2vec: Path) -> dict[str, float]:
-    """Empty where the scorer and its test sets are absent."""
+    """The scores of the independent scorer, against which `evaluate` is checked."""
     if not SCORER.exists():
-        return {}
+        sys.exit(f"This check needs the independent scorer, and there is no {SCORER}.")
     scores = json.loads(subprocess.check_output([sys.executable, SCORER, word2vec]))
     return scores | {"analogy": (scores["google_mul"] + scores["msr_mul"]) / 2}
 

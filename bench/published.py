@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 
 class Row(NamedTuple):
-    recipe: str  # `train`, `sparsify` or a baseline, with its options
+    command: str  # `train`, `sparsify` or a baseline, with its options
     published: tuple[float | None, ...] = ()
-    of: str = ""  # the recipe whose vectors it codes, or whose λ it takes
+    of: str = ""  # the command whose vectors it codes, or whose λ it takes
 
 
 CBOW = "train --model cbow"
