@@ -1,5 +1,6 @@
 import pytest
 from hypothesis import settings
+from manual import as_reader, readers_files  # noqa: F401 (fixtures)
 from support import encode_lines, topic_lines, zipf_text
 
 import streamvec
