@@ -5,7 +5,7 @@ import io
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations, islice
@@ -13,7 +13,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from streamvec.config.units import MIB
+from streamvec.corpus.reading.values import is_missing
 from streamvec.errors import StreamvecError
+from streamvec.events import Listener, Notice, default_listener
 from streamvec.text.streams import BROKEN, Decoding, open_stream
 
 _LARGEST_MIB, _WIDEST = 256, 200
@@ -23,6 +25,7 @@ _RATINGS = re.compile(rf"(({_RATING})[\W_]*)+"), re.compile(rf"(.*[\W_])?({_RATI
 _OTHER = re.compile(
     r"(^|[\W_])(sd|std|stdev|dev|var|variance|id|index|unnamed|pos|count|num|n|freq|conc|rt)([\W_]|$)|^#$"
 )
+_TAG = re.compile(r"[nvajrs]|nn|vb|jj|rb|noun|verb|adj(ective)?|adv(erb)?|")  # parts of speech
 
 
 class Question(NamedTuple):
@@ -52,8 +55,8 @@ class _Row:
         return self.fields[column] if column < len(self.fields) else ""
 
 
-def _rows(path: Path) -> Iterator[_Row]:
-    """Each line that is neither blank nor a comment."""
+def _rows(path: Path, is_item: Callable[[list[str]], bool]) -> Iterator[_Row]:
+    """Each line that is neither blank nor a comment. One such as `#tag tea 3` is no comment if it `is_item`."""
     with open_stream(str(path)) as stream:
         content = b"".join(islice(iter(lambda: stream.read(MIB), b""), _LARGEST_MIB + 1))
     if len(content) > _LARGEST_MIB * MIB:
@@ -62,19 +65,17 @@ def _rows(path: Path) -> Iterator[_Row]:
         place, line = f"{path}, line {number:,}", raw.strip(" \n\ufeff")
         if BROKEN.search(line) or "\0" in line:
             raise StreamvecError(f"{place}: this is not UTF-8. Save the file as UTF-8.")
-        try:
-            delimiter = next((mark for mark in "\t;,|" if line.count(mark) >= 2), None)
-            fields = (
-                next(csv.reader([line], delimiter=delimiter, skipinitialspace=True, strict=True))
-                if delimiter
-                else line.split()
-            )
-        except csv.Error as error:
-            raise StreamvecError(f"{place}: {error}.") from None
+        delimiter = next((mark for mark in "\t;,|" if line.count(mark) >= 2), None)
+        fields = line.split(delimiter)
+        if delimiter:
+            with suppress(csv.Error):  # a quote that is never closed is part of its field, as in a context
+                fields = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True, strict=True))
         fields = [folded(field.strip()) for field in fields]
         while fields and not fields[-1]:  # spreadsheets pad their rows
             fields.pop()
         is_comment = fields and fields[0].startswith("#") and not (delimiter and fields[0] == "#")  # or a column's name
+        if is_comment and re.match(r"#\w", fields[0]):  # a hashtag may be a word
+            is_comment = not is_item(fields)
         if fields and not is_comment and not line.lower().startswith("sep="):
             yield _Row(place, fields)
 
@@ -82,8 +83,9 @@ def _rows(path: Path) -> Iterator[_Row]:
 def read_analogies(path: Path) -> list[Question]:
     """Read an analogy set, which has four words a line. A line such as ": capitals" starts a section."""
     questions, section = list[Question](), ""
-    for row in _rows(path):
-        if (fields := row.fields)[0].startswith(":"):
+    for row in _rows(path, lambda fields: len(fields) == 4 and not _are_numbered([fields[0][1:], *fields[1:]])):
+        fields = row.fields
+        if fields[0].startswith(":"):
             section = " ".join(fields)[1:].strip()
         elif len(fields) != 4 or not all(fields):
             raise StreamvecError(f"{row.place}: an analogy is four words, not {' '.join(fields)!r:.80}.")
@@ -97,8 +99,15 @@ def read_analogies(path: Path) -> list[Question]:
 def _number(field: str) -> float | None:
     """A finite number, with a point or a comma."""
     with suppress(ValueError):
-        return value if math.isfinite(value := float(field.replace(",", "."))) else None
+        value = float(field.replace(",", "."))
+        return value if math.isfinite(value) else None
     return None
+
+
+def _are_numbers(cells: list[str]) -> bool:
+    """Whether at least half of a column's values are."""
+    numbers = [_number(cell) is not None for cell in cells if not is_missing(cell)]
+    return 2 * sum(numbers) >= max(len(numbers), 1)
 
 
 def _are_numbered(names: Sequence[str]) -> bool:
@@ -130,12 +139,16 @@ def _is_header(row: _Row) -> bool:
 def _columns(path: Path, header: _Row, rows: list[_Row]) -> tuple[int, int, int]:
     """Those of the two words and of the rating, by what most rows hold in them, and by their names."""
     columns = [[row[i] for row in rows] for i in range(min(max(len(row.fields) for row in rows), _WIDEST))]
-    numeric = [i for i, cells in enumerate(columns) if 2 * sum(_number(c) is not None for c in cells) >= len(rows)]
+    numeric = [i for i, cells in enumerate(columns) if _are_numbers(cells)]
     textual = [i for i, cells in enumerate(columns) if i not in numeric and any(cells)]
-    if len(textual) > 2:  # a column of a few tags, such as parts of speech, holds no words
+    if len(textual) > 2:  # parts of speech and contexts are not the words
+        textual = [i for i in textual if not all(_TAG.fullmatch(c) or c.count(" ") > 2 for c in columns[i])]
+    if len(textual) > 2:  # nor is any other column of a few tags
         varied = [i for i in textual if len(set(columns[i])) > min(len(rows) // 4, 10) and not _OTHER.search(header[i])]
         textual = varied if len(varied) >= 2 else textual
     words = _word_columns([header[i] if i in textual else "" for i in range(len(columns))]) or tuple(textual[:2])
+    if len(textual) > 2 and not header.fields and words[1] != words[0] + 1:
+        raise StreamvecError(f"{path}: it is not clear which columns hold the words. Head them `word1` and `word2`.")
     if len(words) < 2 or not numeric:
         raise StreamvecError(f"{rows[0].place}: from here on, there is no line with two words and a rating.")
 
@@ -147,27 +160,39 @@ def _columns(path: Path, header: _Row, rows: list[_Row]) -> tuple[int, int, int]
     if not any(map(str.isalpha, "".join(header.fields))):
         unnamed = unnamed[:1]  # published sets have the mean first, and then each rater
     named = ([i for i in possible if pattern.fullmatch(header[i])] for pattern in _RATINGS)
-    if len(found := next(filter(None, named), unnamed)) != 1:
+    found = next(filter(None, named), unnamed)
+    if len(found) != 1:
         raise StreamvecError(f"{path}: it is not clear which column holds the ratings. Call that one alone `score`.")
     return words[0], words[1], found[0]
 
 
-def read_pairs(path: Path) -> list[Pair]:
+def read_pairs(path: Path, progress: Listener = default_listener) -> list[Pair]:
     """Read a similarity set: two words and their rating on each line, among any other columns."""
-    rows = list(_rows(path))
+    rows = list(_rows(path, lambda fields: any(_number(field) is not None for field in fields[2:4])))
+    widths = {len(row.fields) for row in rows if not row[0].startswith("#")}
+    rows = [row for row in rows if not widths or len(row.fields) in widths]  # not a comment that has a number
     is_rated = (len(row.fields) > 2 and any(_number(field) is not None for field in row.fields) for row in rows)
     first = next((place for place, rated in enumerate(is_rated) if rated), len(rows))
-    # Titles may stand above a header. Without one they cannot be told from faulty pairs, and so are errors.
+    # Titles may stand above a header. Without one they cannot be told from faulty pairs.
     above = max((place for place, row in enumerate(rows[: first + 1]) if _is_header(row)), default=-1)
     header = rows[above] if above >= 0 else _Row("", [])
-    if not (rows := [row for row in rows[above + 1 :] if row.fields != header.fields]):
+    rows = [row for row in rows[above + 1 :] if row.fields != header.fields]
+    if not rows:
         raise StreamvecError(f"{path} holds no line with two words and a rating.")
-    (a, b, rated), pairs = _columns(path, header, rows), list[Pair]()
+    a, b, rated = _columns(path, header, rows)
+    pairs, unrated = list[Pair](), list[_Row]()
     for row in rows:
-        if not (row[a] and row[b]) or (rating := _number(row[rated])) is None:
+        rating = _number(row[rated])
+        if row[a] and row[b] and rating is not None:
+            pairs.append(Pair(row[a], row[b], rating))
+        elif row[a] and row[b] and _number(row[b]) is None and is_missing(row[rated]):
+            unrated.append(row)
+        else:
             found, advice = f"{' '.join(row.fields)!r:.80}", "" if pairs else " Start a title or a header with #."
             raise StreamvecError(f"{row.place}: expected two words and a rating, not {found}.{advice}")
-        pairs.append(Pair(row[a], row[b], rating))
+    if unrated:
+        message = f"Pairs without a rating, skipped: {len(unrated):,}. The first: {unrated[0].place}."
+        progress(Notice(message, warning=True))
     return pairs
 
 

@@ -8,6 +8,7 @@ import codecs
 import gzip
 import io
 import lzma
+import os
 import re
 import shutil
 import sys
@@ -33,6 +34,8 @@ else:
 STANDARD_INPUT = "-"
 LONGEST_RECORD = 256 << 20  # characters of what is held whole, such as a line of JSON
 ZIP = rb"PK(\x03\x04|\x05\x06)"
+_COMPRESSED = re.compile(r"(?i)(\.(t?gz|bz2|xz|zstd?))+$")
+_LFS_POINTER = b"version https://git-lfs."
 _BUFFER = 1 << 16
 _DEEPEST = 3  # a download may have been compressed again
 _UNPACKING = (EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile, tarfile.TarError)
@@ -79,13 +82,16 @@ class _Concatenated(io.RawIOBase):
         while not content:
             if self._current.eof:
                 rests = chain([self._current.unused_data], iter(partial(self._file.read, _BUFFER), b""))
-                if not (packed := next(filter(None, (rest.lstrip(self._padding) for rest in rests)), b"")):
+                packed = next(filter(None, (rest.lstrip(self._padding) for rest in rests)), b"")
+                if not packed:
                     return 0
                 self._current = self._start()
             elif not self._current.needs_input:
                 packed = b""
-            elif not (packed := self._file.read(_BUFFER)):
-                raise EOFError("its end is missing")
+            else:
+                packed = self._file.read(_BUFFER)
+                if not packed:
+                    raise EOFError("its end is missing")
             content = self._current.decompress(packed, len(buffer))
         buffer[: len(content)] = content
         return len(content)
@@ -116,12 +122,25 @@ def source_name(source: str) -> str:
     return "standard input" if source == STANDARD_INPUT else source
 
 
+def suffix_of(name: str) -> str:
+    """A file's suffix in lower case, without its dot and without those of compression."""
+    return os.path.splitext(_COMPRESSED.sub("", name))[1][1:].lower()
+
+
+def misnamed(name: str, head: bytes) -> StreamvecError:
+    start = head[:40].decode(errors="replace")
+    return StreamvecError(
+        f"{name} is not what its suffix says: it begins with {start!r}. "
+        "If its download failed, fetch it again. Otherwise rename it."
+    )
+
+
 @contextmanager
 def open_stream(source: str) -> Iterator[IO[bytes]]:
-    name = source_name(source)
+    name, piped = source_name(source), source == STANDARD_INPUT
     with (
         explained(f"read {name}"),
-        open(sys.stdin.fileno() if (piped := source == STANDARD_INPUT) else source, "rb", closefd=not piped) as file,
+        open(sys.stdin.fileno() if piped else source, "rb", closefd=not piped) as file,
         decompressed(file, name) as stream,
     ):
         yield stream
@@ -130,9 +149,14 @@ def open_stream(source: str) -> Iterator[IO[bytes]]:
 @contextmanager
 def decompressed(stream: IO[bytes], name: str) -> Iterator[IO[bytes]]:
     with reporting_unpack_errors(name):
-        for _ in range(_DEEPEST):
-            head, stream = peek(stream, 10)
-            if not (opener := next((each for magic, each in _DECOMPRESSORS.items() if re.match(magic, head)), None)):
+        for depth in range(_DEEPEST):
+            head, stream = peek(stream, 40)
+            if head.startswith(_LFS_POINTER):
+                raise StreamvecError(f"{name} is only a Git LFS pointer. Fetch the file itself with `git lfs pull`.")
+            opener = next((each for magic, each in _DECOMPRESSORS.items() if re.match(magic, head)), None)
+            if not opener:
+                if not depth and _COMPRESSED.search(name):
+                    raise misnamed(name, head)
                 break
             stream = opener(stream)
         yield stream
@@ -196,8 +220,9 @@ class Decoding:
                 return BROKEN.subn("\ufffd", text)
             number = first + text.count("\n", 0, error.start) * lines
             near = BROKEN.sub("\ufffd", text[max(error.start - 20, 0) : error.start + 20])
+            cut = ", or the file is cut off there" if lines and error.start == len(text) - 1 else ""
             raise StreamvecError(
-                f"{name}, {unit} {number:,}: {near!r} is not valid {self.encoding.upper()}. Name the file's encoding "
+                f"{name}, {unit} {number:,}: {near!r} is not valid {self.encoding.upper()}{cut}. Name its encoding "
                 "with --encoding, or give --errors replace if only a few bytes are broken."
             ) from None
         return text, 0

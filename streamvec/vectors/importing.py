@@ -80,9 +80,9 @@ class ForeignFile:
             return
         rows = (row for row in read_rows(stream, name, self.decoding) if not row.fault or self._skip(row.fault))
         while first := next(rows, None):
-            size = batch_words(dim := len(first.vector))
-            words, vectors, _ = zip(*chain([first], islice(rows, size - 1)), strict=True)
-            yield dim, list(words), np.zeros(len(words), np.int64), SparseRows.from_dense(np.array(vectors))
+            dim = len(first.vector)
+            words, vectors, _, counts = zip(first, *islice(rows, batch_words(dim) - 1), strict=True)
+            yield dim, list(words), np.array(counts, np.int64), SparseRows.from_dense(np.array(vectors))
 
     def _spelling(self, name: str, word: str, is_finite: bool, row: int) -> bytes:
         """The word of a row, or nothing if the row is skipped."""
@@ -90,7 +90,8 @@ class ForeignFile:
             word, replaced = self.decoding.repair(word, name, row, "row", lines=False)
         except StreamvecError as error:
             return self._skip(str(error))
-        if not 0 < len(spelling := word.encode()) <= LONGEST_WORD:
+        spelling = word.encode()
+        if not 0 < len(spelling) <= LONGEST_WORD:
             return self._skip(f"{name}, row {row:,}: a word must have from 1 to {LONGEST_WORD:,} bytes.")
         if not is_finite:
             return self._skip(f"{name}, row {row:,}: {word[:60]!r} has a value that is not a finite number.")
@@ -125,7 +126,7 @@ def import_vectors(
     force: bool = False,
     progress: Listener | None = None,
 ) -> Path:
-    """Write a store from a word2vec, GloVe, fastText .vec or npz file, plain or compressed.
+    """Write a store from a word2vec, GloVe, fastText .vec, CSV, TSV or npz file, plain or compressed.
 
     The file's order is taken for that of frequency, unless it is sorted. Words are taken as they are, and of a
     repeated word the first is kept.
@@ -174,9 +175,11 @@ def _distinct(batches: Iterator[Batch], most: int | None, stage: str, progress: 
                 new = np.array([seen.execute(insert, (word,)).rowcount for word in batch.words], bool)
                 wanted = np.cumsum(new) - new < (np.inf if most is None else most - done)
                 repeated += int(np.sum(wanted & ~new))
-                if (batch := batch.filtered(new & wanted)).words:
-                    yield batch
-                progress(Progress(stage, done := done + len(batch.words), most, "words"))
+                kept = batch.filtered(new & wanted)
+                if kept.words:
+                    yield kept
+                done += len(kept.words)
+                progress(Progress(stage, done, most, "words"))
                 if done == most:
                     break
     except sqlite3.Error as error:

@@ -1,6 +1,7 @@
 """The names of dimensions: from the file of `export --names`, or from the build that a run continues."""
 
 import csv
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,25 +12,30 @@ from streamvec.text.streams import BROKEN, Decoding, open_stream, source_name
 from streamvec.training.run.run import RunFolder, RunManifest
 
 _LONGEST = 200  # characters
+_HEADER = re.compile(r'(?i)\s*"?(dim|dimension|number)"?\s*([\t,;]|$)')
 
 
 def read_names(source: str, dim: int) -> dict[int, str]:
-    """Names by dimension, from lines of DIM, a tab and a name. A header, blank lines and empty names are skipped."""
-    names: dict[int, str] = {}
-    seen: set[int] = set()
+    """Names by dimension, from lines of a number and a name, with a tab, a comma or a semicolon between.
+
+    A header and what stands above it, blank lines and empty names are skipped.
+    """
     with open_stream(source) as stream:
-        rows, is_first = csv.reader(Decoding().open(stream), "excel-tab", strict=True), True
-        try:
-            for cells in filter(any, ([cell.strip() for cell in row] for row in rows)):
-                is_header, is_first = is_first and cells[0].lower() in ("dim", "dimension"), False
-                if not is_header:
-                    number, name = _entry(cells, dim, seen)
-                    names |= {number: name} if name else {}
-        except (ValueError, csv.Error) as error:
-            cause = (
-                error if isinstance(error, ValueError) else "a name that begins with a quotation mark must end with one"
-            )
-            raise StreamvecError(f"{source_name(source)}, line {rows.line_num:,}: {cause}.") from None
+        lines = Decoding().open(stream).readlines()
+    separator = re.search(r'(?m)^ *"?\d+"? *([\t,;])', "".join(lines))
+    first = next((number for number, line in enumerate(lines, 1) if _HEADER.match(line)), 0)
+    if any(re.match(r'\s*"?\d+"?\s*[\t,;]', line) for line in lines[:first]):
+        first = 0
+    rows = csv.reader(lines[first:], delimiter=separator[1] if separator else "\t", skipinitialspace=True, strict=True)
+    names: dict[int, str] = {}
+    try:
+        for cells in filter(any, ([cell.strip() for cell in row] for row in rows)):
+            number, name = _entry(cells, dim, names)
+            names[number] = name
+    except (ValueError, csv.Error) as error:
+        cause = error if isinstance(error, ValueError) else "a name that begins with a quotation mark must end with one"
+        raise StreamvecError(f"{source_name(source)}, line {first + rows.line_num:,}: {cause}.") from None
+    names = {number: name for number, name in names.items() if name}
     if not names:
         raise StreamvecError(f"{source_name(source)} names no dimension. A line is a number, a tab and a name.")
     return dict(sorted(names.items()))
@@ -53,7 +59,7 @@ def inherited_names(run: RunManifest) -> dict[int, str]:
     return {}
 
 
-def _entry(cells: list[str], dim: int, seen: set[int]) -> tuple[int, str]:
+def _entry(cells: list[str], dim: int, seen: dict[int, str]) -> tuple[int, str]:
     number, name, *more = *cells, ""
     if not number.isdecimal() or any(more):
         raise ValueError(f"a line is a dimension's number, a tab and a name, and not {chr(9).join(cells)!r:.60}")
@@ -65,5 +71,4 @@ def _entry(cells: list[str], dim: int, seen: set[int]) -> tuple[int, str]:
         raise ValueError(f"a name is one line of at most {_LONGEST} characters")
     if BROKEN.search(name):
         raise ValueError("the text is not UTF-8. Save the file in that encoding")
-    seen.add(int(number))
     return int(number), name

@@ -40,7 +40,8 @@ def write_npz(file: IO[bytes], batches: Callable[[], Iterator[Batch]], words: in
         with member("shape", "<i8", 2) as write:
             write([words, dim])
         with member("indptr", index, words + 1) as write:
-            write([done := 0])
+            done = 0
+            write([done])
             for batch in batches():
                 write(batch.rows.indptr[1:] + done)
                 done += len(batch.rows.values)
@@ -111,7 +112,8 @@ def _read_matrix(archive: zipfile.ZipFile, counted: bool) -> Iterator[tuple[int,
         sizes, last = np.diff(ends, prepend=last), ends[-1:]
         if not ((sizes >= 0) & (sizes <= dim)).all():
             raise ValueError("`indptr` is out of order")
-        rows = SparseRows(offsets_of(sizes), indices.read(size := int(sizes.sum()), np.int64), data.read(size, "f4"))
+        size = int(sizes.sum())
+        rows = SparseRows(offsets_of(sizes), indices.read(size, np.int64), data.read(size, "f4"))
         if not ((rows.indices >= 0) & (rows.indices < dim)).all():
             raise ValueError("`indices` is out of range")
         dense = rows.to_scipy(dim).toarray()  # which also sums repeated indices, as scipy means them

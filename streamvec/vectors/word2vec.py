@@ -3,32 +3,25 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import chain, pairwise
-from typing import IO, NamedTuple
+from itertools import chain, islice, pairwise
+from typing import IO
 
 import numpy as np
 
 from streamvec.config.models import MAX_DIM
 from streamvec.errors import StreamvecError
 from streamvec.store.vectors import Batch
-from streamvec.system.arrays import Array
 from streamvec.text.streams import BROKEN_BYTE, Decoding, peek
+from streamvec.vectors.frames import NUMBER, Row, bad_row, find_columns, frame_rows
 
 LONGEST_ROW = 16 << 20  # characters
 LONGEST_WORD = 1 << 16  # bytes
+_FIRST_ROWS = 20  # that show how the rest are laid out
 _HEADER = re.compile(rb"\s*(\d{1,18})[ \t]+(\d{1,18})[ \t]*(?:\r\n?|\n|\Z)")
-_NUMBER = re.compile(rb"[-+]?(\d[\d.,]*|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
+_NUMBER = re.compile(NUMBER.encode())
 _CONTROLS = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _WORD_PART = re.compile(rb"[^\x00-\x20\x7f]{0,100} ")
 _LOOKAHEAD = LONGEST_WORD + 2048  # bytes beyond a binary row's values, with which to find where its word ends
-
-
-class Row(NamedTuple):
-    """A word, as `decoding` leaves it, with its vector. A row that cannot be read has a `fault` instead."""
-
-    word: str = ""
-    vector: Array = np.empty(0, np.float32)
-    fault: str = ""
 
 
 def read_rows(stream: IO[bytes], name: str, decoding: Decoding) -> Iterator[Row]:
@@ -39,15 +32,14 @@ def read_rows(stream: IO[bytes], name: str, decoding: Decoding) -> Iterator[Row]
         stream.read(header.end())
         rows = _binary_rows(stream, _checked(int(header[2]), name), name, decoding)
     else:
-        read_line = partial(decoding.open(stream).readline, LONGEST_ROW)
-        lines = ((n, line.encode(errors="surrogatepass")) for n, line in enumerate(iter(read_line, ""), 1))
-        lines = (line for line in lines if line[1].strip() or len(line[1]) >= LONGEST_ROW)
-        first = next(lines, (1, b""))
-        header = _HEADER.match(first[1])
-        if re.match(rb"-?\d+\.\d{3,}(e[-+]?\d+)?\s", first[1]):
-            raise StreamvecError(f"{name} starts with a value. Each row must start with its word.")
-        dim = _checked(int(header[2]) if header else _trailing_numbers(first[1]), name)
-        rows = (_text_row(*line, dim, name) for line in (lines if header else chain([first], lines)))
+        lines = _lines(decoding.open(stream), name)
+        first = list(islice(lines, _FIRST_ROWS))
+        header = _HEADER.match(_encoded(first[0][1])) if first else None
+        if header:
+            dim = _checked(int(header[2]), name)
+            rows = (_text_row(*line, dim, name) for line in chain(first[1:], lines))
+        else:
+            rows = _rows_without_header(first, lines, name)
     count, row = 0, Row()
     for count, row in enumerate(rows, 1):  # noqa: B007
         yield row
@@ -55,18 +47,53 @@ def read_rows(stream: IO[bytes], name: str, decoding: Decoding) -> Iterator[Row]
         raise StreamvecError(f"{name} holds {count:,} rows, but its header promises {int(header[1]):,}.")
 
 
+def _lines(file: IO[str], name: str) -> Iterator[tuple[int, str]]:
+    """Each line that is not blank, after its number."""
+    for number, line in enumerate(iter(partial(file.readline, LONGEST_ROW), ""), 1):
+        if len(line) >= LONGEST_ROW:
+            raise StreamvecError(f"{name}, line {number:,}: a row may be at most {LONGEST_ROW >> 20} MiB long.")
+        if line.strip(" \t\n\v\f,;"):
+            yield number, line
+
+
+def _encoded(line: str) -> bytes:
+    """As bytes, a line splits only at ASCII's white space."""
+    return line.encode(errors="surrogatepass").strip(b" \t\n")
+
+
+def _rows_without_header(first: list[tuple[int, str]], rest: Iterator[tuple[int, str]], name: str) -> Iterator[Row]:
+    """Read GloVe's format or a table. Nothing says how many values a row has, so the first could pass for its word."""
+    columns = find_columns(first)
+    if columns:
+        _checked(len(columns.values), name)
+        rows = frame_rows(chain(first, rest), columns, name)
+    else:
+        dim = _checked(_trailing_numbers(_encoded(first[0][1]) if first else b""), name)
+        rows = (_text_row(*line, dim, name) for line in chain(first, rest))
+    head = list(islice(rows, _FIRST_ROWS))
+    words = [row.word for row in head if not row.fault]
+    are_ids = all(map(str.isdigit, words)) and len(set(words)) == len(words)
+    if not are_ids and all(re.fullmatch(rf"{NUMBER}|.* -?\d\.\d+", word) for word in words):
+        raise StreamvecError(
+            f"{name} has values where its words should be. Each row must start with its word: for the Embedding "
+            "Projector's files, give what `cut -f 1 metadata.tsv | paste - vectors.tsv` writes, without any header."
+        )
+    return chain(head, rows)
+
+
 def _checked(dim: int, name: str) -> int:
     if not 0 < dim <= MAX_DIM:
         raise StreamvecError(
-            f"{name} is not a store, nor vectors in word2vec, GloVe, .vec or npz format: its first line should be the "
-            f"numbers of words and dimensions (at most {MAX_DIM:,}), or a word and its values, with spaces between."
+            f"{name} is not a store, nor vectors in word2vec, GloVe, .vec, CSV or npz format: its first line should be "
+            f"the numbers of words and dimensions (at most {MAX_DIM:,}), a header, or a word and its values."
         )
     return dim
 
 
 def _trailing_numbers(line: bytes) -> int:
-    """Count the numbers that end a line. The first field is a word, even if it looks like a number."""
-    fields = line.rsplit(None, MAX_DIM + 1)[:0:-1]
+    """Count the numbers that end a line. Its first field, or all before a tab, is a word even if it looks like one."""
+    fields = line.split(b"\t" if b"\t" in line else None, 1)[1:]
+    fields = b"".join(fields).rsplit(None, MAX_DIM + 1)[::-1]
     return next((count for count, field in enumerate(fields) if not _NUMBER.fullmatch(field)), len(fields))
 
 
@@ -82,19 +109,18 @@ def _is_text(body: bytes, dim: int) -> bool:
     return not lines or any(map(is_row, lines))
 
 
-def _text_row(number: int, line: bytes, dim: int, name: str) -> Row:
-    if len(line) >= LONGEST_ROW:
-        raise StreamvecError(f"{name}, line {number:,}: a row may be at most {LONGEST_ROW >> 20} MiB long.")
-    word, *values = line.strip(b" \t\n").rsplit(None, dim)
+def _text_row(number: int, line: str, dim: int, name: str) -> Row:
+    content = _encoded(line)
+    word, *values = content.rsplit(None, dim)
     try:
-        # A word may hold spaces, as in GloVe's own files, but one that ends in a number is a row too long.
-        if len(values) != dim or any(map(_NUMBER.fullmatch, word.rsplit(None, 1)[1:])):
+        # A word may hold spaces, as in GloVe's own files. Unless a tab ends it, a number at its end is a surplus value.
+        ends_in_number = any(map(_NUMBER.fullmatch, word.rsplit(None, 1)[1:]))
+        if len(values) != dim or (ends_in_number and content.find(b"\t") != len(word)):
             raise ValueError
         with np.errstate(over="ignore"):
             return Row(word.decode(errors="surrogatepass"), np.array(values, np.float32))
     except ValueError:
-        shown = line[:60].decode(errors="replace")
-        return Row(fault=f"{name}, line {number:,}: expected a word and {dim} numbers such as -0.25, not {shown!r}.")
+        return bad_row(name, number, dim, line)
 
 
 def _binary_rows(stream: IO[bytes], dim: int, name: str, decoding: Decoding) -> Iterator[Row]:
@@ -102,16 +128,16 @@ def _binary_rows(stream: IO[bytes], dim: int, name: str, decoding: Decoding) -> 
     for chunk in chain(chunks, [b""]):
         pending, at = pending + chunk, 0
         while at < len(pending) - (4 * dim + _LOOKAHEAD) * bool(chunk):
-            if not 0 <= (gap := pending.find(b" ", at, at + LONGEST_WORD + 2)) < len(pending) - 4 * dim:
+            gap = pending.find(b" ", at, at + LONGEST_WORD + 2)
+            if not 0 <= gap < len(pending) - 4 * dim:
                 if pending[at:].strip():
                     what = f"row {count + 1:,}: expected a word and {dim} values"
                     raise StreamvecError(f"{name}, {what}. Is the file cut short?")
                 break
             if _WORD_PART.match(pending, gap + 1):
                 gap = _end_of_word(pending, gap, dim, decoding)
-            yield Row(
-                decoding.decode(pending[at:gap].lstrip(b"\n")), np.frombuffer(pending, "<f4", dim, gap + 1).copy()
-            )
+            word = decoding.decode(pending[at:gap].lstrip(b"\n"))
+            yield Row(word, np.frombuffer(pending, "<f4", dim, gap + 1).copy())
             at, count = gap + 1 + 4 * dim, count + 1
         pending = pending[at:].lstrip(b"\n")
 
@@ -126,13 +152,14 @@ def _end_of_word(content: bytes, gap: int, dim: int, decoding: Decoding) -> int:
     def oddities(gap: int) -> int:
         """How many signs there are that the values do not start after this space."""
         sizes = abs(np.frombuffer(content, "<f4", dim, gap + 1))
-        after = content[(end := gap + 1 + 4 * dim) : end + 102].lstrip(b"\n")
-        return int(np.sum(~((sizes == 0) | ((sizes > 1e-14) & (sizes < 1e7))))) + bool(
-            after and not is_word_part(after)
-        )
+        is_usual = (sizes == 0) | ((sizes > 1e-14) & (sizes < 1e7))
+        end = gap + 1 + 4 * dim
+        after = content[end : end + 102].lstrip(b"\n")
+        return int(np.sum(~is_usual)) + bool(after and not is_word_part(after))
 
     def is_word_part(text: bytes) -> bool:
-        return bool((part := _WORD_PART.match(text)) and BROKEN_BYTE not in decoding.decode(part[0]))
+        part = _WORD_PART.match(text)
+        return bool(part and BROKEN_BYTE not in decoding.decode(part[0]))
 
     gaps = [gap]
     while len(gaps) < 16 and is_word_part(content[gaps[-1] + 1 : gaps[-1] + 102]):

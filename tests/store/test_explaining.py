@@ -141,7 +141,7 @@ def test_a_build_gets_names_in_place_and_keeps_them(topics, tmp_path):
     [
         (b"0\ta\n4\tb", "line 2: there is no dimension 4"),
         (b"1\ta\n1\tb", "named twice"),
-        (b"1,a", "a tab"),
+        (b"1 a", "a tab"),
         (b"1\ta\tb", "a tab"),
         (b'1\t"a\n2\tb', "quotation mark"),
         (b'1\t"New Deal" programs', "quotation mark"),

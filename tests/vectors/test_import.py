@@ -36,6 +36,11 @@ def imported(tmp_path, content, **options):
         pytest.param(("4 3\n" + GLOVE).encode("utf-16"), id="UTF-16"),
         pytest.param(("4 3\n" + GLOVE).replace("\n", "\r"), id="CR"),
         pytest.param(GLOVE.replace(" ", "\t").strip(), id="tabs"),
+        pytest.param(",0,1,2\n" + GLOVE.replace(" ", ","), id="pandas"),
+        pytest.param("word\t0\t1\t2\n" + GLOVE.replace(" ", "\t"), id="pandas with tabs"),
+        pytest.param(GLOVE.replace(" ", ","), id="CSV without a header"),
+        pytest.param("Vectors\n;a;b;c\n;;;\n" + GLOVE.replace(" ", ";").replace(".", ","), id="a spreadsheet"),
+        pytest.param('"V1" "V2" "V3"\n' + GLOVE.replace("naïve", '"naïve"'), id="R"),
         pytest.param(b"4 3\n" + b"".join(ROWS), id="binary"),
         pytest.param(gzip.compress(b"4 3\n" + b"\n".join(ROWS) + b"\n"), id="binary with newlines, compressed"),
         pytest.param(npz(), id="npz"),
@@ -44,6 +49,20 @@ def imported(tmp_path, content, **options):
 def test_formats(tmp_path, content):
     assert list(store := imported(tmp_path, content)) == WORDS
     assert (store.matrix().toarray() == VECTORS).all()
+
+
+def test_a_table_may_have_an_index_counts_and_quoted_words(tmp_path):
+    store = imported(tmp_path, ',x,y,word,count\n0,1,2,",",9\n1,3,4,"a ""b""",5\n2,5,6,7,20\n')
+    assert list(store) == [",", 'a "b"', "7"]
+    assert store.matrix().toarray().tolist() == [[1, 2], [3, 4], [5, 6]]
+    assert streamvec.info(store)["provenance"]["ranked"] is False
+
+
+@pytest.mark.parametrize("gap", [" ", "\t"])
+def test_a_tab_ends_a_word(tmp_path, gap):
+    store = imported(tmp_path, f"ENTITY/Apollo 11\t1{gap}2\nmoon\t3{gap}4\nWeb 2.0\t5{gap}6\n")
+    assert list(store) == ["ENTITY/Apollo 11", "moon", "Web 2.0"]
+    assert store.matrix().toarray().tolist() == [[1, 2], [3, 4], [5, 6]]
 
 
 def test_words_are_taken_as_they_are(tmp_path):
@@ -121,6 +140,9 @@ def test_another_encoding_from_a_pipe(tmp_path):
         (GLOVE + "long 0.5 1 2 3\n", "line 5"),
         ("1 3\nsparse 0 0.5 0 0\n", "line 2"),
         ("0.1234\t0.5\n0.2345\t0.6\n", "must start with its word"),
+        ("0.1\t0.5\t1\n-2\t0.6\t1\n", "metadata.tsv"),
+        ("0,1,2\n0.1,0.5,1\n0.2,0.6,1\n", "must start with its word"),
+        (",0,1\na,1,2\nb,3,\nc,5,6\n", "line 3: expected a word and 2 numbers"),
         (GLOVE.replace("1.5", "1,5"), "line 1"),
         (GLOVE + "bad 1 nan 2\n", "row 5: 'bad'"),
         (GLOVE + "bad 1 1e39 2\n", "row 5: 'bad'"),

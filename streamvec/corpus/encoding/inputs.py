@@ -14,8 +14,7 @@ import msgspec
 from streamvec.corpus.encoding import pieces
 from streamvec.corpus.encoding.pieces import RawPiece, cut_pieces
 from streamvec.corpus.reading.files import UNWANTED, InputSummary, signature
-from streamvec.corpus.reading.formats import RECORD_KINDS, Chunk, ReadOptions
-from streamvec.corpus.reading.records import require_fields
+from streamvec.corpus.reading.formats import Chunk, ReadOptions
 from streamvec.errors import SettingError, StreamvecError, require
 from streamvec.system.atomic import publishing
 from streamvec.text.characters import Splitting
@@ -44,12 +43,7 @@ class Input:
 
     def require_fields(self) -> None:
         """Raise if no record had one of the fields. Call this once everything has been read."""
-        if self.reading.fields != ("text",) and self.summary.files.keys().isdisjoint(RECORD_KINDS):
-            raise StreamvecError(
-                "--field needs JSON Lines, Parquet or CSV, and no input is one. For a table, give --format csv. "
-                "For plain text, leave --field out."
-            )
-        require_fields(self.reading.fields, self.reading.where, self.summary)
+        self.reading.require_fields(self.summary)
 
     def no_words(self) -> StreamvecError:
         raise NotImplementedError
@@ -93,7 +87,8 @@ class Files(Input):
         return replace(self, sources=[str(Path(source).absolute()) for source in self.sources])
 
     def no_words(self) -> StreamvecError:
-        if (left_out := self.summary.skipped.get(UNWANTED)) and not self.summary.fields_read:
+        left_out = self.summary.skipped.get(UNWANTED)
+        if left_out and not self.summary.fields_read:
             return StreamvecError(
                 f"--where leaves out all {left_out:,} records. With =, give a whole value, in its case."
             )
@@ -118,7 +113,8 @@ class Texts(Input):
         table = isinstance(texts, Mapping) or hasattr(texts, "columns")
         require(not table, 'encode_texts takes texts, not a table: give one column, as in encode_texts(table["text"]).')
         require(isinstance(texts, Iterable), f"encode_texts takes strings or lists of words, not {texts!r:.60}.")
-        first = next(rest := iter(texts), "")
+        rest = iter(texts)
+        first = next(rest, "")
         return chain([first], rest), not isinstance(first, str)
 
     def cuts(self, first_source: int, scratch: Path) -> Iterator[RawPiece]:
@@ -136,7 +132,8 @@ class Texts(Input):
             if isinstance(text, str) == self.lists:
                 raise TypeError
             if self.lists:
-                text = ("\0" if self.as_given else " ").join(words := token_list(text))
+                words = token_list(text)
+                text = ("\0" if self.as_given else " ").join(words)
                 self.check.add(words if self.as_given else [])
         except TypeError:
             raise SettingError(
@@ -155,9 +152,8 @@ def _given(lines: Iterable[str]) -> Iterator[Chunk]:
     for line in lines:
         words = line.replace("\n", " ").replace("\r", " ").split("\0")
         for start in range(0, len(words), _WORDS):
-            yield Chunk(
-                "\0".join([*(word for word in words[start : start + _WORDS] if word.strip(" \t\f\v")), ""]).encode()
-            )
+            kept = [word for word in words[start : start + _WORDS] if word.strip(" \t\f\v")]
+            yield Chunk("\0".join([*kept, ""]).encode())
         yield Chunk(b"\n")
 
 

@@ -1,19 +1,20 @@
-"""`--where`: conditions on the fields of a record."""
+"""`--where`: conditions on the fields of a record. The value that the user typed sets the type of the comparison."""
 
 import operator
 import re
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
+from streamvec.corpus.reading.values import AmbiguousValue, Period, as_number, as_period, as_text, is_missing
 from streamvec.errors import SettingError
 
 _COMPARISONS = {"=": operator.eq, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,9})?")
-_MISSING = re.compile(r"(?i)\s*(#?n/?a|nan|nat|null|none)?\s*")  # as R, pandas and spreadsheets write it
-# Dates with the day or month first, and numbers with commas. As text, these would fall in the wrong order unnoticed.
-_UNORDERED = re.compile(r"\d\d?([/.-])\d\d?\1\d\d(\d\d)?\b|[-+]?\d[\d.]*,\d[\d,.]*$")
+_CONDITION = re.compile(r"(?s)([^<>=]*?[^<>=!\s])\s*(!=|<=|>=|==?|<|>)(?![<>=])(.*)")
+_TRUTHS = {"true": "1", "false": "0"}
+_ADVICE = "Write dates as 2024-01-31, numbers as 1234.5, and nothing for a missing value."
 
 
 @dataclass(frozen=True)
@@ -24,15 +25,24 @@ class Condition:
 
     @classmethod
     def parse(cls, text: str) -> "Condition":
-        parts = isinstance(text, str) and re.fullmatch(
-            r"(?s)([^<>=]*?[^<>=!\s])\s*(!=|<=|>=|==?|<|>)(?![<>=])(.*)", text
-        )
+        parts = isinstance(text, str) and _CONDITION.fullmatch(text)
         if not parts:
             raise SettingError(f"--where must be such as 'year>=1990', with =, !=, <, <=, > or >=, not {text!r:.60}.")
         value = re.sub(r"""^(["'])(.*)\1$""", r"\2", parts[3].strip())
-        if parts[2][0] in "<>" and _UNORDERED.match(value):
-            raise SettingError(_cannot_order(value))
-        return cls(parts[1].strip(), parts[2].replace("==", "="), value)
+        condition = cls(parts[1].strip(), parts[2].replace("==", "="), value)
+        if parts[2][0] in "<>" and isinstance(condition._wanted, str) and re.search(r"\d|^$", value):
+            raise SettingError(f"--where cannot put {value!r:.40} in order. {_ADVICE}")
+        return condition
+
+    @cached_property
+    def _wanted(self) -> Decimal | Period | str:
+        try:
+            return _number(self.value)
+        except ValueError:
+            try:
+                return as_period(self.value)
+            except ValueError:
+                return as_text(self.value)
 
     def holds(self, values: list[Any]) -> bool:
         """Whether it holds for a field with these values: for any of them, or with != for all.
@@ -41,20 +51,39 @@ class Condition:
         """
         if self.comparison in ("=", "!="):
             return any(self._compare("=", value) for value in values or [""]) == (self.comparison == "=")
-        return any(self._compare(self.comparison, value) for value in values if not _MISSING.fullmatch(str(value)))
+        return any(self._compare(self.comparison, value) for value in values if not is_missing(value))
 
     def _compare(self, comparison: str, value: Any) -> bool:
-        text, wanted = str(value).strip(), self.value
-        if text.lower() in ("true", "false"):
-            text, wanted = text.lower(), wanted.lower()
-        elif isinstance(value, datetime):
-            text, wanted = text.removesuffix(" 00:00:00"), wanted.replace("T", " ").removesuffix(" 00:00:00")
-        if _NUMBER.fullmatch(text) and _NUMBER.fullmatch(wanted):
-            return _COMPARISONS[comparison](Decimal(text), Decimal(wanted))
-        if comparison != "=" and _UNORDERED.match(text):
-            raise ValueError(_cannot_order(text))
-        return _COMPARISONS[comparison](text, wanted)
+        wanted = self._wanted
+        try:
+            if isinstance(wanted, str):
+                return _COMPARISONS[comparison](as_text(value), wanted)
+            if isinstance(wanted, Period):
+                return _compare_periods(comparison, as_period(value), wanted)
+            try:
+                return _COMPARISONS[comparison](_number(value), wanted)
+            except ValueError:
+                if not re.fullmatch(r"[12]\d{3}", self.value):  # which may be a year
+                    raise
+                return _compare_periods(comparison, as_period(value), as_period(self.value))
+        except ValueError as error:
+            if comparison == "=" and not isinstance(error, AmbiguousValue):  # it is plainly another value
+                return False
+            raise ValueError(f"--where cannot compare `{self.field}` with {self.value}: {error}. {_ADVICE}") from None
 
 
-def _cannot_order(text: str) -> str:
-    return f"--where cannot put {text!r:.40} in order. Write dates as 2024-01-31, and numbers as 1234.5."
+def _number(value: Any) -> Decimal:
+    return as_number(_TRUTHS.get(as_text(value).lower(), value))
+
+
+def _compare_periods(comparison: str, found: Period, wanted: Period) -> bool:
+    """Every moment within the wanted period equals it. Without a zone in that, times count as they are written."""
+
+    def holds_at(moment: datetime) -> bool:
+        moment = moment.replace(tzinfo=(moment.tzinfo or UTC) if wanted.first.tzinfo else None)
+        return _COMPARISONS[comparison]((moment > wanted.last) - (moment < wanted.first), 0)
+
+    holds = holds_at(found.first)
+    if holds != holds_at(found.last):
+        raise AmbiguousValue(f"its value spans {found.first.date()} to {found.last.date()}, and is not that exact")
+    return holds

@@ -8,7 +8,8 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from streamvec.corpus.reading import wiki
 from streamvec.corpus.reading.files import InputSummary, find_sources
-from streamvec.corpus.reading.formats import RECORD_KINDS, Content, ReadOptions
+from streamvec.corpus.reading.formats import Content, ReadOptions
+from streamvec.corpus.reading.kinds import RECORD_KINDS
 from streamvec.corpus.reading.records import split_lines
 from streamvec.corpus.reading.values import values_at
 from streamvec.errors import StreamvecError, require

@@ -18,18 +18,27 @@ from streamvec.errors import StreamvecError, explained, require
 from streamvec.store.file import is_store
 from streamvec.system.atomic import StrPath, hidden_sibling
 from streamvec.system.manifest import checksum, digest, kind_of
-from streamvec.text.streams import STANDARD_INPUT, ZIP, decompressed, peek, seekable
+from streamvec.text.streams import STANDARD_INPUT, ZIP, decompressed, misnamed, peek, seekable, suffix_of
 
 # Why something was skipped. These are keys of `info`, and `MISSING` is followed by the field's name.
 HIDDEN, OURS, LINKS, MISSING = "hidden_files", "streamvec_outputs", "broken_links", "records_without:"
 DOC_LINES, REDIRECTS, NAMESPACES = "doc_lines", "redirects", "other_namespaces"
 UNWANTED, NOT_PAGES = "records_failing_where", "records_without_page"
+NOT_DATA, NOT_WIKITEXT = "files_beside_data", "pages_of_code"
 REPORT_MARK = b'<meta name="generator" content="streamvec '  # within the first 200 bytes of a report
 _TAR = rb"(?s).{257}ustar(\x00|  \x00)"
 _NAMED_FIELDS = 30
 _DEEPEST = 4  # archives inside one another
 # What an archiver, a desktop, or a writer of Parquet leaves beside the files that matter.
 _BOOKKEEPING = r"__MACOSX|Thumbs\.db|desktop\.ini|_(common_)?metadata|_SUCCESS|_delta_log|_(started|committed)_\d+"
+_BOOKKEEPING += r"|_temporary|_spark_metadata|__pycache__"
+_DATA = ("parquet", "arrow", "feather", "jsonl", "ndjson", "json", "csv", "tsv")
+# What describes, loads or caches a dataset, and is none of its records.
+_BESIDE_DATA = re.compile(
+    r"(?i)(readme|licen[cs]e|copying|notice|citation|changelog|requirements|datasheet|dataset_card)([-_.].*)?"
+    r"|(dataset_infos?|dataset_dict|dataset-metadata|datapackage|croissant|state)\.json|cache-\w+\.arrow"
+    r"|.*\.(py|ipynb|r|sh|ya?ml|toml|cfg|lock|bib|crc|md5|sha256|png|jpe?g)"
+)
 _OFFICE = {"[Content_Types].xml", "META-INF/manifest.xml", "META-INF/container.xml"}
 _TEXTS = "To encode texts themselves, call encode_texts, or pipe them to `streamvec encode -`."
 
@@ -71,13 +80,14 @@ def find_sources(inputs: Iterable[StrPath], summary: InputSummary) -> list[str]:
     for name in inputs:
         paths = isinstance(name, str | os.PathLike)
         require(paths, f"encode takes paths of files and folders, not {name!r:.60}. {_TEXTS}")
-        if (name := os.fspath(name)) != STANDARD_INPUT:
+        name = os.fspath(name)
+        if name != STANDARD_INPUT:
             require(os.path.lexists(name) or not _is_prose(name), f"There is no file {name!r:.60}. {_TEXTS}")
             with explained(f"read {name:.200}"):
                 os.stat(name)
                 require(not _is_ours(Path(name)), f"{name} is streamvec's output, not text. Leave it out.")
                 if os.path.isdir(name):
-                    sources.extend(_walk(name, (), summary))
+                    sources.extend(_only_data(list(_walk(name, (), summary)), summary))
                     continue
         sources.append(name)
     if not sources:
@@ -91,6 +101,22 @@ def _is_prose(name: str) -> bool:
 
 def _is_hidden(name: str) -> bool:
     return (name.startswith(".") and name not in (".", "..")) or bool(re.fullmatch(_BOOKKEEPING, name))
+
+
+def _only_data(paths: list[str], summary: InputSummary) -> list[str]:
+    """The files of a folder or an archive. If it is a dataset, they are only those that hold its data."""
+    rest = [path for path in paths if not _BESIDE_DATA.fullmatch(os.path.basename(path))]
+    if len(rest) == len(paths) or not any(suffix_of(path) in _DATA for path in rest):
+        return paths
+    summary.skip(NOT_DATA, len(paths) - len(rest))
+    return rest
+
+
+def _visible(paths: list[str], summary: InputSummary) -> list[str]:
+    """The files of an archive that are read, in the order of the folder that it would unpack to."""
+    shown = [path for path in paths if not any(map(_is_hidden, path.split("/")))]
+    summary.skip(HIDDEN, len(paths) - len(shown))
+    return _only_data(sorted(shown, key=_place), summary)
 
 
 def _is_ours(path: Path) -> bool:
@@ -107,8 +133,11 @@ def _is_ours(path: Path) -> bool:
 
 def _walk(folder: str, ancestors: tuple[str, ...], summary: InputSummary) -> Iterator[str]:
     """Yield a folder's files in sorted order, without hidden ones, our own output, or links that lead nowhere."""
-    if (real := os.path.realpath(folder)) in ancestors:
+    real = os.path.realpath(folder)
+    if real in ancestors:
         return
+    if any(b'{"remove":' in log.read_bytes() for log in Path(folder, "_delta_log").glob("*.json")):
+        raise StreamvecError(f"{folder} is a Delta table, whose files hold deleted rows too. Export it as Parquet.")
     for name in sorted(os.listdir(folder)):
         path = os.path.join(folder, name)
         if re.fullmatch(r"\..+\.(lock|work|draft|streamvec)", name):  # ours, where the output lies among the inputs
@@ -151,18 +180,19 @@ def unpack(name: str, stream: IO[bytes], scratch: Path | None, summary: InputSum
     head, stream = peek(stream, 512)
     members = _zip_members if re.match(ZIP, head) else _tar_members if re.match(_TAR, head) else None
     if members is None:
+        if suffix_of(name) in ("zip", "tar"):
+            raise misnamed(name, head)
         yield name, stream
         return
     if depth == _DEEPEST:
         raise StreamvecError(f"{name} is an archive inside {_DEEPEST} others. Unpack it first.")
     with seekable(stream, scratch) as file:
-        for path, member in members(name, file):
-            if any(map(_is_hidden, path.split("/"))):
-                summary.skip(HIDDEN)
-            elif member is None:
+        for path, member in members(name, file, summary):
+            if member is None:
                 summary.skip(LINKS)
             else:
-                with decompressed(member, inner := f"{name}/{path}") as content:
+                inner = f"{name}/{path}"
+                with decompressed(member, inner) as content:
                     yield from unpack(inner, content, scratch, summary, depth + 1)
 
 
@@ -170,34 +200,34 @@ def _place(path: str) -> tuple[str, ...]:
     return tuple(part for part in path.split("/") if part != ".")
 
 
-def _zip_members(name: str, file: IO[bytes]) -> Iterator[File]:
+def _zip_members(name: str, file: IO[bytes], summary: InputSummary) -> Iterator[File]:
     try:
         with zipfile.ZipFile(file) as archive:
             if _OFFICE.intersection(archive.namelist()):
                 raise StreamvecError(f"{name} is an office document or an e-book. Save it as plain text.")
-            for entry in sorted(archive.infolist(), key=lambda entry: _place(entry.filename)):
-                if entry.flag_bits & 1:
+            entries = {entry.filename: entry for entry in archive.infolist() if not entry.is_dir()}
+            for path in _visible(list(entries), summary):
+                if entries[path].flag_bits & 1:
                     raise StreamvecError(f"{name} is encrypted. Unpack it first.")
-                if not entry.is_dir():
-                    with archive.open(entry) as member:
-                        yield entry.filename, member
+                with archive.open(entries[path]) as member:
+                    yield path, member
     except (NotImplementedError, ValueError) as error:  # a method that zipfile lacks, or a broken directory
         raise StreamvecError(f"Cannot unpack {name}: {error}. Try another program on it first.") from error
 
 
-def _tar_members(name: str, file: IO[bytes]) -> Iterator[tuple[str, IO[bytes] | None]]:
-    """Yield a tar's files by name, with None for a broken link. Of a file that was added again, the last counts."""
+def _tar_members(name: str, file: IO[bytes], summary: InputSummary) -> Iterator[tuple[str, IO[bytes] | None]]:
+    """Yield a tar's files, with None for a broken link. Of a file that was added again, the last counts."""
     with tarfile.open(fileobj=file, mode="r:") as archive:
-        entries = {_place(entry.name): entry for entry in archive if not (entry.isdir() or entry.isdev())}
+        entries = {"/".join(_place(entry.name)): entry for entry in archive if not (entry.isdir() or entry.isdev())}
         # tarfile takes a cut between two files, a broken header or a second archive for the end. The real end is zeros.
         file.seek(archive.offset, io.SEEK_SET)
         if file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
             raise tarfile.ReadError("its end is missing")
         if any(rest.strip(b"\0") for rest in iter(lambda: file.read(1 << 20), b"")):
             raise tarfile.ReadError("more follows its end")
-        for _, entry in sorted(entries.items()):
+        for path in _visible(list(entries), summary):
             try:
-                member = archive.extractfile(entry)
+                member = archive.extractfile(entries[path])
             except (KeyError, RecursionError):
                 member = None
-            yield entry.name, member
+            yield path, member

@@ -1,152 +1,144 @@
 """The visible text of HTML, and the pages of WARC and WET files, which is how Common Crawl comes."""
 
+import html
 import io
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from typing import IO, Any
 
 from streamvec.corpus.reading.files import NOT_PAGES, InputSummary
 from streamvec.errors import StreamvecError, needing
-from streamvec.text.streams import BROKEN, Decoding, peek
+from streamvec.text.streams import BROKEN_BYTE, Decoding
 
-_HIDDEN = {"title", "script", "style", "template", "noscript", "noframes", "noembed", "iframe", "object", "svg"}
-_HIDDEN |= {"audio", "video", "canvas", "datalist", "rt", "rp", "annotation", "annotation-xml"}
-_BLOCKS = {"address", "article", "aside", "blockquote", "body", "caption", "center", "dd", "details", "dialog", "div"}
-_BLOCKS |= {"dl", "dt", "fieldset", "figcaption", "figure", "footer", "form", "h1", "h2", "h3", "h4", "h5", "h6"}
-_BLOCKS |= {"header", "legend", "li", "main", "menu", "nav", "ol", "option", "p", "pre", "section", "summary", "table"}
-_BLOCKS |= {"td", "textarea", "th", "tr", "ul"}
-_GAPS = dict.fromkeys(_BLOCKS, "\n\n") | dict.fromkeys(("button", "select"), " ")
-_VOID = {"br": "\n", "hr": "\n\n", "img": " ", "input": " ", "embed": " ", "source": "", "track": "", "wbr": ""}
+_HIDDEN = "title script style template noscript noframes noembed iframe object svg audio video canvas datalist rt rp"
+_HIDDEN += " annotation annotation-xml"
+_BLOCKS = "address article aside blockquote caption center dd details dialog div dl dt fieldset figcaption figure"
+_BLOCKS += " footer form h1 h2 h3 h4 h5 h6 header hr legend li main menu nav ol option p pre section summary table td"
+_BLOCKS += " textarea th tr ul"
+INSIDE_WORDS = {"a", "abbr", "b", "big", "code", "del", "em", "font", "i", "ins", "mark", "nowiki", "s", "small"}
+INSIDE_WORDS |= {"span", "strike", "strong", "sub", "tt", "u", "var", "wbr"}
+# What stands for the edges of an element. NUL, which no parsed page holds, marks a line end until the others are gone.
+_GAPS = dict.fromkeys(_BLOCKS.split(), "\0\0") | dict.fromkeys(("button", "select", "img", "input", "embed"), " ")
 _NOT_DISPLAYED = re.compile(r"(?i)display\s*:\s*none|visibility\s*:\s*hidden")
-_PAGE_TYPES = {"text/html": True, "application/xhtml+xml": True, "text/plain": False}  # and whether it is HTML
-_CHUNK = 1 << 16
-_LONGEST_PAGE = 16 << 20  # bytes of UTF-8. The parser holds a whole page, and copies of its longest text.
+_PAGE_TYPES = ("text/html", "application/xhtml+xml", "text/plain")
+_LONGEST_PAGE = 16 << 20  # bytes
+
+TAG_END = r"""(?:\s+[\w:-]+\s*=[^<>]*)?\s*/?>"""  # from after its name
+_NAMES = "|".join([*_GAPS, *sorted(INSIDE_WORDS), "br", "sup", "html", "head", "body", "tbody", "thead", "cite"])
+_TAG = re.compile(rf"(?i)</?({_NAMES}){TAG_END}")
+_UNSEEN = re.compile(rf"(?is)<!--.{{0,2000}}?-->|<(script|style)(?={TAG_END}).{{0,20000}}?</\1>")
+_SUPERSCRIPT = re.compile(rf"(?i)<sup{TAG_END}(.{{0,500}}?)</sup>")
+_ENTITY = re.compile(r"&(?:amp;)*(#?\w{1,30};)")
 
 
-class _VisibleText:
-    """It receives a parser's events, and keeps the text that a browser would show."""
-
-    def __init__(self) -> None:
-        self._texts: list[str] = []
-        self._hidden = self._preformatted = 0  # open elements, counted from the outermost one of that kind
-
-    def start(self, tag: str, attributes: Mapping[str, str]) -> None:
-        hides = attributes and ("hidden" in attributes or _NOT_DISPLAYED.search(attributes.get("style", "")))
-        if tag in _VOID:
-            self._texts.append("" if self._hidden else _VOID[tag])
-        elif self._hidden or tag in _HIDDEN or (hides and tag not in ("html", "body")):  # a script shows those later
-            self._hidden += 1
-        else:
-            self._preformatted += tag == "pre"
-            self._texts.append(_GAPS.get(tag, ""))
-
-    def end(self, tag: str) -> None:
-        if tag in _VOID:
-            return
-        if self._hidden:
-            self._hidden -= 1
-        else:
-            self._preformatted -= tag == "pre"
-            self._texts.append(_GAPS.get(tag, ""))
-
-    def data(self, text: str) -> None:
-        if not self._hidden:
-            text = text.replace("\N{NO-BREAK SPACE}", " ").replace("\r", " ")
-            self._texts.append(text if self._preformatted else text.replace("\n", " "))
-
-    def close(self) -> str:
-        """The text since the last call."""
-        text, self._texts = "".join(self._texts), []
+def superscript(text: str) -> str:
+    """What a superscript adds to the prose: the ending of 21st, a remark, or only a gap for a footnote or a power."""
+    if re.fullmatch(r"[^\W\d]{2,3}", text):
         return text
+    return f" {text} " if re.match(r"[^\[]*[^\W\d]{2}", text) else " "
 
 
-def visible_text(parts: Iterable[str], name: str) -> Iterator[str]:
-    """Turn HTML into text as it comes, with a blank line around each block."""
+def unescaped(text: str) -> str:
+    """Resolve entities, however often they were escaped. Without its semicolon, as in a URL's query, it is none."""
+    return _ENTITY.sub(lambda entity: html.unescape(f"&{entity[1]}"), text) if "&" in text else text
+
+
+def without_tags(text: str) -> str:
+    """Drop the HTML that scraped text holds. It is not a page, so `a < b` and `<unk>` stay, as do its line ends."""
+    if "<" not in text:
+        return text
+    text = _SUPERSCRIPT.sub(lambda found: superscript(_TAG.sub("", found[1])), _UNSEEN.sub(" ", text))
+    return _TAG.sub(lambda tag: "" if tag[1].lower() in INSIDE_WORDS else " ", text)
+
+
+def visible_text(page: str, name: str) -> str:
+    """The text that a browser shows, with a blank line around each block."""
     with needing("web", f"{name} is HTML. Reading it"):
-        from lxml import etree
-    parser = etree.HTMLParser(target=(target := _VisibleText()), encoding="utf-8", huge_tree=True)
-    parser.feed(b" ")  # or an empty page would be an error
-    size = 0
-    for part in map(str.encode, parts):
-        size += len(part)
-        if size > _LONGEST_PAGE:
+        from selectolax.lexbor import LexborHTMLParser
+    body = LexborHTMLParser(page, scripting=True).body
+    if body is None:  # a page of frames
+        return ""
+    body.strip_tags(_HIDDEN.split())
+    for node in reversed(body.css("body [hidden], body [style]")):  # a script shows a hidden body later
+        if "hidden" in node.attrs or _NOT_DISPLAYED.search(node.attrs["style"] or ""):
+            node.decompose()
+    for node in reversed(body.css("sup")):
+        node.replace_with(superscript(node.text()))
+    for node in body.css("br"):
+        node.replace_with("\0")
+    for node in body.css(", ".join(_GAPS)):
+        node.insert_before(_GAPS[node.tag or ""])
+        node.insert_after(_GAPS[node.tag or ""])
+    for node in reversed(body.css("pre")):
+        node.replace_with(node.text().replace("\n", "\0"))
+    return body.text().replace("\N{NO-BREAK SPACE}", " ").replace("\r", " ").replace("\n", " ").replace("\0", "\n")
+
+
+def open_page(
+    stream: IO[bytes], name: str, decoding: Decoding, is_given: bool, content_type: str = "text/html"
+) -> tuple[IO[str], Decoding]:
+    """Open a page as text, in the encoding that it declares unless the user has given one. Also return which it is."""
+    with needing("web", f"{name} is HTML. Reading it"):
+        from w3lib import encoding
+    content = b""
+    while more := stream.read(1 << 20):
+        content += more
+        if len(content) > _LONGEST_PAGE:
             raise StreamvecError(
                 f"{name}: a page of HTML may be at most {_LONGEST_PAGE >> 20} MiB long. "
                 "Split it, save it as plain text, or leave it out."
             )
-        parser.feed(part)
-        yield target.close()
-    yield parser.close()
+    declared = encoding.http_content_type_encoding(content_type)
+    if not declared and "html" in content_type.lower():
+        declared = encoding.html_body_declared_encoding(content)
+    if is_given or not declared or declared == "utf-8" or encoding.read_bom(content)[0]:
+        return decoding.open(io.BytesIO(content)), decoding
+    text = encoding.to_unicode(content, declared).replace("\ufffd", BROKEN_BYTE)  # by browsers' tables, not Python's
+    return io.StringIO(text, newline=None), replace(decoding, encoding=declared)
 
 
-def as_declared(decoding: Decoding, head: bytes, name: str, content_type: str = "") -> Decoding:
-    """The decoding for a page: the one that its HTTP header or its first bytes name, unless the user has named one."""
-    with needing("web", f"{name} is HTML. Reading it"):
-        from w3lib.encoding import html_body_declared_encoding, http_content_type_encoding
-    declared = http_content_type_encoding(content_type) or html_body_declared_encoding(head)
-    if decoding.encoding != "utf-8" or not declared or declared.startswith("utf"):  # UTF-16 has a byte order mark
-        return decoding
-    try:
-        return Decoding.of(declared, decoding.errors)
-    except StreamvecError:  # a codec that is not for text
-        return decoding
-
-
-def warc_pages(stream: IO[bytes], name: str, decoding: Decoding, summary: InputSummary) -> Iterator[Iterator[str]]:
-    """The text of each page, in parts. Every crawl has broken pages, so their broken bytes are replaced and counted."""
+def warc_pages(
+    stream: IO[bytes], name: str, decoding: Decoding, is_given: bool, summary: InputSummary
+) -> Iterator[tuple[str, list[str], dict[str, Any]]]:
+    """The place, text and `url` of each page."""
     with needing("web", f"{name} is a WARC file. Reading it"):
-        from warcio.archiveiterator import ArchiveIterator
+        from warcio.archiveiterator import WARCIterator
         from warcio.exceptions import ArchiveLoadFailed
-
-    def repaired(file: IO[str]) -> Iterator[str]:
-        for part in iter(partial(file.read, _CHUNK), ""):
-            part, replaced = BROKEN.subn("\ufffd", part.replace("\0", " "))
-            summary.replaced += replaced
-            yield part
-
-    number = 0
+    # Left to parse HTTP itself, warcio would take a record that is cut short for the end of the file.
+    records, number = WARCIterator(stream, no_record_parse=True), 1
     try:
-        for number, record in enumerate(ArchiveIterator(stream), 1):  # noqa: B007
-            if record.length is None:
+        for number, record in enumerate(records, 1):
+            url = record.rec_headers.get("WARC-Target-URI", "")
+            if not record.rec_headers.get("Content-Length", "").isdigit():
                 raise EOFError
-            if (is_html := _PAGE_TYPES.get((kind := _page_type(record)).partition(";")[0].strip().lower())) is None:
-                summary.skip(NOT_PAGES)
+            record.http_headers = records.loader.load_http_headers(
+                record.rec_type, url, record.raw_stream, record.length * (record.rec_type == "response")
+            )
+            content_type = "" if url.startswith("metadata:") else _page_type(record).lower()
+            if content_type.startswith(_PAGE_TYPES):
+                file, own = open_page(record.content_stream(), name, decoding, is_given, content_type)
+                text, replaced = own.repair(file.read().replace("\0", " "), name, number, "record", lines=False)
+                summary.replaced += replaced
+                yield f"record {number}", [visible_text(text, name) if "html" in content_type else text], {"url": url}
             else:
-                head, content = peek(io.BufferedReader(_Readable(record.content_stream())), 4096)
-                own = as_declared(replace(decoding, errors="replace"), head * is_html, name, kind)
-                yield visible_text(repaired(own.open(content)), name) if is_html else repaired(own.open(content))
-            while record.raw_stream.read(_CHUNK):
+                summary.skip(NOT_PAGES)
+            while record.raw_stream.read(1 << 16):
                 pass
             if record.raw_stream.limit:
                 raise EOFError
-    except (ArchiveLoadFailed, EOFError, AttributeError):  # the last is how warcio meets a header that is cut short
-        raise StreamvecError(f"{name} is cut short or damaged, at or after its record {max(number, 1):,}.") from None
+    except (ArchiveLoadFailed, EOFError):
+        raise StreamvecError(f"{name} is cut short or damaged, at or after its record {number:,}.") from None
 
 
 def _page_type(record: Any) -> str:
     """The content type of a record that holds a page which was fetched and can be unpacked, or else nothing."""
     if record.rec_type in ("conversion", "resource"):
-        return (
-            "" if record.rec_headers.get("WARC-Target-URI", "").startswith("metadata:") else record.content_type or ""
-        )
-    if record.rec_type != "response" or not (http := record.http_headers) or http.get_statuscode() != "200":
+        return record.content_type or ""
+    http = record.http_headers
+    if not http or http.get_statuscode() != "200":
         return ""
-    is_packed = http.get("Content-Encoding", "").lower() in ("br", "zstd", "compress")
+    if "chunked" in http.get("Transfer-Encoding", "").lower():
+        http.replace_header("Transfer-Encoding", "chunked")  # the only spelling that warcio knows
+    is_packed = re.search(r"(?i)\bbr\b|zstd|compress", http.get("Content-Encoding", ""))
     return "" if is_packed else http.get("Content-Type", "")
-
-
-class _Readable(io.RawIOBase):
-    """warcio's streams have only `read`."""
-
-    def __init__(self, stream: Any) -> None:
-        self._stream = stream
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        content = self._stream.read(len(buffer))
-        buffer[: len(content)] = content
-        return len(content)

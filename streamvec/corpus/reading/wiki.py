@@ -3,39 +3,38 @@
 Of a dump, the reader picks out the articles, and the workers do the slow part: turning them into prose.
 """
 
-import html
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 from xml.etree import ElementTree
 
-from streamvec.corpus.reading.files import NAMESPACES, REDIRECTS, InputSummary
+from streamvec.corpus.reading.files import NAMESPACES, NOT_WIKITEXT, REDIRECTS, InputSummary
+from streamvec.corpus.reading.web import INSIDE_WORDS, TAG_END, superscript, unescaped, without_tags
 from streamvec.errors import StreamvecError, needing
 from streamvec.text.streams import LONGEST_RECORD
 
 _NOT_PROSE = {"ref", "references", "table", "gallery", "math", "chem", "timeline", "imagemap", "score", "graph"}
 _NOT_PROSE |= {"syntaxhighlight", "source", "pre", "mapframe", "templatedata", "hiero", "includeonly"}
 _NOT_PROSE |= {"ce", "maplink", "inputbox", "categorytree", "indicator", "templatestyles", "charinsert", "style"}
-_INSIDE_WORDS = {"a", "abbr", "b", "big", "code", "em", "font", "i", "nowiki", "s", "small", "span", "strong", "sub"}
-_INSIDE_WORDS |= {"sup", "tt", "u", "var"}
 _FILES_AND_CATEGORIES = ("6", "14")  # the numbers of their namespaces, whose names the dump gives
 # A wiki's other names for files are not in its dump, so those are known by their suffix.
 _MEDIA = "jpe?g|png|svg|gif|tiff?|webp|xcf|bmp|pdf|djvu|og[agv]|webm|mpe?g|mp[34]|midi?|flac|wav|opus|stl"
 _SHOWN = "media|help|wikipedia|template|portal|user|talk|commons|wikisource|[a-z]"  # other namespaces, and other wikis
-_NOT_SHOWN = re.compile(rf"(?i)\s*((file|image|category)\s*:|(?!\s*({_SHOWN})\s*:)[^:]+:[^:]*\.({_MEDIA})\s*$)")
+# A dump may list no namespaces, and never lists their other names. These are those of the largest wikis.
+_CATEGORIES = "cat[eé]gor(y|ie|[ií]a)|kateg[oó]ri(e|a|ja|o)?|категор(ия|ія|ија)|катэгорыя|κατηγορία|luokka|thể loại"
+_CATEGORIES += "|分类|分類|カテゴリ|분류|تصنيف|رده|زمرہ|קטגוריה|श्रेणी|বিষয়শ্রেণী|หมวดหมู่|பகுப்பு|კატეგორია|կատեգորիա"
+_NOT_SHOWN = re.compile(rf"(?i)\s*((file|image|{_CATEGORIES})\s*:|(?!\s*({_SHOWN})\s*:)[^:]+:[^:]*\.({_MEDIA})\s*$)")
 _OTHER_LANGUAGE = re.compile(r"([a-z]{2,3}(-[a-z]+)*|simple):(?! )")
 _BEFORE_TEMPLATE, _INDENTED_TABLE = re.compile(r"(?<![{\s])(?=\{\{)"), re.compile(r"(?m)^:+ *(?=\{\|)")
 _WITH_EMPHASIS, _APOSTROPHE = re.compile(r"(?m)^.*''.*"), re.compile(r"\{\{['`](s?)\}\}")
 _VARIANTS = re.compile(r"-\{(?!\{)(?:\w\|)?(?:[a-z]{2}-[a-z]+:)?([^{};|]*)[^{}]*\}-")  # of a script: the first is kept
 _SWITCH = r"__[^\W\da-z]+__"  # such as __NOTOC__
-_LEFT_OVER = re.compile(
-    rf"(?m){_SWITCH}|^ *(\{{\||\||!(?=\s|.*[|!=])).*"
-)  # and rows of a table that a template opens or closes
+_LEFT_OVER = re.compile(rf"(?m){_SWITCH}|^ *(\{{\||\||!(?=\s|.*[|!=])).*")  # and rows of a table that a template opens
+# Within a table, a template on its own line that no row follows is one that closes the table.
+_CLOSING_TEMPLATE = re.compile(r"(?m)^\{\{[^{}\n]*\}\} *$(?=\n\s*[^\s|!])")
 
-_TAG = r"(?:\s+[\w-]+\s*=[^<>\n]*)?\s*/?>"  # from after its name
-_EXTRACTED_ELEMENT = re.compile(rf"<({'|'.join(sorted(_NOT_PROSE))}){_TAG}(?<!/>).{{0,2000}}?</\1>")
-_EXTRACTED_MARKUP = re.compile(rf"</?([a-zA-Z][a-zA-Z0-9]*){_TAG}|{_SWITCH}|\b(?:formula|codice)_\d+\b")
-_ENTITY = re.compile(r"&(?:amp;)*(#?\w{1,30};)")
+_EXTRACTED_ELEMENT = re.compile(rf"<({'|'.join(sorted(_NOT_PROSE))}){TAG_END}(?<!/>).{{0,2000}}?</\1>")
+_EXTRACTED_MARKUP = re.compile(rf"</?[a-zA-Z][a-zA-Z0-9]*{TAG_END}|{_SWITCH}|\b(?:formula|codice)_\d+\b")
 
 
 def _parser(name: str) -> Any:
@@ -44,17 +43,19 @@ def _parser(name: str) -> Any:
     return mwparserfromhell
 
 
-def articles(parts: Iterable[str], name: str, summary: InputSummary) -> Iterator[str]:
-    """The markup of each article's last revision, with links to files and categories under their English name."""
+def articles(parts: Iterable[str], name: str, summary: InputSummary) -> Iterator[tuple[str, list[str], dict[str, Any]]]:
+    """The place, last markup and `title` of each article, with all links to files and categories begun by `File:`."""
     _parser(name)
     parser: Any = ElementTree.XMLPullParser(["start", "end"])
-    root, markup, size, pages = None, "", 0, 0
+    root, markup, model = None, "", ""
+    size, page = 0, 1
     names = ["File"]
     try:
         for part in parts:
-            if (size := size + len(part)) > LONGEST_RECORD:
+            size += len(part)
+            if size > LONGEST_RECORD:
                 limit = LONGEST_RECORD >> 20
-                raise StreamvecError(f"{name}, page {pages + 1:,}: a page may be at most {limit} MiB long.")
+                raise StreamvecError(f"{name}, page {page:,}: a page may be at most {limit} MiB long.")
             parser.feed(part)
             for event, element in parser.read_events():
                 root = element if root is None else root
@@ -62,16 +63,21 @@ def articles(parts: Iterable[str], name: str, summary: InputSummary) -> Iterator
                 if tag == "namespace" and element.get("key") in _FILES_AND_CATEGORIES and element.text:
                     names.append(re.escape(element.text))
                 elif tag == "revision":
-                    markup, size = element.findtext("{*}text") or "", 0
+                    markup, model = element.findtext("{*}text", ""), element.findtext("{*}model", "")
+                    size = 0
                     element.clear()
                 elif tag == "page":
                     if element.findtext("{*}ns", "0").strip() != "0":
                         summary.skip(NAMESPACES)
                     elif element.find("{*}redirect") is not None or markup.lstrip()[:9].upper() == "#REDIRECT":
                         summary.skip(REDIRECTS)
+                    elif model not in ("", "wikitext"):
+                        summary.skip(NOT_WIKITEXT)
                     else:
-                        yield re.sub(rf"(?i)\[\[\s*({'|'.join(names)})\s*:", "[[File:", markup)
-                    markup, size, pages = "", 0, pages + 1
+                        markup = re.sub(rf"(?i)\[\[\s*({'|'.join(names)})\s*:", "[[File:", markup)
+                        yield f"page {page}", [markup], {"title": element.findtext("{*}title")}
+                    markup, size = "", 0
+                    page += 1
                     root.clear()
         parser.close()
     except ElementTree.ParseError as error:
@@ -83,14 +89,21 @@ def prose(markup: str) -> str:
     library = _parser("The input")
     markup = _APOSTROPHE.sub(r"'\1", _WITH_EMPHASIS.sub(_without_emphasis, markup))
     markup = _BEFORE_TEMPLATE.sub(" ", _INDENTED_TABLE.sub("", markup))  # many templates print a space or a dash
+    if "{|" in markup:
+        markup = _CLOSING_TEMPLATE.sub("|}", markup)
     code = library.parse(_VARIANTS.sub(r"\1", markup), skip_style_tags=True)
     for node in code.filter(forcetype=(library.nodes.Tag, library.nodes.Wikilink)):
         if isinstance(node, library.nodes.Wikilink):
-            if _NOT_SHOWN.match(title := str(node.title)) or (node.text is None and _OTHER_LANGUAGE.match(title)):
+            title = str(node.title)
+            if _NOT_SHOWN.match(title) or (node.text is None and _OTHER_LANGUAGE.match(title)):
                 node.title, node.text = "", None
-        elif (tag := str(node.tag).lower()) in _NOT_PROSE:
+            continue
+        tag = str(node.tag).lower()
+        if tag in _NOT_PROSE:
             node.contents = " "
-        elif tag not in _INSIDE_WORDS:
+        elif tag == "sup":
+            node.contents = superscript(node.contents.strip_code())
+        elif tag not in INSIDE_WORDS:
             node.contents.nodes[:] = library.nodes.Text(" "), *node.contents.nodes, library.nodes.Text(" ")
     return _LEFT_OVER.sub("", code.strip_code())
 
@@ -111,5 +124,4 @@ def _without_emphasis(line: re.Match[str]) -> str:
 
 def extracted_prose(text: str) -> str:
     """WikiExtractor's text without its HTML entities, the tags among them, and its placeholders for formulas."""
-    text = _EXTRACTED_ELEMENT.sub(" ", _ENTITY.sub(lambda entity: html.unescape(f"&{entity[1]}"), text))
-    return _EXTRACTED_MARKUP.sub(lambda found: "" if found[1] in _INSIDE_WORDS else " ", text)
+    return _EXTRACTED_MARKUP.sub(" ", without_tags(_EXTRACTED_ELEMENT.sub(" ", unescaped(text))))

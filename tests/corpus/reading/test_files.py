@@ -144,10 +144,54 @@ def test_broken_bytes_are_replaced_and_counted(tmp_path):
     assert "replaced: 2." in warnings_of(events)
 
 
-def test_a_field_is_refused_where_no_input_has_fields(tmp_path):
-    with pytest.raises(StreamvecError, match=r"--field needs .* --format csv"):
-        encode_bytes(b"id,body\n1,some words\n", tmp_path, field="body")
-    assert not (tmp_path / "corpus").exists()
+def encode_files(tmp_path, files, pack=None):
+    """Encode a folder of these files, or an archive of them."""
+    (texts := tmp_path / "texts").mkdir()
+    for name, content in ({"all": pack(files)} if pack else files).items():
+        (texts / name).parent.mkdir(exist_ok=True)
+        (texts / name).write_bytes(content)
+    return streamvec.encode(texts, tmp_path / "corpus", workers=1)
+
+
+SIGN_IN = b"<!DOCTYPE html><html><body>Sign in"
+POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        *((name, POINTER, "Git LFS pointer") for name in ("a.parquet", "a.txt")),
+        *((f"a.{suffix}", SIGN_IN, "not what its suffix says") for suffix in ("txt.gz", "zip", "tgz", "csv", "txt")),
+        *((f"a.{suffix}", b"Not found", "not what its suffix says") for suffix in ("parquet", "arrow", "warc", "tar")),
+        ("a.csv", b'{"error": "expired"}', "not what its suffix says"),
+        ("a.jsonl", b"Not found", "this is not JSON"),
+        ("a.SRT", b"1\n00:00:01,000 --> 00:00:02,000\nHello", "subtitles.*grep"),
+        ("a.conllu.gz", gzip.compress(b"1\tred\tamod"), "treebank"),
+        ("a", rb"{\rtf1{\fonttbl}}", "pandoc"),
+        ("a.xml", b'<TEI xmlns="x"><p>fox</p></TEI>', "is XML"),
+        ("a", b'<?xml version="1.0"?><TEI/>', "is XML"),
+        ("a.arc", b"filedesc://a.arc 0.0.0.0", "warcio recompress"),
+        ("tweets.js", b"window.YTD.tweets.part0 = [", "tweet.full_text"),
+        ("_delta_log/1.json", b'{"remove":{"path":"a"}}', "Delta table"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_is_not_prose_is_refused_by_name(tmp_path, name, content, message):
+    with pytest.raises(StreamvecError, match=message):
+        encode_files(tmp_path, {name: content})
+
+
+@pytest.mark.parametrize("pack", [None, zipped, tarred])
+def test_a_dataset_gives_only_its_data(tmp_path, pack):
+    others = {"README.md": b"license", "load.py": b"import", "state.json": b'{"text": "state"}'}
+    files = others | {"_temporary/part.csv": b"text\nstale", "data/part.csv": b"text\nfox"}
+    corpus = encode_files(tmp_path, files, pack)
+    assert decoded_lines(corpus) == [["fox"]]
+    assert streamvec.info(corpus)["skipped"] == {"files_beside_data": 3, "hidden_files": 1}
+
+
+def test_a_readme_among_texts_is_a_text(tmp_path):
+    assert decoded_lines(encode_files(tmp_path, {"README.md": b"red", "a.txt": b"fox"})) == [["red"], ["fox"]]
 
 
 def test_no_file_is_left_for_the_garbage_collector_to_close(tmp_path):

@@ -32,6 +32,21 @@ def parquet(records):
     return file.getvalue()
 
 
+def json_array(records):
+    return json.dumps(records, indent=2).encode()
+
+
+def arrow(records, new=pyarrow.ipc.new_stream):
+    table, file = pyarrow.Table.from_pylist(records), io.BytesIO()
+    with new(file, table.schema) as writer:
+        writer.write_table(table, 2)
+    return file.getvalue()
+
+
+def feather(records):
+    return arrow(records, pyarrow.ipc.new_file)
+
+
 def page(title, *revisions, extra="<ns>0</ns>"):
     texts = "".join(f"<revision><comment>edit</comment><text>{escape(text)}</text></revision>" for text in revisions)
     return f"<page><title>{title}</title>{extra}{texts}</page>\n"
@@ -50,20 +65,23 @@ DUMP = (
     + page("Cat", "vandalism", ARTICLE)
     + page("Kitty", "#REDIRECT [[Cat]]", extra='<ns>0</ns><redirect title="Cat"/>')
     + page("Talk:Cat", "chatter", extra="<ns>1</ns>")
+    + page("Style.css", "a {color: red}").replace("<comment>", "<model>css</model><comment>")
     + "</mediawiki>"
 ).encode()
 
 
-@pytest.mark.parametrize("save", [json_lines, parquet, lambda records: gzip.compress(parquet(records))])
+@pytest.mark.parametrize(
+    "save", [json_lines, json_array, parquet, arrow, feather, lambda records: gzip.compress(parquet(records))]
+)
 def test_the_field_gives_the_same_corpus_as_its_text(tmp_path, save):
     corpus = encode_bytes(save(RECORDS), tmp_path / "records")
     assert files_of(corpus) == files_of(encode_lines([record["text"] or "" for record in RECORDS], tmp_path))
     assert streamvec.info(corpus)["skipped"] == {"records_without:text": 1}
 
 
-@pytest.mark.parametrize("save", [json_lines, parquet])
+@pytest.mark.parametrize("save", [json_lines, parquet, arrow])
 def test_fields_repeat_and_nest(tmp_path, save):
-    corpus = encode_bytes(save(RECORDS), tmp_path, field=["meta.title", "turns.say"])
+    corpus = encode_bytes(save(RECORDS), tmp_path, field=["Meta.Title", "turns.say"])
     assert decoded_lines(corpus) == [["first"], ["hi"], ["bye"], ["second"]]
 
 
@@ -81,6 +99,36 @@ def test_a_wrong_field_is_named_with_the_right_ones(tmp_path, save, field, messa
         encode_bytes(save(RECORDS), tmp_path, field=field)
 
 
+@pytest.mark.parametrize("indent", [None, 1])
+def test_each_message_of_a_chat_export_is_a_record(tmp_path, indent, monkeypatch):
+    said = [("Ann", "hello"), ("Bo", "bye"), ("Ann", ["see", {"type": "bold", "text": "you"}])]
+    chat = json.dumps({"name": "x", "messages": [{"from": who, "text": text} for who, text in said]}, indent=indent)
+    corpus = encode_bytes(chat.encode(), tmp_path, field="messages.text", where="messages.from=Ann")
+    assert decoded_lines(corpus) == [["hello"], ["see", "you"]]
+    monkeypatch.setattr("streamvec.corpus.reading.records._LONGEST_DOCUMENT", 100)
+    with pytest.raises(StreamvecError, match="one JSON document may be at most"):
+        encode_bytes(chat.encode(), tmp_path, field="messages.text", force=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("&gt; red fox<br />", "red fox"),
+        ('<P class="x">caf&eacute; &amp;amp; <b>t</b>ea<sup>12</sup></P><!-- no --><script>no</script>', "café tea"),
+        ("a <b and c> d <unk> x&copy=1", "a b and c d unk x copy 1"),
+    ],
+)
+def test_html_in_a_record_gives_no_words(tmp_path, text, words):
+    assert decoded_lines(encode_bytes(json_lines([{"text": text}]), tmp_path)) == [words.split()]
+
+
+def test_broken_bytes_in_parquet_are_replaced_on_request(tmp_path):
+    table = pyarrow.table({"text": pyarrow.array([b"red \xff fox"]).view(pyarrow.string())})
+    pyarrow.parquet.write_table(table, file := io.BytesIO())
+    with pytest.warns(match="replaced: 1"):
+        assert decoded_lines(encode_bytes(file.getvalue(), tmp_path, errors="replace")) == [["red", "fox"]]
+
+
 def test_only_the_named_parquet_column_is_read(tmp_path):
     kind = pyarrow.struct({"body": pyarrow.string(), "when": pyarrow.timestamp("us")})
     table = pyarrow.table({"doc": pyarrow.array([{"body": "fine", "when": 2**62}], kind)})
@@ -95,6 +143,8 @@ def test_only_the_named_parquet_column_is_read(tmp_path):
         ("[[wikt:run|running]] in [[Re:Zero]] and [[Psalm 23:1|psalms]]", "running in re zero and psalms"),
         ("L''''eau''' and\nthe ''Beagle'''s '''''big''''' ''Ark''{{'}}s", "l'eau and the beagle's big ark's"),
         ("a [[Bild:A.pdf|mini|Karte]] [[Fil:B.FLAC|x]] [[Media:C.jpg|b]] [[:File:D.png|c]]", "a b c"),
+        ("a [[分类:动物]] [[Категория:Кошки|*]] river<sup>12</sup> 21<sup>st</sup>", "a river 21st"),
+        ("{|\n| cell\n{{end}}\nred fox\n{{start}}\n| cell\n|}\n{|\n|a\n{{row}}\n|b\nc\n|}", "red fox"),
         ("[[Help:A.pdf|a]] [[war: b]]\n!Kung c", "a war b kung c"),
         ("-{zh-hans:软件;zh-hant:軟體}- <ce>H2O</ce> -{a}-", "软件 a"),
         ("ten{{nbsp}}km H<sub>2</sub>O<br>a<li>b</li><li>c</li>\n;term:def", "ten km h2o a b c term def"),
@@ -122,24 +172,25 @@ def test_wikiextractors_entities_and_tags_are_dropped(tmp_path, wrap):
 def test_a_dump_gives_the_articles_prose(tmp_path):
     corpus = encode_bytes(bz2.compress(DUMP), tmp_path, workers=2)
     assert list(map(" ".join, decoded_lines(corpus))) == ["cats are small mammals like lions", "diet", "they eat fish"]
-    assert streamvec.info(corpus)["skipped"] == {"redirects": 1, "other_namespaces": 1}
+    assert streamvec.info(corpus)["skipped"] == {"redirects": 1, "other_namespaces": 1, "pages_of_code": 1}
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (json_lines(RECORDS)[:-5], "input, line 3: this is not JSON"),
+        (json_lines(RECORDS)[:-5], "input, line 3: the file is cut off"),
+        (json.dumps(RECORDS, indent=1).encode()[:40], "input, line 4: the file is cut off"),
+        ('{"text": "a"}\n{"text": "é'.encode()[:-1], "line 2: .* the file is cut off"),
+        (b'{"text": "a"}\n{"text": "b\n{"text": "c"}', "input, line 2: this is not JSON"),
         (json_lines([*RECORDS, "words"]), "input, line 4: a record must be a JSON object"),
-        (json.dumps(RECORDS[0], indent=2).encode(), "line 1.*one whole object on each line"),
         (b"# exported today\n" + json_lines(RECORDS), "input, line 1: this is not JSON"),
-        (json.dumps(RECORDS).encode(), "input is a JSON array"),
-        (json.dumps([["one"], ["café", "b"]]).encode(), "input is a JSON array"),
-        (json_lines(["plain", "café", "more"]), "input holds JSON strings"),
-        (rb'{"text": "half \ud83d"}', "line 1.*--errors replace"),
+        (json.dumps([["one"], ["café", "b"]]).encode(), "record 1: a record must be a JSON object"),
+        (json_lines(["plain", "café", "more"]), "line 1: a record must be a JSON object.*jq -r"),
+        (b'{"text": "a"}\n' + rb'{"text": "half \ud83d"}', "line 2.*--errors replace"),
         (parquet(RECORDS)[:-9], "input, which is cut short"),
         (DUMP[:-20], "input is cut short"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_faults_are_named(tmp_path, content, message):
     with pytest.raises(StreamvecError, match=message):
@@ -165,14 +216,15 @@ def test_an_endless_record_is_refused_with_its_place(tmp_path, start, place):
 
 @pytest.mark.parametrize(
     ("module", "extra", "content"),
-    [("pyarrow", "parquet", parquet(RECORDS)), ("mwparserfromhell", "wiki", DUMP), ("lxml", "web", b"<html>")],
+    [("pyarrow", "parquet", parquet(RECORDS)), ("mwparserfromhell", "wiki", DUMP), ("w3lib", "web", b"<html>")],
     ids=range(3),
 )
 def test_a_missing_extra_gives_the_install_command(tmp_path, module, extra, content):
     (tmp_path / "input").write_bytes(content)
     code = f"import sys, streamvec\nsys.modules[{module!r}] = None\ntry: streamvec.encode(*sys.argv[1:], workers=1)"
     printed = python(f"{code}\nexcept streamvec.StreamvecError as e: print(e)", tmp_path / "input", tmp_path / "corpus")
-    assert f'the extra `{extra}`. Install it with: pip install "{module}>=' in printed
+    assert f"the extra `{extra}`. Install it with: pip install " in printed
+    assert f' "{module}>=' in printed
 
 
 @pytest.mark.parametrize("where", [(), "text=word"])

@@ -14,7 +14,7 @@ from support import cli, decoded_lines, encode_lines, files_of
 
 import streamvec
 from streamvec import SettingError, StreamvecError
-from streamvec.corpus.reading import records
+from streamvec.corpus.reading import tables
 
 TEXTS = ['Café, "one"; two\r\nline\ttwo', "", "long " * 50_000, "text"]
 RECORDS = [
@@ -53,6 +53,8 @@ SAME = {
     "unicode-text.tsv": talks(delimiter="\t").encode("utf-16"),
     "joined.csv": talks() + talks().partition("\n")[0],
     "spaced.csv": talks().replace(",text,note", ", text , note", 1),
+    "capitals.csv": talks().replace("id,text", "ID,TEXT", 1),
+    "spark.csv": talks().replace('""one""', r"\"one\""),
     "packed.csv.gz": gzip.compress(talks().encode()),
     "packed.zip": zipped("talks.csv", talks()),
 }
@@ -80,6 +82,10 @@ def test_a_table_of_one_column_keeps_its_commas(tmp_path):
         ('id,text\n1,a\n2,"never closed\n3,b\n', "line 3: cannot read this row"),
         ("id,text\n1,a\n2,b, and more\n", "line 3: .*3 cells, and the header has 2"),
         ("id,type,body\n1,image,a\n2,text,b\n3,video,c\n", "no column `text`.*'id', 'type', 'body'"),
+        ("sender,type,content\nann,text,see you soon\nbo,image,a\n", "no column `text`.*'sender', 'type', 'content'"),
+        ("kind\ntext\nimage\n", "no column `text`.*'kind'"),
+        ("Text,TEXT\na,b\n", "no column `text`.*'Text', 'TEXT'"),
+        ('id\ttext\n1\t"red\n2\tfox\n3\tden"\n', "line 2: .*a quote joins it to line 4"),
         ("text,text\na,b\n", "several columns called `text`"),
         ("id,text\n1,\n", "No record has text in `text`"),
         ("\n", "no words"),
@@ -153,27 +159,84 @@ def test_a_condition_that_cannot_be_meant_is_named(tmp_path, name, where, messag
         encoded(tmp_path, name, SAVED[name], where=where)
 
 
-@pytest.mark.parametrize("value", ["01/02/2024", "7,5"])
-def test_what_would_sort_wrongly_as_text_is_refused(tmp_path, value):
-    with pytest.raises(StreamvecError, match=f"line 2: --where cannot put '{value}' in order"):
-        encoded(tmp_path, "r.csv", f"x;text\n{value};a", where="x>10")
+def numbered(values):
+    return table([("x", "text"), *((value, f"w{n}") for n, value in enumerate(values))])
+
+
+@pytest.mark.parametrize(
+    ("values", "where", "kept"),
+    [
+        (["Wed Oct 10 20:19:24 +0000 2018", "Mon Jan 04 09:00:00 +0000 2021"], ">=2020-01-01", "1"),
+        (["1420070400", "1609459200", "1420070400000", "1609459200.5"], "<2020-01-01", "02"),
+        (["4 Mar 1990", "1 Jun 2021", "31/01/2024", "20240131", "1999", "2000.0"], ">=2000-01-01", "1235"),
+        (["2020-01-31T09:00:00", "2020-02-01", "2020-01-31T23:59:59.5-05:00"], "<=2020-01-31", "02"),
+        (["2020-01-31T09:00:00", "Jan 31, 2020", "2020/2/1", "unknown"], "=2020-01-31", "01"),
+        (["2020-01-31T09:00:00", "2020-02-01"], ">January 2020", "1"),
+        (["2020-01-31T09:00:00+02:00", "2020-01-31 09:00:00"], ">2020-01-31T08:00Z", "1"),
+        (["1999-12-31", "2000-06-01", "2001-01-01"], "<=2000", "01"),
+        (["1", "other", "1.0", "True"], "!=1", "1"),
+    ],
+)
+def test_the_typed_value_sets_the_type(tmp_path, values, where, kept):
+    corpus = encoded(tmp_path, "r.csv", numbered(values), where=f"x{where}")
+    assert decoded_lines(corpus) == [[f"w{n}"] for n in kept]
+
+
+@pytest.mark.parametrize(
+    ("value", "where", "message"),
+    [
+        ("unknown", ">=2000", "'unknown' is not a"),
+        ("7,5", ">10", "two ways"),
+        ("01/02/2024", ">2020-01-01", "two ways"),
+        ("01/02/2024", "=2024-01-02", "two ways"),
+        ("4 Mar 90", ">2020-01-01", "two ways"),
+        ("May", ">2020-01-01", "not a whole date"),
+        ("43831", ">2020-01-01", "not a date"),
+        ("2020", ">=2020-06-01", "not that exact"),
+    ],
+)
+def test_a_value_of_another_type_is_an_error_with_its_line(tmp_path, value, where, message):
+    with pytest.raises(StreamvecError, match=f"line 3: --where cannot compare `x`.*{message}"):
+        encoded(tmp_path, "r.csv", numbered(["", value]), where=f"x{where}")
+
+
+@pytest.mark.parametrize(
+    ("values", "kind", "where"),
+    [
+        ([0.7, 0.6], pyarrow.float32(), ">=0.7"),
+        ([[0.7], [0.6]], pyarrow.list_(pyarrow.float32()), "=0.7"),
+        ([b"en", b"de"], pyarrow.binary(), "=en"),
+        ([1609459200_000000001, 1], pyarrow.timestamp("ns"), ">=2021-01-01"),
+        ([1609459200_000000001, 1], pyarrow.timestamp("ns", "UTC"), "=2021-01-01"),
+    ],
+)
+def test_parquets_types_compare_as_they_were_written(tmp_path, values, kind, where):
+    data = pyarrow.table({"x": pyarrow.array(values, kind), "text": ["yes", "no"]})
+    pyarrow.parquet.write_table(data, file := io.BytesIO())
+    assert decoded_lines(encoded(tmp_path, "r.parquet", file.getvalue(), where=f"x{where}")) == [["yes"]]
+
+
+def test_a_field_makes_a_table_of_a_text_file(tmp_path):
+    assert decoded_lines(encoded(tmp_path, "r.txt", "id,body\n1,fox", field="body")) == [["fox"]]
+    with pytest.raises(StreamvecError, match=r"--field needs .* is text"):
+        encoded(tmp_path, "r.txt", "id,body\n1,fox", field="body", format="text", force=True)
 
 
 def test_a_missing_value_is_in_no_period(tmp_path):
     assert decoded_lines(encoded(tmp_path, "r.csv", "year,text\nNA,a\n1999,b", where="year>=1945")) == [["b"]]
 
 
-def test_where_sees_into_lists_and_refuses_plain_text(tmp_path):
+def test_where_sees_into_lists_and_refuses_a_page(tmp_path):
     lines = '{"tags": ["a", "b"], "text": "yes"}\n{"tags": ["c"], "text": "no"}'
     assert decoded_lines(encoded(tmp_path, "r", lines, where="tags=b")) == [["yes"]]
-    with pytest.raises(StreamvecError, match=r"--where needs .* is text"):
-        encoded(tmp_path, "r", "prose", where="tags=b", force=True)
+    with pytest.raises(StreamvecError, match=r"--where needs .* is HTML"):
+        encoded(tmp_path, "r", "<html>prose", where="tags=b", force=True)
     with pytest.raises(SettingError, match="--format must be"):
         encoded(tmp_path, "r", "prose", format="tsv")
 
 
 def test_a_partitioned_parquet_folder(tmp_path):
-    data, seen = pyarrow.Table.from_pylist(RECORDS), []
+    data, seen = pyarrow.Table.from_pylist([*RECORDS, RECORDS[0] | {"year": None}]), []
     pyarrow.parquet.write_to_dataset(data, folder := tmp_path / "data", ["year"], metadata_collector=seen)
     pyarrow.parquet.write_metadata(data.drop_columns("year").schema, folder / "_metadata", seen)
     pyarrow.parquet.write_metadata(data.schema, folder / "_common_metadata")
@@ -189,6 +252,6 @@ def test_the_command_shows_what_was_left_out_and_another_condition_is_another_co
 
 @pytest.mark.parametrize(("above", "line"), [("", 1), ("id,text\n", 2), ("id,text\n1,first\n", 3)])
 def test_an_oversized_cell_near_the_header_is_refused_with_its_line(tmp_path, above, line):
-    cell = "long " * (records._LONGEST_CELL // 5 + 1)
+    cell = "long " * (tables._LONGEST_CELL // 5 + 1)
     with pytest.raises(StreamvecError, match=f"line {line}: .*larger than field limit"):
         encoded(tmp_path, "big.csv", f"{above}2,{cell}\nid,text\n3,last\n")

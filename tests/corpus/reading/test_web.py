@@ -7,6 +7,8 @@ from support import decoded_lines, encode_bytes
 
 import streamvec
 from streamvec import StreamvecError
+from streamvec.corpus.reading.files import InputSummary
+from streamvec.corpus.reading.formats import ReadOptions
 
 PAGE = """<!DOCTYPE html><html><head><title>Tab</title><style>p {color: red}</style>
 <script>if (a < b) write("<p>code</p>")</script></head>
@@ -42,6 +44,7 @@ CRAWL = [
         b"%x\r\n%b\r\n0\r\n\r\n" % (len(PACKED), PACKED),
         "Content-Type: text/html\r\nContent-Encoding: gzip\r\nTransfer-Encoding: chunked",
     ),
+    response(b"3\r\nfox\r\n0\r\n\r\n", "Content-Type: text/html\r\nTransfer-Encoding: Chunked"),
     response(b"<p>broken \xff page"),
     response(b""),
     response(b"<p>not found", status="404 Not Found"),
@@ -68,15 +71,37 @@ def test_a_long_or_deep_page_is_read_whole_and_known_by_its_suffix(tmp_path):
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_a_crawl_gives_its_pages(tmp_path, pack):
     corpus = encode_bytes(b"".join(map(pack, CRAWL)), tmp_path)
-    assert lines_of(corpus) == [*LINES, "москва", "東京", "packed", "broken page", "a b of", "wet text"]
+    assert lines_of(corpus) == [*LINES, "москва", "東京", "packed", "fox", "broken page", "a b of", "wet text"]
     about = streamvec.info(corpus)
     assert (about["files"], about["skipped"], about["replaced"]) == ({"WARC": 1}, {"records_without_page": 4}, 1)
 
 
-@pytest.mark.parametrize("cut", [10, 60, 110])
-def test_a_crawl_that_is_cut_short_is_an_error(tmp_path, cut):
-    with pytest.raises(StreamvecError, match="input is cut short"):
-        encode_bytes(b"".join(CRAWL)[:-cut], tmp_path)
+def test_a_crawl_that_is_cut_anywhere_in_a_record_is_an_error(tmp_path):
+    last = response(b"<p>fox")
+    for length in range(1, len(last) - 4):
+        (tmp_path / "input").write_bytes(CRAWL[-1] + last[:length])
+        with pytest.raises(StreamvecError, match="input is cut short"):
+            list(ReadOptions.of().chunks(str(tmp_path / "input"), tmp_path, InputSummary()))
+
+
+@pytest.mark.parametrize(
+    ("page", "words"),
+    [
+        (b"<meta charset=gb2312>a \x80", "a €"),
+        (b"<meta charset=big5>a \xa3\xe1", "a €"),
+        (b"<meta charset=euc-jp>a \xad\xa1", "a ①"),
+        (b"<noscript><div>on</noscript><p>fox</p>", "fox"),
+        (b"<template><div>a</template><nav hidden><div style>b</nav><p style>fox", "fox"),
+        (b"river<sup>12</sup> 21<sup>st</sup> den<sup><a>[note 1]</a></sup>fox", "river 21st den fox"),
+    ],
+)
+def test_a_page_reads_as_in_a_browser(tmp_path, page, words):
+    assert lines_of(encode_bytes(b"<html>" + page, tmp_path, tokenizer="whitespace")) == [words]
+
+
+def test_a_byte_that_the_declared_encoding_lacks_is_an_error(tmp_path):
+    with pytest.raises(StreamvecError, match=r"line 2: .* not valid GBK"):
+        encode_bytes(b"<html><meta charset=gb2312>\na \xff b", tmp_path)
 
 
 def test_a_page_beyond_the_limit_is_refused(tmp_path):
