@@ -133,8 +133,10 @@ class ReadOptions:
                 yield "", [web.visible_text("".join(page), name)], {}
             else:
                 parts = _checked(decoding.open(stream), decoding, name, summary)
-                if kind == JSON:
-                    yield from reader.items(reader.json(parts, streams.suffix_of(name) in ("jsonl", "ndjson")))
+                if kind == JSON and streams.suffix_of(name) in ("jsonl", "ndjson"):
+                    yield from reader.json_lines(parts)
+                elif kind == JSON:
+                    yield from reader.items(reader.json(parts))
                 elif kind == "CSV":
                     yield from reader.items(reader.table(parts))
                 elif kind == "MediaWiki":

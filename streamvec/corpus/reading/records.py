@@ -50,7 +50,7 @@ class RecordReader:
         return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for key, value in found}
 
     def items(self, records: Iterable[tuple[str, Any]]) -> Iterator[Item]:
-        """Take what one of the methods below yields: records, each after its place."""
+        """Take what `json`, `table` or `columnar` yields: records, each after its place."""
         for place, record in records:
             if not isinstance(record, dict):
                 raise StreamvecError(
@@ -67,8 +67,11 @@ class RecordReader:
             except RecursionError:
                 raise StreamvecError(f"{self.name}, {place}: this record is nested too deeply.") from None
 
-    def json(self, parts: Iterable[str], is_lines: bool) -> Iterator[tuple[str, Any]]:
-        """Read JSON Lines, or one document if the file is that and is not named as JSON Lines."""
+    def json_lines(self, parts: Iterable[str]) -> Iterator[Item]:
+        return self.items(self.json(parts, is_lines=True))
+
+    def json(self, parts: Iterable[str], is_lines: bool = False) -> Iterator[tuple[str, Any]]:
+        """Read JSON Lines, or one document if the file is that, unless it is known to be JSON Lines."""
         lines = enumerate(split_lines(parts, self.name), 1)
         filled = (each for each in lines if _NOT_SPACE.search(each[1]))
         head = list(islice(filled, 2))
