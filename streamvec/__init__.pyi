@@ -5,6 +5,7 @@ from .analysis.evaluate import evaluate as evaluate
 from .analysis.footprint import footprint as footprint
 from .analysis.inspection import info as info, verify as verify
 from .analysis.report.report import report as report
+from .analysis.themes.themes import themes as themes
 from .config.models import CBOW as CBOW, SPVEC as SPVEC, SkipGram as SkipGram, SparseCBOW as SparseCBOW
 from .corpus.corpus import Corpus as Corpus
 from .corpus.encoding.encode import encode as encode, encode_texts as encode_texts

@@ -56,8 +56,11 @@ def readers_files(tmp_path_factory):
         return " ".join([*random.choice(f"{SPEECH[number % 2]} {TOPICS[number % 4]}".split(), 30), "climate change"])
 
     with (folder / "speeches.csv").open("w", newline="") as file:
-        speeches = ((year, "\n".join(map(paragraph, range(8)))) for year in range(1800, 2030, 2))
-        csv.writer(file).writerows([("year", "text"), *speeches])
+        speeches = (
+            (year, f"President {year // 8}", ("Whig", "Tory")[year // 8 % 2], "\n".join(map(paragraph, range(8))))
+            for year in range(1800, 2030, 2)
+        )
+        csv.writer(file).writerows([("year", "president", "party", "text"), *speeches])
     (folder / "names.tsv").write_text("283\tfemale\n")
     (folder / "reviews.txt").write_text("酒店的早餐很丰富，房间也干净。\n" * 300, "utf-8")
     pages = "".join(PAGE.format(number, paragraph(number)) for number in range(100))

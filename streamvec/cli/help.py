@@ -23,6 +23,7 @@ EXAMPLES = {
     "dims": ["wiki.lmdb 0 1 2 -k 5"],
     "explain": ["wiki.lmdb violin", "wiki.lmdb violin piano", "wiki.lmdb --text 'The queen plays the cello'"],
     "contrast": ["wiki.lmdb queen woman --negative king --negative man"],
+    "themes": ["wiki.lmdb texts/", "wiki.lmdb speeches.csv --by year --plot years.png -o shares.csv"],
     "compare": ["wiki.lmdb early late"],
     "evaluate": ["run glove.txt --analogy questions-words.txt --similarity wordsim353.tsv"],
     "report": ["out -o report.html"],

@@ -16,7 +16,7 @@ from typing import Annotated, Any, get_args
 import typer
 
 import streamvec
-from streamvec.cli import explaining, making, measuring, querying
+from streamvec.cli import explaining, making, measuring, querying, themes
 from streamvec.cli.help import Program, with_examples
 from streamvec.cli.options import (
     DECODING,
@@ -131,6 +131,7 @@ _JOBS = {
     "Find words": [command(each, HEADERS) for each in (querying.similar, querying.analogy, querying.lookup)],
     "Read the dimensions": [
         *(command(each, HEADERS) for each in (explaining.dims, explaining.explain, explaining.contrast)),
+        command(themes.themes, themes.OPTIONS),
         command(explaining.compare, MEMORY, HEADERS),
         command(measuring.report, SCORES, FORCE),
     ],

@@ -24,6 +24,7 @@ if TYPE_CHECKING:  # a module that is left out here loads all the same, but call
         sampling as sampling,
         skipgram as skipgram,
         text as text,
+        themes as themes,
     )
 
 LANES = 8  # positions that advance together and share their negatives

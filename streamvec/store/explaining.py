@@ -36,7 +36,7 @@ class TextPart(NamedTuple):
     """One dimension's part in a text's vector."""
 
     dim: int
-    share: float  # of the vector's squared length
+    share: float  # of the vector's squared length; a theme's share is its value
     value: float  # as `transform` gives it
     words: list[str]  # the dimension's top words
     text_words: list[tuple[str, float]]  # those that gave the value, each with how much of it, largest first

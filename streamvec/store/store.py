@@ -361,7 +361,8 @@ class Store(Mapping[str, SparseVector]):
     ) -> list[TextPart]:
         """The dimensions of a text's vector from `transform`, largest first, each with the words that gave it."""
         with self._pooler(pooling, tokenizer, guess) as pooler:
-            return text_parts(*pooler.contributions(text), k, self._top_words(top))
+            parts = text_parts(*pooler.contributions(text), k, self._top_words(top))
+        return [part._replace(share=part.value) for part in parts] if pooling == "themes" else parts
 
     # Other libraries
 
@@ -375,7 +376,8 @@ class Store(Mapping[str, SparseVector]):
     ) -> "csr_array":
         """A row for each text, or list of words: the weighted mean, mean, sum or maximum of its known words' vectors.
 
-        The weighted mean counts rare words more, and repeats less. Texts are split as the corpus was, unless a
+        The weighted mean counts rare words more, and repeats less. With `pooling="themes"`, a row has the text's
+        shares of the dimensions, as `streamvec.themes` gives them. Texts are split as the corpus was, unless a
         `tokenizer` is named, and its phrases are joined. If the store was imported, or its corpus split at white
         space, a word that it lacks is tried in other cases, without its punctuation, and then in parts.
         """
@@ -428,6 +430,11 @@ class Store(Mapping[str, SparseVector]):
 def is_ranked(store: Store) -> bool:
     """Whether frequent words come first."""
     return store._manifest.is_ranked
+
+
+def theme_pooler(store: Store) -> Pooler:
+    """The pooler that `transform` uses for themes."""
+    return Pooler(store._file, store._look_up, "themes", store._splitter(None))
 
 
 def describe_guess(store: Store, word: str) -> dict[str, Any] | None:

@@ -1,0 +1,145 @@
+"""The groups of `--by`, and the sums of their documents' shares.
+
+The documents pass only once, and there may be as many dates as documents. So numbers and dates go into narrow bins,
+which widen whenever there are too many. The final bins are chosen at the end.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from decimal import Decimal
+from functools import lru_cache
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from streamvec.analysis.themes.bins import Bins, date_bins, number_bins
+from streamvec.corpus.reading.values import AmbiguousValue, as_number, as_period, as_text, is_missing
+from streamvec.errors import StreamvecError
+from streamvec.system.arrays import Array
+
+MOST_NAMES = 2000  # groups that are neither numbers nor dates
+MOST_NARROW_BINS = 1000
+MOST_BINS = 25
+_LARGEST_EXPONENT = 20  # beyond which digits are an identifier, such as a hash, and not a quantity
+
+Key = Decimal | datetime | str | None  # None for a missing value
+
+
+class Group(NamedTuple):
+    label: str | None
+    position: float | datetime | None  # on the field's axis, if the field is ordered and the group is on it
+    documents: int
+    size: int  # the documents that have a known word, which are those that the means are of
+    means: Array
+    squares: Array  # the mean squared shares
+
+
+class Groups:
+    def __init__(self, field: str) -> None:
+        self._field = field
+        self._sums: dict[Key, Array] = {}  # the documents, the size, and then each share and each squared share
+        self._bins: dict[type, Bins] = {}  # for numbers and for dates, once there are too many
+        self._whole = True  # whether all the numbers are
+        self._ambiguity = ""  # about the first value that could be read in two ways
+        self._ambiguous: set[str] = set()
+
+    def add(self, values: Sequence[Any], places: Sequence[str], shares: Array) -> None:
+        keys = list(map(self._key, values, places))
+        for kind in (Decimal, datetime):
+            held = {key for key in {*self._sums, *map(self._binned, keys)} if isinstance(key, kind)}
+            if len(held) > MOST_NARROW_BINS:
+                self._widen(kind, held, MOST_NARROW_BINS)
+        rows: dict[Key, int] = defaultdict(count().__next__)
+        members = [rows[self._binned(key)] for key in keys]
+        self._require_few_names({*self._sums, *rows})
+        adding = csr_array((np.ones(len(keys)), (members, np.arange(len(keys)))))
+        counts = np.column_stack([np.ones(len(keys)), shares.any(axis=1)])
+        sums = np.hstack([adding @ counts, adding @ shares, adding @ np.square(shares)])
+        for key, row in zip(rows, sums, strict=True):
+            self._sums[key] = self._sums.get(key, 0) + row
+
+    def result(self) -> list[Group]:
+        """Numbers and dates in their order, then names in theirs, and last the documents with no value."""
+        ordered = [[key for key in self._sums if isinstance(key, kind)] for kind in (Decimal, datetime)]
+        if self._ambiguous and any(ordered):
+            raise StreamvecError(self._ambiguity)
+        everyone, groups = sum(row[0] for key, row in self._sums.items() if key is not None), []
+        for keys in filter(None, ordered):
+            kind = type(keys[0])
+            is_axis = sum(self._sums[key][0] for key in keys) > everyone / 2
+            bins = self._widen(kind, keys, MOST_BINS)
+            for start in sorted(key for key in self._sums if isinstance(key, kind)):
+                groups.append(self._group(start, bins.label(start), bins.middle(start) if is_axis else None))
+        names = sorted((key for key in self._sums if isinstance(key, str)), key=lambda name: (name.casefold(), name))
+        return groups + [self._group(name, name, None) for name in [*names, None] if name in self._sums]
+
+    def _group(self, key: Key, label: str | None, position: float | datetime | None) -> Group:
+        documents, size = self._sums[key][:2].astype(int).tolist()
+        means, squares = self._sums[key][2:].reshape(2, -1) / max(size, 1)
+        return Group(label, position, documents, size, means, squares)
+
+    def _key(self, value: Any, place: str) -> Key:
+        if isinstance(value, list | dict):
+            raise StreamvecError(f"{place}: `{self._field}` holds several values, and --by needs one for a document.")
+        text = as_text(value)
+        try:
+            key = _read(text)
+        except AmbiguousValue as error:
+            self._note_ambiguous(text, f"{place}: {error}.")
+            return text
+        if isinstance(key, Decimal):
+            self._whole &= key == key.to_integral_value()
+        return key
+
+    def _note_ambiguous(self, text: str, message: str) -> None:
+        """A few such values, such as versions, can be names. Many, or some among dates, would need an order."""
+        self._ambiguity = self._ambiguity or f"{message} For --by, write dates as 2024-01-31, and numbers as 1234.5."
+        self._ambiguous.add(text)
+        if len(self._ambiguous) > MOST_BINS:
+            raise StreamvecError(self._ambiguity)
+
+    def _binned(self, key: Key) -> Key:
+        return self._bins[type(key)].start(key) if type(key) in self._bins else key
+
+    def _widen(self, kind: type, values: Collection[Any], most: int) -> Bins:
+        """Move to the narrowest bins of which `most` hold the values. All but the final bins nest in wider ones."""
+        before = self._bins.get(kind)
+        options = number_bins(values, self._whole, before) if kind is Decimal else date_bins(values, before)
+        usable = (bins for bins in options if bins.nests or most == MOST_BINS)
+        self._bins[kind] = next(bins for bins in usable if len(set(map(bins.start, values))) <= most)
+        narrow, self._sums = self._sums, {}
+        for key, row in narrow.items():
+            start = self._binned(key)
+            self._sums[start] = self._sums.get(start, 0) + row
+        return self._bins[kind]
+
+    def _require_few_names(self, keys: set[Key]) -> None:
+        names = sorted(key for key in keys if isinstance(key, str))
+        if len(names) > MOST_NAMES:
+            raise StreamvecError(
+                f"`{self._field}` has over {MOST_NAMES:,} values that are neither numbers nor dates, such as "
+                f"{names[0]!r:.60}. That is too many groups for --by. To have them in the table of -o, give --keep."
+            )
+
+
+@lru_cache(1 << 12)
+def _read(text: str) -> Key:
+    """A value as a number if it is one, or else as a date by its own clock, or else as a name."""
+    if is_missing(text):
+        return None
+    if not any(map(str.isdigit, text)):
+        return text
+    for read in (as_number, as_period):
+        try:
+            value = read(text)
+        except AmbiguousValue:
+            raise
+        except ValueError:
+            continue
+        if isinstance(value, Decimal):
+            return value if abs(value.adjusted()) <= _LARGEST_EXPONENT else text
+        return value.first.replace(tzinfo=None)
+    return text
