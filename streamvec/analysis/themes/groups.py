@@ -4,6 +4,7 @@ The documents pass only once, and there may be as many dates as documents. So nu
 which widen whenever there are too many. The final bins are chosen at the end.
 """
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from datetime import datetime
@@ -45,6 +46,7 @@ class Groups:
         self._whole = True  # whether all the numbers are
         self._ambiguity = ""  # about the first value that could be read in two ways
         self._ambiguous: set[str] = set()
+        self._names: dict[str, str] = {}  # the first spelling of each, by its plainest
 
     def add(self, values: Sequence[Any], places: Sequence[str], shares: Array) -> None:
         keys = list(map(self._key, values, places))
@@ -92,6 +94,8 @@ class Groups:
             return text
         if isinstance(key, Decimal):
             self._whole &= key == key.to_integral_value()
+        elif isinstance(key, str):  # "WHIG" and "Whig." are no other party than "Whig"
+            key = self._names.setdefault(unicodedata.normalize("NFKC", key).casefold().removesuffix("."), key)
         return key
 
     def _note_ambiguous(self, text: str, message: str) -> None:

@@ -19,7 +19,7 @@ from streamvec.system.arrays import Array
 _WORDS = 10
 _NEGLIGIBLE = 0.001  # times what a theme's first word gave it
 _EXAMPLES = 3
-_FEW_KNOWN, _MANY_KNOWN = 0.5, 0.85  # shares of the tokens
+_FEW_KNOWN, _MANY_KNOWN = 0.5, 0.9  # shares of the tokens
 _FEW_COMMONEST = 0.25  # times the share that the commonest words have in the store's corpus
 
 

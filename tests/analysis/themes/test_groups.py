@@ -36,6 +36,7 @@ def moments(step, count):
         (moments({"days": 20}, 3000), "2020–2029", "2180–2189", 17),
         (["b", "A ", "A", "NA", "", None, float("nan")], "A", None, 3),
         ([*range(1900, 2000), "unknown"], "1900–1904", "unknown", 21),
+        (["Whig", "WHIG", "Whig.", "\uff37hig", "Tory"], "Tory", "Whig", 2),
         (["1.2.3", "1.2.4"], "1.2.3", "1.2.4", 2),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -45,7 +46,7 @@ def test_values_fall_into_round_bins_in_order(values, first, last, count):
     assert (groups[0].label, groups[-1].label, len(groups)) == (first, last, count)
     assert sum(group.documents for group in groups) == len(values)
     backwards = groups_of(list(values)[::-1], batch=10_000)
-    assert [group[:3] for group in groups] == [group[:3] for group in backwards]
+    assert [group[1:3] for group in groups] == [group[1:3] for group in backwards]
 
 
 @pytest.mark.parametrize(
