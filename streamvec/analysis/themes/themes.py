@@ -29,7 +29,7 @@ from streamvec.vectors.tables import table_suffix, writing_table
 
 _BATCH_CHARACTERS = 3 << 20
 _BATCH_SHARES = 1 << 21
-_MAIN_BYTES = 170 * MIB  # a reader, a table's writer, and the sums of one batch
+_MAIN_BYTES = 140 * MIB  # a reader, a table's writer, and the sums of one batch
 _WORKER_BYTES = 130 * MIB  # a batch, its words' vectors, and the results that wait
 _BYTES_PER_CHARACTER = 16  # of a document that is larger than a batch
 _CHECKED_TOKENS = 2_000_000  # after which an unsuitable store is refused, without reading the rest
