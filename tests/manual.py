@@ -17,6 +17,7 @@ from typer.testing import CliRunner
 
 import streamvec
 from streamvec.cli.main import app
+from streamvec.system import machine
 
 PAGES = {page.stem: page for page in (ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")))}
 OPTIONAL = "gensim", "spacy", "torch"  # an example may begin by importing one of these
@@ -73,6 +74,7 @@ def readers_files(tmp_path_factory):
 def as_reader(readers_files, tmp_path, monkeypatch):
     shutil.copytree(readers_files, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(machine, "cpu_count", lambda: 1)  # to start workers takes longer than these small jobs do
     monkeypatch.setattr(signal, "signal", lambda *arguments: signal.SIG_DFL)  # a command would keep pytest's handlers
 
 

@@ -161,6 +161,7 @@ def test_an_expected_error_is_one_line(topics_store, arguments, status, message)
 def test_a_terminal_gets_a_live_bar_and_words_stay_text(tmp_path):
     (tmp_path / "text.txt").write_text("plain [red] \x1b[31mloud :smile: <script>\n" * 9)
     build = ("build", tmp_path / "text.txt", "-o", tmp_path, "--tokenizer", "whitespace", "--sample", 0)
+    build += "--workers", 1, "--dim", 8, "--epochs", 2
     screen, corpus = in_terminal(*build), tmp_path / "corpus"
     assert all(part in screen for part in ("training", "━", "exporting"))
     store = make_store(tmp_path / "store", np.ones((5, 1)), [word for word, _ in streamvec.Corpus(corpus).vocab()]).path
@@ -198,13 +199,13 @@ def test_build_says_that_it_takes_no_resume(tmp_path):
 
 def test_the_advice_on_a_tiny_vocabulary_works(tmp_path):
     (tmp_path / "text.txt").write_text("red green blue pink\n" * 200)
-    build = "build", tmp_path / "text.txt", "-o", tmp_path / "out", "--workers", 1
+    build = "build", tmp_path / "text.txt", "-o", tmp_path / "out", "--workers", 1, "--dim", 8
     advice = re.search(r"Give (.*)\.", cli(*build, "--sample", 1e-9, status=1).stderr)[1]
     assert "4 words" in cli(*build, *advice.split()).stdout
 
 
 @linux_only
-@pytest.mark.parametrize("name", ["a::b", os.fsdecode(b"caf\xe9"), "http:[x]*?#%20"], ids=["colons", "latin-1", "url"])
+@pytest.mark.parametrize("name", [os.fsdecode(b"caf\xe9"), "http:a::b[x]*?#%20"], ids=["latin-1", "url"])
 def test_any_folder_name_will_do(topics, tmp_path, name):
     (folder := tmp_path / name).mkdir()
     text, small = shutil.copy(topics.path.with_name("text.txt"), folder), ("--epochs", 1, "--sample", 0, "--dim", 8)

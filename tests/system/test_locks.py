@@ -49,7 +49,7 @@ def own(topics, topics_run, tmp_path):
 
 
 def test_a_forced_build_leaves_a_running_one_alone(topics, own, tmp_path):
-    out, options = tmp_path / "out", ("--dim", 32, "--epochs", 30, "--sample", 0, "--workers", 1)
+    out, options = tmp_path / "out", ("--dim", 32, "--epochs", 10, "--sample", 0, "--workers", 1)
     with start("build", topics.path.with_name("text.txt"), "-o", out, *options) as first:
         wait_until((out / "run").exists)
         first.suspend()

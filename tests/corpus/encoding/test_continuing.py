@@ -1,6 +1,7 @@
 import itertools
 import os
 import random
+import shutil
 import time
 from glob import glob  # unlike Path.glob, it allows for folders that vanish
 
@@ -70,27 +71,37 @@ def test_kills_leave_the_old_corpus_or_the_whole_new_one(tmp_path):
     assert files_of(tmp_path / "corpus") == new
 
 
-@pytest.mark.parametrize("force", [True, False])
-def test_a_kill_at_each_sync_or_deletion_is_repaired_by_repeating(tmp_path, force):
-    """The child dies at its nth step of publishing or cleaning up, with no chance to undo anything."""
+def encode_until_killed(text, output, nth):
+    """Whether a child died at its nth step of publishing or cleaning up, with no chance to undo anything."""
+    child = os.fork()
+    if child == 0:
+        calls = itertools.count(1)
+        for name in ("fsync", "rmdir"):
+            real = getattr(os, name)
+            setattr(os, name, lambda *a, real=real, **k: os._exit(9) if next(calls) == nth else real(*a, **k))
+        try:
+            streamvec.encode(text, output, workers=1, force=True)
+        finally:
+            os._exit(0)
+    return os.waitpid(child, 0)[1] != 0
+
+
+def test_a_kill_at_each_sync_or_deletion_is_repaired_by_repeating(tmp_path):
     text = tmp_path / "new.txt"
     text.write_text("c d d e")
-    new, output = files_of(streamvec.encode(text, tmp_path / "whole", workers=1)), tmp_path / "corpus"
+    old = files_of(encode_lines(["a b"], tmp_path / "old"))
+    new = files_of(streamvec.encode(text, tmp_path / "whole", workers=1))
     for nth in itertools.count(1):
-        old = files_of(encode_lines(["a b"], tmp_path, force=True))
-        if (child := os.fork()) == 0:
-            calls = itertools.count(1)
-            for name in ("fsync", "rmdir"):
-                real = getattr(os, name)
-                setattr(os, name, lambda *a, real=real, **k: os._exit(9) if next(calls) == nth else real(*a, **k))  # noqa: B023
-            try:
-                streamvec.encode(text, output, workers=1, force=True)
-            finally:
-                os._exit(0)
-        killed = os.waitpid(child, 0)[1] != 0
-        assert files_of(output) in (old, new)
-        assert files_of(streamvec.encode(text, output, workers=1, force=force or files_of(output) == old)) == new
-        assert not list(tmp_path.glob(".*"))
+        folder = shutil.copytree(tmp_path / "old", tmp_path / str(nth))
+        killed = encode_until_killed(text, folder / "corpus", nth)
+        left = files_of(folder / "corpus")
+        assert left in (old, new)
+        if left == new:  # so that the repeat needs no --force, and must work without it too
+            copy = shutil.copytree(folder, tmp_path / f"{nth}-unforced")
+            assert files_of(streamvec.encode(text, copy / "corpus", workers=1)) == new
+            assert not list(copy.glob(".*"))
+        assert files_of(streamvec.encode(text, folder / "corpus", workers=1, force=True)) == new
+        assert not list(folder.glob(".*"))
         if not killed:
             break
     assert nth > 20

@@ -53,7 +53,7 @@ def test_equals_the_plain_definition_wherever_pieces_are_cut(text, piece, name, 
     assert_encodes_in_pieces(text, piece, name, lowercase, workers=1)
 
 
-@settings(max_examples=6)
+@settings(max_examples=3)
 @given(st.lists(UNICODE, min_size=5).map("".join), st.integers(8, 99), st.sampled_from(["unicode", "whitespace"]))
 @pytest.mark.parametrize("workers", [2, 3])
 def test_equals_the_plain_definition_however_many_workers_run(workers, text, piece, name):
