@@ -88,7 +88,7 @@ def test_small_parts_agree_with_a_plain_reference(plain, tmp_path, monkeypatch, 
         plain, tmp_path / "out", threshold=threshold, min_count=min_count, passes=passes, workers=1
     )
     assert decoded_lines(found) == expected
-    recorded = found._folder.vocabulary.phrases()
+    recorded = found.vocabulary.phrases()
     assert list(map(recorded.join, decoded_lines(plain))) == expected
 
 
