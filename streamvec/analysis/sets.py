@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import combinations, islice
+from itertools import islice, permutations
 from pathlib import Path
 from typing import NamedTuple
 
@@ -66,9 +66,9 @@ def _rows(path: Path, is_item: Callable[[list[str]], bool]) -> Iterator[_Row]:
         if BROKEN.search(line) or "\0" in line:
             raise StreamvecError(f"{place}: this is not UTF-8. Save the file as UTF-8.")
         delimiter = next((mark for mark in "\t;,|" if line.count(mark) >= 2), None)
-        fields = line.split(delimiter)
+        fields = line.split("\t" if delimiter == "\t" else None)
         if delimiter:
-            with suppress(csv.Error):  # a quote that is never closed is part of its field, as in a context
+            with suppress(csv.Error):  # between tabs, a quote that is never closed is text, as in a context
                 fields = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True, strict=True))
         fields = [folded(field.strip()) for field in fields]
         while fields and not fields[-1]:  # spreadsheets pad their rows
@@ -119,7 +119,7 @@ def _are_numbered(names: Sequence[str]) -> bool:
 
 def _word_columns(names: list[str]) -> tuple[int, int] | None:
     """The two columns whose names say that they hold the words."""
-    named = (pair for pair in combinations(range(len(names)), 2) if not any(_number(names[i]) for i in pair))
+    named = (pair for pair in permutations(range(len(names)), 2) if not any(_number(names[i]) for i in pair))
     return next((pair for pair in named if _are_numbered([names[i] for i in pair])), None)
 
 

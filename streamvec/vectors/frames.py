@@ -61,12 +61,13 @@ def _named(separator: str, header_line: int, names: list[str], data: list[list[s
     textual = [at for at in places if any(_not_numbers(cells[at : at + 1]) for cells in data)]
     word = next(iter([at for at in places if names[at] in _WORD_NAMES] or textual), 0)
     uses = next((at for at in places if names[at] in _COUNT_NAMES), None)
-    values = [at for at in places if at != word and names[at] not in _INDEX_NAMES + _COUNT_NAMES]
+    index = [at for at in places[:2] if names[at] in _INDEX_NAMES]
+    values = [at for at in places if at not in (word, uses, *index)]
     return Columns(separator, header_line, len(names), word, uses, values)
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    line = line.rstrip("\n ")
+    line = line.rstrip(f"\n {separator}")
     try:
         return next(csv.reader([line], delimiter=separator, strict=True)) if '"' in line else line.split(separator)
     except csv.Error:  # the table has no quoting
@@ -83,7 +84,7 @@ def _is_header(cells: list[str]) -> bool:
     numbers = [cell for cell in cells if cell not in names]
     if not numbers:
         return all(cells[1:])
-    is_known = all(name.strip().lower() in _WORD_NAMES + _INDEX_NAMES + _COUNT_NAMES for name in names)
+    is_known = any(name.strip().lower() in _WORD_NAMES + _INDEX_NAMES + _COUNT_NAMES for name in names)
     counted = [list(map(str, range(first, first + len(numbers)))) for first in (0, 1)]
     return numbers in counted and (is_known or len(numbers) > 4)
 
@@ -94,7 +95,7 @@ def frame_rows(lines: Iterable[tuple[int, str]], columns: Columns, name: str) ->
         if number <= columns.header_line or not any(cells):
             continue
         try:
-            if len(cells) < columns.width or any(cells[columns.width :]):
+            if len(cells) != columns.width:
                 raise ValueError
             values = [cells[at] for at in columns.values]
             if columns.separator == ";":  # where it is used, the comma is the decimal mark

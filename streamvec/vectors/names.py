@@ -12,30 +12,40 @@ from streamvec.text.streams import BROKEN, Decoding, open_stream, source_name
 from streamvec.training.run.run import RunFolder, RunManifest
 
 _LONGEST = 200  # characters
-_HEADER = re.compile(r'(?i)\s*"?(dim|dimension|number)"?\s*([\t,;]|$)')
+_COLUMNS = {"dim": 0, "dimension": 0, "name": 1}
+_HEADER = re.compile(r'(?i)(^|[\t,;])[ "]*(dim|dimension)[ "]*([\t,;]|$)')
+_ENTRY = re.compile(r'[ "]*\d+[ "]*[\t,;]')
 
 
 def read_names(source: str, dim: int) -> dict[int, str]:
     """Names by dimension, from lines of a number and a name, with a tab, a comma or a semicolon between.
 
-    A header and what stands above it, blank lines and empty names are skipped.
+    A header may call them `dim` and `name` among other columns. A title, blank lines and empty names are skipped.
     """
     with open_stream(source) as stream:
         lines = Decoding().open(stream).readlines()
-    separator = re.search(r'(?m)^ *"?\d+"? *([\t,;])', "".join(lines))
-    first = next((number for number, line in enumerate(lines, 1) if _HEADER.match(line)), 0)
-    if any(re.match(r'\s*"?\d+"?\s*[\t,;]', line) for line in lines[:first]):
+    first = next((number for number, line in enumerate(lines) if _HEADER.search(line)), 0)
+    if any(map(_ENTRY.match, lines[: first + 1])):  # then `dim` is a name, and what stands above it no title
         first = 0
-    rows = csv.reader(lines[first:], delimiter=separator[1] if separator else "\t", skipinitialspace=True, strict=True)
+    separator = re.search(r"[\t,;]", "".join(lines[first:]))
+    reader = csv.reader(
+        lines[first:], delimiter=separator[0] if separator else "\t", skipinitialspace=True, strict=True
+    )
     names: dict[int, str] = {}
+    columns: list[int] = []
     try:
-        for cells in filter(any, ([cell.strip() for cell in row] for row in rows)):
+        for cells in filter(any, ([cell.strip() for cell in row] for row in reader)):
+            if reader.line_num == 1 and _HEADER.search(lines[first]) and not _ENTRY.match(lines[first]):
+                columns = sorted(range(len(cells)), key=lambda at: _COLUMNS.get(cells[at].lower(), 2))
+                continue
+            if len(cells) == len(columns) > 1:
+                cells = [cells[at] for at in columns[:2]]
             number, name = _entry(cells, dim, names)
             names[number] = name
     except (ValueError, csv.Error) as error:
         cause = error if isinstance(error, ValueError) else "a name that begins with a quotation mark must end with one"
-        raise StreamvecError(f"{source_name(source)}, line {first + rows.line_num:,}: {cause}.") from None
-    names = {number: name for number, name in names.items() if name}
+        raise StreamvecError(f"{source_name(source)}, line {first + reader.line_num:,}: {cause}.") from None
+    names = {number: name.replace("\N{NO-BREAK SPACE}", " ") for number, name in names.items() if name}
     if not names:
         raise StreamvecError(f"{source_name(source)} names no dimension. A line is a number, a tab and a name.")
     return dict(sorted(names.items()))

@@ -10,6 +10,7 @@ from streamvec.vectors.names import read_names
         "0\tred, green\n2\tfox\n",
         '\ufeffdim,name\r\n0,"red, green"\r\n1,\r\n2,fox\r\n,\r\n',
         "sep=;\nMy names;\nDimension;Name\n0;red, green\n2;fox;\n",
+        'name,note,dim\n"red, green",x,0\nfox,,2\n',
         '"0", "red, green"\n"2", "fox"',
     ],
 )

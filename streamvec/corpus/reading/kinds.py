@@ -63,7 +63,7 @@ def kind_of(name: str, head: bytes, decoding: Decoding) -> str:
     reason = _REASONS.get(found or suffix)
     if found == "HTML" or suffix == "ipynb":
         reason = _REASONS.get(suffix)
-    if reason and not named:
+    if reason and head and not named:
         raise StreamvecError(f"{name} is {reason}. If it is prose as it stands, give --format text.")
     is_other = named != found and (found or named in ("Parquet", "Arrow", "WARC"))
     if (named and is_other) or (suffix, found) == ("txt", "HTML"):

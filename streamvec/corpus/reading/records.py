@@ -75,7 +75,8 @@ class RecordReader:
         lines = enumerate(split_lines(parts, self.name), 1)
         filled = (each for each in lines if _NOT_SPACE.search(each[1]))
         head = list(islice(filled, 2))
-        if head and not is_lines and (len(head) == 1 or not _is_json(head[0][1])):
+        is_array = head and head[0][1].startswith("[")
+        if is_array or (head and not is_lines and (len(head) == 1 or not _is_json(head[0][1]))):
             yield from self._json_document(chain(head, filled))
             return
         for number, line in chain(head, filled):
@@ -135,7 +136,8 @@ class RecordReader:
         number = 0
         try:
             for batch in self._parquet_batches(file) if kind == "Parquet" else self._arrow_batches(file):
-                schema = pyarrow.schema(_comparable(pyarrow.struct(batch.schema), self.decoding))
+                if not number:
+                    schema = pyarrow.schema(_comparable(pyarrow.struct(batch.schema), self.decoding))
                 if schema != batch.schema:
                     batch = batch.cast(schema, safe=False)
                 for record in batch.to_pylist() if batch.num_columns else [{}] * batch.num_rows:
@@ -201,7 +203,11 @@ class RecordReader:
                     summary.note_fields(_field_names(record))
             for value in values:
                 text = value if isinstance(value, str) and value.isascii() else self._text(value, field, place)
-                texts.append(extracted_prose(text) if is_extracted else without_tags(unescaped(text)))
+                if is_extracted:
+                    text = extracted_prose(text)
+                elif "<" in text or "&" in text:
+                    text = without_tags(unescaped(text))
+                texts.append(text)
         return texts
 
     def _text(self, value: Any, field: str, place: str) -> str:

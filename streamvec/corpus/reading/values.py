@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from dateutil import parser
 
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,9})?")
+_THOUSANDS = re.compile(r"[-+]?\d{1,3},\d{3}((,\d{3})+|(,\d{3})*\.\d+)")  # where no comma can be a decimal mark
 _WITH_COMMAS = re.compile(r"[-+]?\d[\d.]*,\d[\d,.]*")
 _MISSING = re.compile(r"(?i)(#?n/?a|<na>|nan|nat|null|none|\\N)?")  # as R, pandas, SQL and spreadsheets write it
 _UNIX_TIME = re.compile(r"(-?\d{9,10})((?:\d{3}){0,3})(\.\d*)?")  # seconds, and their thousandths down to nanoseconds
@@ -82,6 +83,8 @@ def as_number(value: Any) -> Decimal:
     text = as_text(value)
     if _NUMBER.fullmatch(text):
         return Decimal(text)
+    if _THOUSANDS.fullmatch(text):
+        return Decimal(text.replace(",", ""))
     if _WITH_COMMAS.fullmatch(text):
         raise AmbiguousValue(f"the comma in {text!r:.40} can be read in two ways")
     raise ValueError(f"{text!r:.40} is not a number")

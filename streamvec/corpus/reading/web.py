@@ -11,8 +11,8 @@ from streamvec.corpus.reading.files import NOT_PAGES, InputSummary
 from streamvec.errors import StreamvecError, needing
 from streamvec.text.streams import BROKEN_BYTE, Decoding
 
-_HIDDEN = "title script style template noscript noframes noembed iframe object svg audio video canvas datalist rt rp"
-_HIDDEN += " annotation annotation-xml"
+_HIDDEN = {"title", "script", "style", "template", "noscript", "noframes", "noembed", "iframe", "object", "svg"}
+_HIDDEN |= {"audio", "video", "canvas", "datalist", "rt", "rp", "annotation", "annotation-xml"}
 _BLOCKS = "address article aside blockquote caption center dd details dialog div dl dt fieldset figcaption figure"
 _BLOCKS += " footer form h1 h2 h3 h4 h5 h6 header hr legend li main menu nav ol option p pre section summary table td"
 _BLOCKS += " textarea th tr ul"
@@ -41,13 +41,11 @@ def superscript(text: str) -> str:
 
 def unescaped(text: str) -> str:
     """Resolve entities, however often they were escaped. Without its semicolon, as in a URL's query, it is none."""
-    return _ENTITY.sub(lambda entity: html.unescape(f"&{entity[1]}"), text) if "&" in text else text
+    return _ENTITY.sub(lambda entity: html.unescape(f"&{entity[1]}"), text)
 
 
 def without_tags(text: str) -> str:
     """Drop the HTML that scraped text holds. It is not a page, so `a < b` and `<unk>` stay, as do its line ends."""
-    if "<" not in text:
-        return text
     text = _SUPERSCRIPT.sub(lambda found: superscript(_TAG.sub("", found[1])), _UNSEEN.sub(" ", text))
     return _TAG.sub(lambda tag: "" if tag[1].lower() in INSIDE_WORDS else " ", text)
 
@@ -59,19 +57,22 @@ def visible_text(page: str, name: str) -> str:
     body = LexborHTMLParser(page, scripting=True).body
     if body is None:  # a page of frames
         return ""
-    body.strip_tags(_HIDDEN.split())
     for node in reversed(body.css("body [hidden], body [style]")):  # a script shows a hidden body later
         if "hidden" in node.attrs or _NOT_DISPLAYED.search(node.attrs["style"] or ""):
             node.decompose()
-    for node in reversed(body.css("sup")):
-        node.replace_with(superscript(node.text()))
-    for node in body.css("br"):
-        node.replace_with("\0")
-    for node in body.css(", ".join(_GAPS)):
-        node.insert_before(_GAPS[node.tag or ""])
-        node.insert_after(_GAPS[node.tag or ""])
-    for node in reversed(body.css("pre")):
-        node.replace_with(node.text().replace("\n", "\0"))
+    for node in reversed(list(body.traverse())):  # each before the element that holds it
+        tag = node.tag
+        if tag in _GAPS:
+            node.insert_before(_GAPS[tag])
+            node.insert_after(_GAPS[tag])
+        if tag in _HIDDEN:
+            node.decompose()
+        elif tag == "br":
+            node.replace_with("\0")
+        elif tag == "sup":
+            node.replace_with(superscript(node.text()))
+        elif tag == "pre":
+            node.replace_with(node.text().replace("\n", "\0"))
     return body.text().replace("\N{NO-BREAK SPACE}", " ").replace("\r", " ").replace("\n", " ").replace("\0", "\n")
 
 
@@ -81,14 +82,12 @@ def open_page(
     """Open a page as text, in the encoding that it declares unless the user has given one. Also return which it is."""
     with needing("web", f"{name} is HTML. Reading it"):
         from w3lib import encoding
-    content = b""
-    while more := stream.read(1 << 20):
-        content += more
-        if len(content) > _LONGEST_PAGE:
-            raise StreamvecError(
-                f"{name}: a page of HTML may be at most {_LONGEST_PAGE >> 20} MiB long. "
-                "Split it, save it as plain text, or leave it out."
-            )
+    content = stream.read(_LONGEST_PAGE + 1)
+    if len(content) > _LONGEST_PAGE:
+        raise StreamvecError(
+            f"{name}: a page of HTML may be at most {_LONGEST_PAGE >> 20} MiB long. "
+            "Split it, save it as plain text, or leave it out."
+        )
     declared = encoding.http_content_type_encoding(content_type)
     if not declared and "html" in content_type.lower():
         declared = encoding.html_body_declared_encoding(content)
