@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain, compress, count, filterfalse, repeat
+from itertools import chain, count, filterfalse, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from streamvec import kernels
 from streamvec.corpus.corpus import END_OF_LINE
 from streamvec.corpus.reading import wiki
 from streamvec.corpus.reading.formats import unwrapped
+from streamvec.store import records
 from streamvec.store.bands import read_batches
 from streamvec.store.pooling import Bags, Found, Pooler
 from streamvec.store.prose import ProseSplitter
@@ -33,6 +34,7 @@ KERNELS = "text", "themes"
 _ABOUT, _ABOUT_IF_LONG, _ABOUT_TOKENS = 0.05, 0.01, 10
 _CANDIDATES = 200  # the most words that are kept for each theme
 _HELD_WORDS, _HELD_VALUES = 1 << 16, 1 << 22
+_NO_VECTOR = records.HEADER.pack(0, 0)
 _STAND_IN = 1e-6  # the factor for a batch's best document, so that it names only a theme that no document is about
 
 
@@ -89,13 +91,21 @@ class Measurer:
         return ranks, SparseRows.stack(parts).to_scipy(self._store.dim)
 
     def _look_up(self, words: list[str]) -> Found:
-        held, vectors = self._frequent
+        """A word that LMDB does not find is unknown. That needs no second search, as the whole store was verified."""
+        (held, vectors), file = self._frequent, self._pooler.file
         ranks = np.fromiter(map(held.get, words, repeat(-1)), np.int64, len(words))
-        is_rare, known = ranks < 0, np.ones(len(words), bool)
-        rare = self._pooler.look_up(list(compress(words, is_rare.tolist())))
-        both = vstack([vectors[ranks[~is_rare]], rare.rows.to_scipy(self._store.dim)], "csr")
-        rows = both[np.argsort(np.argsort(is_rare, kind="stable"))]
-        ranks[is_rare], known[is_rare] = rare.ranks, rare.known
+        known = ranks >= 0
+        frequent, others = np.flatnonzero(known), np.flatnonzero(~known)
+        with file.reading():
+            found = [file.record(words[place].encode(errors="surrogatepass")) for place in others.tolist()]
+            headers, scaled = records.unpack_many([_NO_VECTOR, *filter(None, found)], self._store.dim, file.value_type)
+            rare_vectors = scaled.unscaled().to_scipy(self._store.dim)
+        rare = others[np.array([record is not None for record in found], bool)]
+        known[rare] = True
+        places = np.zeros(len(words), np.int64)  # among these rows: one of zeros, the rare words', and the others'
+        places[np.append(rare, frequent)] = np.arange(1, 1 + known.sum())
+        rows = vstack([rare_vectors, vectors[ranks[frequent]]], "csr")[places]
+        ranks[others] = headers["rank"][places[others]]
         return Found(SparseRows(rows.indptr, rows.indices, rows.data), known, ranks)
 
     def _bags(self, pooler: Pooler, texts: list[str]) -> Bags:

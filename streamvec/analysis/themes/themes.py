@@ -17,6 +17,7 @@ from streamvec.corpus.reading.formats import Format, ReadOptions
 from streamvec.corpus.reading.values import as_text
 from streamvec.errors import StreamvecError, explained, needing, require, require_whole
 from streamvec.events import Listener, Notice, Progress, default_listener
+from streamvec.store.file import verify_file
 from streamvec.store.shares import background_of
 from streamvec.store.store import Store, theme_pooler
 from streamvec.system import locks
@@ -79,6 +80,7 @@ def themes(
 
     with ExitStack() as stack:
         vectors = stack.enter_context(Store(store))
+        verify_file(vectors.path)
         file = theme_pooler(vectors).file
         background, budget = background_of(file), memory_budget(memory)
         need = partial(_memory_for, vectors.dim, by is not None)

@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pandas
 import pytest
-from support import cli, encode_lines, make_store
+from support import cli, encode_lines, flip_byte, make_store
 
 import streamvec
 from streamvec.analysis.themes import themes as module
@@ -191,6 +191,13 @@ def test_another_language_is_refused_although_the_store_knows_most_of_it(tmp_pat
 def test_bad_input_is_refused_by_its_cause(store, inputs, options, message):
     with pytest.raises(streamvec.StreamvecError, match=message):
         themes(store, inputs, **options)
+
+
+def test_a_damaged_store_is_refused(tmp_path):
+    make_store(tmp_path / "store", np.eye(4), "abcd").close()
+    flip_byte(tmp_path / "store", -1)
+    with pytest.raises(streamvec.DamagedError):
+        themes(tmp_path / "store", ["a b"])
 
 
 def test_a_dense_store_is_refused(tmp_path):
