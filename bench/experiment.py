@@ -17,8 +17,7 @@ from streamvec.analysis.sets import read_analogies, read_pairs, words_in
 from streamvec.analysis.vectors import DenseBatch, sample_vectors
 from streamvec.corpus.corpus import Corpus
 from streamvec.system.manifest import checksum, digest
-from streamvec.training.run.checkpoints import Checkpoint
-from streamvec.training.run.run import RunFolder
+from streamvec.training.run.run import Run
 
 WIDEST = 10_000  # dimensions; beyond that, `evaluate` would hold too large a dense matrix
 Result = dict[str, Any]
@@ -30,7 +29,7 @@ class Experiment:
         self.sets = {"analogy": [options.google, options.msr], "similarity": options.similarity}
         self.corpus = self._encode(options.text, "corpus")
         self.reference = self._encode(options.reference, "reference") if options.reference else self.corpus
-        self.words = min(options.words, self.corpus.vocabulary.spectrum().words_with_at_least(5))
+        self.words = min(options.words, self.corpus.vocabulary.histogram().words_with_at_least(5))
         self.folder = options.work / digest([self.corpus.fingerprint, self.words, options.epochs])[:8]
         self.folder.mkdir(exist_ok=True)
         files = options.google, options.msr, *options.similarity
@@ -70,8 +69,7 @@ class Experiment:
             job = "-o", run, "--max-vocab", self.words, "--workers", 2, *options
             usage = watch(ours("train", self.corpus.path, *job, "--keep-snapshots", 1))
             streamvec.export(run, store, index=False)
-            checkpoints = RunFolder(run).checkpoints
-            state = Checkpoint(checkpoints.path(checkpoints.numbers()[-1])).state()
+            state = Run(run).checkpoint(Run(run).checkpoints.numbers()[-1]).state()
             return {"seconds": usage.seconds, "peak": usage.peak, "l1": state["l1"].item() if "l1" in state else None}
         if method == "sparsify":
             usage = watch(ours(method, self.file(Row(row.of)), "-o", store, "--no-index", *row.command.split()[1:]))

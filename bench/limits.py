@@ -18,22 +18,21 @@ from statistics import median
 import numba
 import numpy as np
 
-from streamvec.config.training import TrainingOptions
 from streamvec.corpus.corpus import BLOCK, Corpus
 from streamvec.kernels import ALIGNMENT, LANES, cbow, padded
-from streamvec.kernels.compiler import Floats, Ids, Matrix
+from streamvec.kernels.compiler import Floats, Halves, Ids
 from streamvec.kernels.simd import WIDTH, add_lanes, load_lanes, load_line, prefetch, splat, store, total
-from streamvec.models.rule import Slice
+from streamvec.models.sgd import Slice
 from streamvec.system.arrays import aligned
-from streamvec.system.workers.local import open_pool
-from streamvec.system.workers.shared import worker_numbering
-from streamvec.training.loop.rounds import CorpusSampler
-from streamvec.training.loop.working_set import WorkingSet
-from streamvec.training.planning.budget import LONGEST_SLICE
-from streamvec.training.planning.job import resolve
-from streamvec.training.planning.resources import OneMachine
-from streamvec.training.run.checkpoints import Checkpoint
-from streamvec.training.run.run import RunFolder
+from streamvec.system.stopping import Deadline
+from streamvec.training.budget import LONGEST_SLICE
+from streamvec.training.planning import plan
+from streamvec.training.request import Request
+from streamvec.training.rounds import CorpusSampler
+from streamvec.training.run.run import Run
+from streamvec.training.working_set import WorkingSet
+from streamvec.workers.local import open_pool
+from streamvec.workers.shared import worker_numbering
 
 SLICES = 60
 CACHED_ROWS = 64
@@ -53,7 +52,7 @@ def multiply_add(start: Floats, count: int) -> float:
 
 
 @kernel
-def touch(vectors: Matrix, ids: Ids) -> None:
+def touch(vectors: Halves, ids: Ids) -> None:
     """Read and write each of these, fetching ahead."""
     for i in range(len(ids) - AHEAD):
         vector, ahead = vectors[ids[i]], vectors[ids[i + AHEAD]]
@@ -75,15 +74,15 @@ def words_per_second(kinds: dict[str, Sequence[Callable[[], object]]], threads: 
     return {name: median(turn[name] for turn in turns[1:]) for name in kinds}
 
 
-def measure(corpus: Corpus, run: RunFolder, threads: int) -> dict[str, float]:
-    options = TrainingOptions.of(resume=True, workers=threads, memory="1T")
-    job = resolve(corpus, run.path, options, OneMachine().fit_resources)
-    rule, plan, negatives, random = job.rule, job.plan, job.rule.sampling.negatives, np.random.default_rng(0)
-    with open_pool(1, rule.needs.kernels, print, plan.memory) as pool:
+def measure(corpus: Corpus, run: Run, threads: int) -> dict[str, float]:
+    job = plan(corpus, run.path, Request.of(resume=True, workers=threads, memory="1T"), Deadline(None)).job
+    rule, negatives, random = job.rule, job.config.model.negatives, np.random.default_rng(0)
+    stage, dim = rule.stages[-1], job.config.model.dim
+    with open_pool(1, job.kernels, print, job.plan.memory) as pool:
         working = WorkingSet.allocate(job, pool.shared.allocate)
-        working.prepare_hot(job)
-        checkpoint = Checkpoint(run.checkpoints.path(run.checkpoints.numbers()[-1]))
-        working.rows[: plan.words] = checkpoint.rows().read(0, plan.words)
+        working.prepare(job)
+        checkpoint = run.checkpoint(run.checkpoints.numbers()[-1])
+        working.rows[: job.hot] = checkpoint.rows().source.read(0, job.hot)
         working.reset_copies()
         working.state.load(checkpoint.state())
         space, text = working.space, CorpusSampler.of(job)
@@ -98,13 +97,13 @@ def measure(corpus: Corpus, run: RunFolder, threads: int) -> dict[str, float]:
             return random.permutation(np.concatenate([2 * words, 2 * words + 1, 2 * drawn.ravel()]))
 
         def in_cache(part: Slice) -> Callable[[], object]:
-            rows = aligned(CACHED_ROWS, rule.layout.width)
+            rows = aligned(CACHED_ROWS, rule.layout.width, dtype=np.float16)
             rows[:] = space.rows[:CACHED_ROWS]
             p = rule.sgd.parameters(
                 rows,
                 rule.layout.columns("context"),
                 space.constants,
-                part.fraction_done,
+                part,
                 -np.inf,
                 space.state.thresholds,
             )
@@ -115,13 +114,13 @@ def measure(corpus: Corpus, run: RunFolder, threads: int) -> dict[str, float]:
 
         def apart(part: Slice) -> None:
             if not hasattr(own, "rows"):
-                own.rows = aligned(*space.rows.shape)
+                own.rows = aligned(*space.rows.shape, dtype=np.float16)
                 own.rows[:] = space.rows
-            rule.train(replace(space, rows=own.rows), part)
+            stage.train(replace(space, rows=own.rows), part)
 
         own = threading.local()
-        vectors, used = space.rows.reshape(-1, padded(rule.dim)), [rows_of(part) for part in work]
-        per_position = 3 * (1 + negatives) * rule.dim  # a score, an update and an error for each word
+        vectors, used = space.rows.view(np.uint16).reshape(-1, padded(dim)), [rows_of(part) for part in work]
+        per_position = 3 * (1 + negatives) * dim  # a score, an update and an error for each word
         start = np.linspace(0.5, 0.9, LANES * ALIGNMENT, dtype=np.float32)
         tasks = {
             "arithmetic alone": [partial(multiply_add, start, per_position * len(w.stream.words)) for w in work],
@@ -131,8 +130,8 @@ def measure(corpus: Corpus, run: RunFolder, threads: int) -> dict[str, float]:
             "the job's own rows alone": [partial(touch, vectors, ids) for ids in used],
             "the kernel, with every row in the cache": [in_cache(part) for part in work],
             "the kernel, with no row shared between cores": [partial(apart, part) for part in work],
-            "the kernel, with every row shared": [partial(rule.train, space, part) for part in work],
-            "the kernel": [partial(working.train_on_copy, rule, part) for part in work],
+            "the kernel, with every row shared": [partial(stage.train, space, part) for part in work],
+            "the kernel": [partial(working._train_on_copy, stage, part) for part in work],
         }
         return words_per_second(tasks, threads)
 
@@ -143,4 +142,4 @@ if __name__ == "__main__":
     parser.add_argument("run", type=Path)
     parser.add_argument("--threads", type=int, default=2)
     options = parser.parse_args()
-    print(json.dumps(measure(Corpus(options.corpus), RunFolder(options.run), options.threads)))
+    print(json.dumps(measure(Corpus(options.corpus), Run(options.run), options.threads)))

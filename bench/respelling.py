@@ -7,22 +7,22 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 import streamvec
-from streamvec.config.training import TrainingOptions
 from streamvec.corpus.corpus import Corpus
 from streamvec.corpus.vocabulary import Vocabulary, Words
 from streamvec.store.vectors import Batch
 from streamvec.store.writer import Description, write_store
 from streamvec.system.arrays import offsets_of, spans
-from streamvec.training.loop.trainer import open_local_trainer
-from streamvec.training.planning.job import resolve
-from streamvec.training.planning.resources import OneMachine
-from streamvec.training.run.checkpoints import Checkpoint
-from streamvec.training.run.run import RunFolder
+from streamvec.system.stopping import Deadline
+from streamvec.training.exporting import draft_vectors
+from streamvec.training.planning import plan
+from streamvec.training.request import Request
+from streamvec.training.run.rows import Rows
+from streamvec.training.run.run import Run
 from streamvec.training.run.snapshots import Snapshot
+from streamvec.workers.local import open_pool
 
 
 def respelled(run: Path, store: Path, weight: float | None, shuffled: bool = False) -> float:
@@ -30,27 +30,26 @@ def respelled(run: Path, store: Path, weight: float | None, shuffled: bool = Fal
 
     If `shuffled`, the blend sees each word under another's spelling.
     """
-    folder = RunFolder(run)
-    options = TrainingOptions.of(resume=True, workers=2)
-    job = resolve(Corpus(folder.manifest.corpus_path), run, options, OneMachine().fit_resources)
-    blending = msgspec.structs.replace(job.rule.blending, spelling=weight is not None, spelling_weight=weight)
-    words = folder.vocabulary.read(0, job.plan.words)
+    folder = Run(run)
+    job = plan(Corpus(folder.manifest.corpus_path), run, Request.of(resume=True, workers=2), Deadline(None)).job
+    model = replace(job.config.model, spelling=weight is not None, spelling_weight=weight)
+    words = folder.vocabulary.read(0, job.words)
     spellings = words.spellings()
     seen = np.random.default_rng(0).permutation(np.array(spellings, object)) if shuffled else spellings
-    checkpoint = Checkpoint(folder.checkpoints.path(folder.checkpoints.numbers()[-1]))
+    checkpoint = folder.checkpoint(folder.checkpoints.numbers()[-1])
+    rows, state = Rows((checkpoint.rows(),)), job.new_state().load(checkpoint.state())
     with tempfile.TemporaryDirectory(dir=store.parent) as scratch:
         text, offsets = np.frombuffer(b"".join(seen), np.uint8), offsets_of(np.array(list(map(len, seen))))
         Vocabulary.create(Path(scratch, "vocabulary")).append(Words(text, offsets, words.counts))
-        job = replace(job, output=Path(scratch), rule=msgspec.structs.replace(job.rule, blending=blending))
-        with open_local_trainer(job, print) as trainer:
-            trainer.load((checkpoint.rows(), checkpoint.state()))
+        job = replace(job.with_settings(config=replace(job.config, model=model)), output=Path(scratch))
+        with open_pool(2, (), print) as pool:
             began = time.perf_counter()
-            trainer.draft_snapshot(job.settings.schedule.epochs, Path(scratch, "snapshot"))()
+            draft_vectors(pool, job, rows, state, job.settings.epochs, Path(scratch, "snapshot"))()
             seconds = time.perf_counter() - began
         snapshot = Snapshot(Path(scratch, "snapshot"))
         batches = (Batch(spellings[a:b], words.counts[a:b], snapshot.read(a, b)) for a, b in spans(len(spellings), 512))
         store.unlink(missing_ok=True)
-        write_store(store, batches, Description(job.rule.dim, None, {}, snapshot.spelling()))
+        write_store(store, batches, Description(model.dim, None, {}, snapshot.spelling()))
     return seconds
 
 

@@ -6,7 +6,6 @@ from .analysis.footprint import footprint as footprint
 from .analysis.inspection import info as info, verify as verify
 from .analysis.report.report import report as report
 from .analysis.themes.themes import themes as themes
-from .config.models import CBOW as CBOW, SPVEC as SPVEC, SkipGram as SkipGram, SparseCBOW as SparseCBOW
 from .corpus.corpus import Corpus as Corpus
 from .corpus.encoding.encode import encode as encode, encode_texts as encode_texts
 from .corpus.encoding.phrases import phrases as phrases
@@ -18,6 +17,9 @@ from .errors import (
     UnknownWordError as UnknownWordError,
 )
 from .events import Notice as Notice, Progress as Progress, StreamvecWarning as StreamvecWarning
+from .models.dense import CBOW as CBOW, SkipGram as SkipGram
+from .models.sparse_cbow import SparseCBOW as SparseCBOW
+from .models.spvec import SPVEC as SPVEC
 from .store.explaining import ContrastPart as ContrastPart, Part as Part, TextPart as TextPart
 from .store.store import Store as Store, open as open
 from .store.vectors import SparseVector as SparseVector

@@ -16,7 +16,7 @@ from support import ROOT
 from typer.testing import CliRunner
 
 import streamvec
-from streamvec.cli.main import app
+from streamvec.cli.main import program
 from streamvec.system import machine
 
 PAGES = {page.stem: page for page in (ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")))}
@@ -80,7 +80,7 @@ def as_reader(readers_files, tmp_path, monkeypatch):
 
 def run(arguments):
     expanded = [name for each in arguments for name in ("*" in each and glob.glob(each)) or [each]]
-    result = CliRunner().invoke(app, expanded, catch_exceptions=False)
+    result = CliRunner().invoke(program(), expanded, catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result.output
 
@@ -104,4 +104,4 @@ def parse_commands(page):
     commands = [example for example in examples(page) if isinstance(example, list)]
     assert commands
     for name, *arguments in commands:
-        typer.main.get_command(app).commands[name].make_context(name, arguments)
+        typer.main.get_command(program()).commands[name].make_context(name, arguments)

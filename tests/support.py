@@ -17,19 +17,19 @@ import zarr
 from scipy.sparse import csr_array
 
 import streamvec
-from streamvec.config.training import TrainingOptions
+from streamvec.config.option import declared_options
 from streamvec.corpus.corpus import Corpus
 from streamvec.store import writer
 from streamvec.store.vectors import Batch, SparseRows
-from streamvec.training.planning.job import resolve
-from streamvec.training.planning.resources import OneMachine
-from streamvec.training.run.run import RunFolder
+from streamvec.system.stopping import Deadline
+from streamvec.training.planning import plan
+from streamvec.training.request import Request
+from streamvec.training.run.run import Run
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
 TOPICS, TOPIC_WORDS = 8, 20
 THINGS, FORMS = 12, 4
-_OPPOSITES = {"signed": "--non-negative", "shared_codes": "--separate-codes", "spelling": "--no-spelling"}
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="measures or limits processes as only Linux can")
 
@@ -55,11 +55,12 @@ def load_with_gensim(path, **options):
 
 def flags_of(model):
     """As the command line takes it."""
-    flags = ["--model", model._NAME]
+    flags = ["--model", model.NAME]
     for name, value in asdict(model).items():
         flag = "--" + name.replace("_", "-")
         if value is not None:
-            flags += [flag] if value is True else [_OPPOSITES[name]] if value is False else [flag, value]
+            opposite = declared_options(type(model))[name].opposite
+            flags += [flag] if value is True else [opposite] if value is False else [flag, value]
     return flags
 
 
@@ -123,7 +124,7 @@ def decoded_lines(corpus):
 
 def snapshot_matrix(run, epoch=None):
     """Read with plain zarr."""
-    group = zarr.open_group(RunFolder(run).snapshot(epoch).folder, mode="r")
+    group = zarr.open_group(Run(run).snapshot(epoch).folder, mode="r")
     return csr_array(tuple(group[name][:] for name in ("data", "indices", "indptr")), group.attrs["shape"]).toarray()
 
 
@@ -212,7 +213,7 @@ def wait_until(condition, seconds=120):
 
 
 def least_memory(corpus, model, **options):
-    """The budget that the refusal names, which leaves a large vocabulary out of core."""
+    """The budget that the refusal names, which leaves the words beyond the first 30,000 cold."""
     with pytest.raises(streamvec.SettingError) as refusal:
         streamvec.train(corpus, corpus.path.with_name("unused"), model, memory="1M", **options)
     return re.search(r"--memory (\w+)", str(refusal.value))[1]
@@ -220,4 +221,4 @@ def least_memory(corpus, model, **options):
 
 def job_of(corpus, output, model=None, **options):
     """What `train` would resolve these arguments to."""
-    return resolve(Corpus(corpus), output, TrainingOptions.of(model, **options), OneMachine().fit_resources)
+    return plan(Corpus(corpus), output, Request.of(model, **options), Deadline(None)).job

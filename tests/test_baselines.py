@@ -38,19 +38,19 @@ def topics(tmp_path_factory):
     return encode_lines([*lines, *map(" ".join, mixed)], tmp_path_factory.mktemp("topics"))
 
 
-def baseline(corpus, store, recipe):
+def baseline(corpus, store, method):
     python(
         "from baselines.__main__ import main; main()",
-        *(corpus.path, store, *recipe.split(), "--words", 160, "--dim", 24),
+        *(corpus.path, store, *method.split(), "--words", 160, "--dim", 24),
         env={"PYTHONPATH": f"{ROOT}:{ROOT / 'bench'}", "NUMBA_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"},
     )
     assert topic_agreement(store) > 0.9
     return streamvec.open(store).matrix().toarray()
 
 
-@pytest.mark.parametrize(("recipe", "zeros"), [("glove --epochs 10", 0), ("nnse --sparsity 0.8 --epochs 1", 0.8)])
-def test_a_baseline_finds_planted_topics(topics, tmp_path, recipe, zeros):
-    assert (baseline(topics, tmp_path / "store", recipe) == 0).mean() == pytest.approx(zeros, abs=0.05)
+@pytest.mark.parametrize(("method", "zeros"), [("glove --epochs 10", 0), ("nnse --sparsity 0.8 --epochs 1", 0.8)])
+def test_a_baseline_finds_planted_topics(topics, tmp_path, method, zeros):
+    assert (baseline(topics, tmp_path / "store", method) == 0).mean() == pytest.approx(zeros, abs=0.05)
 
 
 def test_under_sgd_the_penalty_shrinks_values_but_leaves_no_zeros(topics, tmp_path):

@@ -10,9 +10,8 @@ from support import topic_agreement
 
 import streamvec
 from streamvec.cli.help import EXAMPLES
-from streamvec.cli.main import app
-from streamvec.config.models import MODELS
-from streamvec.models.recipes import RULES
+from streamvec.cli.main import program
+from streamvec.models.catalog import MODELS, RULES
 
 
 @pytest.mark.parametrize(
@@ -27,7 +26,7 @@ def test_a_clusters_commands_parse():
 
 
 def test_each_commands_help_has_examples_that_run(as_reader):
-    assert EXAMPLES.keys() == typer.main.get_command(app).commands.keys()
+    assert EXAMPLES.keys() == typer.main.get_command(program()).commands.keys()
     for name, lines in EXAMPLES.items():
         shown = run([name, "--help"])
         assert f"$ streamvec {name} " in shown
@@ -46,7 +45,7 @@ def test_the_example_of_a_new_model_learns(topics, tmp_path, monkeypatch):
     names = {"__name__": "support"}
     exec(block, names)
     monkeypatch.setitem(MODELS, "top-k", names["TopK"])
-    monkeypatch.setitem(RULES, names["TopK"], (names["TopKRule"],))
+    monkeypatch.setitem(RULES, names["TopK"], {"default": names["TopKRule"]})
     run = streamvec.train(topics, tmp_path / "run", names["TopK"](dim=40, keep=10), sample=0, workers=1)
     assert streamvec.info(run)["sparsity"] == 0.75
     assert topic_agreement(streamvec.export(run, tmp_path / "store")) > 0.95

@@ -62,10 +62,10 @@ def imitate_windows():
 
 
 def run(line):
-    from streamvec.cli.main import app
+    from streamvec.cli.main import program
 
     with redirect_stdout(io.StringIO()) as printed, pytest.raises(SystemExit) as end:
-        app(line.split())
+        program()(line.split())
     assert end.value.code == 0, line
     return printed.getvalue()
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.sparse import csr_array
 
-from streamvec.config.models import MAX_DIM
 from streamvec.corpus.corpus import END_OF_LINE, Corpus
+from streamvec.store.vectors import MAX_DIM
 from streamvec.system.arrays import spans
 
 WINDOW = 10
@@ -33,7 +33,7 @@ def cooccurrences(corpus: Corpus, words: int, contexts: int) -> csr_array:
 
 def ppmi(corpus: Corpus, words: int) -> csr_array:
     """The contexts are the words that occur five times, as many as a store has room for."""
-    contexts = max(min(corpus.vocabulary.spectrum().words_with_at_least(5), MAX_DIM), words)
+    contexts = max(min(corpus.vocabulary.histogram().words_with_at_least(5), MAX_DIM), words)
     matrix = cooccurrences(corpus, words, contexts)
     by_word, by_context = matrix.sum(axis=1), matrix.sum(axis=0)
     expected = np.repeat(by_word / by_word.sum(), np.diff(matrix.indptr)) * by_context[matrix.indices]

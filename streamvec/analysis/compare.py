@@ -21,8 +21,8 @@ from streamvec.system.arrays import Array, spans
 from streamvec.system.atomic import StrPath
 from streamvec.system.manifest import kind_of
 from streamvec.system.temporary import temporary_folder
-from streamvec.system.workers.local import open_pool
-from streamvec.system.workers.pool import fit_workers, interpreter_bytes, memory_budget
+from streamvec.workers.local import open_pool
+from streamvec.workers.pool import fit_workers, interpreter_bytes, memory_budget
 
 _MOST_WORDS = 200_000  # of each corpus
 _LEVEL = 0.05  # the share of a list's words that may be there by chance; for a word that is asked about, its p-value
@@ -122,7 +122,7 @@ def _opened(path: Path, store: Store, stack: ExitStack, memory: str | int | None
                 progress(event)
 
         copy = stack.enter_context(temporary_folder()) / "corpus"
-        corpus = phrases(corpus, copy, passes=0, init_from=store, memory=memory, progress=show_progress)._folder
+        corpus = phrases(corpus, copy, passes=0, init_from=store, memory=memory, progress=show_progress)
     stack.enter_context(corpus.in_use())
     corpus.verify()
     return corpus
@@ -148,8 +148,8 @@ def _spelled(words: list[str], corpora: list[Corpus]) -> list[str]:
 
 
 def _shared_words(corpora: list[Corpus], min_count: int) -> list[str]:
-    second = {word for word, _ in corpora[1].vocab(_MOST_WORDS, min_count)}
-    if not (words := [word for word, _ in corpora[0].vocab(_MOST_WORDS, min_count) if word in second]):
+    second = {word for word, _ in corpora[1].vocab(top=_MOST_WORDS, min_count=min_count)}
+    if not (words := [word for word, _ in corpora[0].vocab(top=_MOST_WORDS, min_count=min_count) if word in second]):
         raise StreamvecError(f"No word occurs {min_count:,} times in each corpus. Give a lower --min-count.")
     return words
 

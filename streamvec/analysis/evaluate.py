@@ -18,7 +18,7 @@ from streamvec.events import Listener, Notice, Progress, default_listener
 from streamvec.store.spelling import SpellingTable
 from streamvec.system.atomic import StrPath
 from streamvec.system.manifest import kind_of
-from streamvec.training.run.run import RunFolder, RunManifest
+from streamvec.training.run.run import Run, RunManifest
 
 T = TypeVar("T")
 Paths = StrPath | Iterable[StrPath]
@@ -96,7 +96,7 @@ def _own_reference(paths: list[Path], stack: ExitStack, progress: Listener) -> R
     """A sample of the first run's corpus. It serves for all the vectors, so that their scores compare."""
     for run in (run for path in paths for run in (path, path / "run") if kind_of(run) == RunManifest.KIND):
         try:
-            if corpus := RunFolder(run).find_corpus():
+            if corpus := Run(run).find_corpus():
                 stack.enter_context(corpus.in_use())
                 return Reference.sampled(corpus)
             progress(Notice(f"The corpus of {run} has moved or gone. To measure coherence, name one with --coherence."))

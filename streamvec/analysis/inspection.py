@@ -10,20 +10,21 @@ from streamvec.errors import StreamvecError, explained
 from streamvec.store.file import StoreManifest, open_file, store_in, verify_file
 from streamvec.system import locks
 from streamvec.system.atomic import StrPath, folder_bytes
-from streamvec.system.manifest import NAME, Manifest, kind_of, require_no_unfinished_build
+from streamvec.system.manifest import NAME, Manifest, kind_of, require_no_unfinished_build, version_of
 from streamvec.text.tokenizer import JOINER
-from streamvec.training.run.run import RunFolder
+from streamvec.training.run.run import Run
 
 _TOP_WORDS, _PHRASES = 12, 8
 
 
-def _open_folder(path: Path) -> Corpus | RunFolder:
+def _open_folder(path: Path) -> Corpus | Run:
     if not (path / NAME).exists():
         require_no_unfinished_build(path)
         raise StreamvecError(f"{path} is not a streamvec corpus, run or store: it has no {NAME}.")
-    if (kind := kind_of(path)) in ("snapshot", "checkpoint"):
+    kind = kind_of(path)
+    if kind in ("snapshot", "checkpoint", "cold"):
         raise StreamvecError(f"{path} is a {kind}, which is part of a run. Give the run's folder.")
-    return RunFolder(path) if kind == "run" else Corpus(path)
+    return Run(path) if kind == "run" else Corpus(path)
 
 
 def info(path: StrPath) -> dict[str, Any]:
@@ -37,21 +38,21 @@ def info(path: StrPath) -> dict[str, Any]:
             facts, size = _store_facts(manifest), path.stat().st_size
         else:
             folder = _open_folder(path)
-            manifest, facts = (
-                folder.manifest,
-                _run_facts(folder) if isinstance(folder, RunFolder) else _corpus_facts(folder),
-            )
+            manifest = folder.manifest
+            facts = _run_facts(folder) if isinstance(folder, Run) else _corpus_facts(folder)
+            facts["format_version"] = version_of(path)
             size = folder_bytes(path)
     return dict(msgspec.to_builtins({"kind": manifest.KIND, "format_version": manifest.VERSION} | facts), bytes=size)
 
 
 def _corpus_facts(corpus: Corpus) -> dict[str, Any]:
-    from streamvec.corpus.encoding.inputs import Origin
+    from streamvec.corpus.encoding.steps import read_origin
 
     facts = {
         name: getattr(corpus.manifest, name) for name in ("words", "tokens", "lines", "overlong_tokens", "phrases")
     }
-    summary = origin.summary if (origin := Origin.find(corpus.path)) else None
+    origin = read_origin(corpus.path)
+    summary = origin.summary if origin else None
     facts |= {name: summary and getattr(summary, name) for name in ("files", "skipped", "replaced")}
     corpus.verify(shards=())
     top = corpus.vocabulary.read(0, min(corpus.words, _TOP_WORDS)).spellings()
@@ -61,22 +62,22 @@ def _corpus_facts(corpus: Corpus) -> dict[str, Any]:
     return facts | {"tokenizer": corpus.manifest.tokenizer, "fingerprint": corpus.fingerprint}
 
 
-def _run_facts(run: RunFolder) -> dict[str, Any]:
+def _run_facts(run: Run) -> dict[str, Any]:
     settings, epochs, sparsity = run.manifest, run.snapshots.numbers(), None
     if epochs:
         with run.snapshot_in_use() as snapshot:
             sparsity = snapshot.manifest.sparsity
     return {
         "words": settings.words,
-        "dim": settings.recipe["dim"],
+        "dim": settings.config.model.dim,
         "sparsity": sparsity,
-        "progress": run.fraction_done,
+        "progress": run.progress,
         "snapshots": epochs,
         "before_rotation": list(filter(settings.predates_rotation, epochs)),
-        **settings.in_effect(),
-        "resources": settings.resources,
+        **settings.config.described(),
+        "resources": settings.config.resources,
         "corpus": settings.corpus,
-        "parent": settings.parent,
+        "parent": settings.parent_facts,
     }
 
 

@@ -100,7 +100,7 @@ def _common_words(store: Store, corpora: list[Corpus]) -> list[str]:
     """The store's most frequent words. If it does not know which those are, the corpora tell."""
     if open_file(store.path).manifest.provenance.get("ranked", True):
         return list(islice(store, COMMON))
-    counts = sum((Counter(dict(corpus.vocab(2 * COMMON))) for corpus in corpora), Counter[str]())
+    counts = sum((Counter(dict(corpus.vocab(top=2 * COMMON))) for corpus in corpora), Counter[str]())
     known = [word for word, _ in counts.most_common() if word in store]
     return known[:COMMON] or list(islice(store, 1))  # with one word that the corpora lack, `compare` can say so
 

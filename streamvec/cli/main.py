@@ -8,7 +8,7 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import wraps
 from types import FrameType
 from typing import Annotated, Any, get_args
@@ -23,16 +23,14 @@ from streamvec.cli.options import (
     FORCE,
     HEADERS,
     MEMORY,
-    MODEL,
-    SAVING,
-    SCHEDULE,
     SCORES,
     STORE,
     TEXT,
     VECTOR_FILE,
     WORKERS,
-    foremost,
+    build_options,
     switch,
+    training_options,
 )
 from streamvec.cli.output import Output
 from streamvec.cli.parsing import StrictCommand
@@ -106,47 +104,63 @@ def _is_flag(hint: Any) -> bool:
     return get_args(hint)[0] is bool
 
 
-app = typer.Typer(
-    cls=Program,
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["--help", "-h"]},
-)
+Group = dict[str, Any] | Callable[[], dict[str, Any]]  # of options, or a function that loads them
 
-_BUILD = TEXT | DECODING | MODEL | SCHEDULE | STORE | MEMORY | WORKERS | SAVING
-_JOBS = {
-    "Start here": [
-        command(making.demo),
-        command(making.build, foremost(_BUILD, "field", "tokenizer", "dim", "sparsity", "min_count", "memory"), FORCE),
-        command(making.sparsify, VECTOR_FILE, STORE, MEMORY, FORCE),
-    ],
-    "Make vectors step by step": [
-        command(making.encode, TEXT, DECODING, MEMORY, WORKERS, FORCE),
-        command(making.phrases, MEMORY, WORKERS, FORCE),
-        command(making.train, MODEL, SCHEDULE, MEMORY, WORKERS, SAVING, FORCE),
-        command(making.export, STORE, MEMORY, FORCE),
-        command(making.import_, VECTOR_FILE, STORE, FORCE),
-    ],
-    "Find words": [command(each, HEADERS) for each in (querying.similar, querying.analogy, querying.lookup)],
-    "Read the dimensions": [
-        *(command(each, HEADERS) for each in (explaining.dims, explaining.explain, explaining.contrast)),
-        command(themes.themes, themes.OPTIONS),
-        command(explaining.compare, MEMORY, HEADERS),
-        command(measuring.report, SCORES, FORCE),
-    ],
-    "Measure and check": [
-        command(measuring.evaluate, SCORES),
-        command(measuring.footprint),
-        command(measuring.vocab, HEADERS),
-        command(measuring.info),
-        command(measuring.verify),
-    ],
+# Each command with its groups of options, by the panel that lists it.
+_COMMANDS: dict[str, dict[Callable[..., None], list[Group]]] = {
+    "Start here": {
+        making.demo: [],
+        making.build: [build_options, FORCE],
+        making.sparsify: [VECTOR_FILE, STORE, MEMORY, FORCE],
+    },
+    "Make vectors step by step": {
+        making.encode: [TEXT, DECODING, MEMORY, WORKERS, FORCE],
+        making.phrases: [MEMORY, WORKERS, FORCE],
+        making.train: [training_options, FORCE],
+        making.export: [STORE, MEMORY, FORCE],
+        making.import_: [VECTOR_FILE, STORE, FORCE],
+    },
+    "Find words": {
+        querying.similar: [HEADERS],
+        querying.analogy: [HEADERS],
+        querying.lookup: [HEADERS],
+    },
+    "Read the dimensions": {
+        explaining.dims: [HEADERS],
+        explaining.explain: [HEADERS],
+        explaining.contrast: [HEADERS],
+        themes.themes: [themes.OPTIONS],
+        explaining.compare: [MEMORY, HEADERS],
+        measuring.report: [SCORES, FORCE],
+    },
+    "Measure and check": {
+        measuring.evaluate: [SCORES],
+        measuring.footprint: [],
+        measuring.vocab: [HEADERS],
+        measuring.info: [],
+        measuring.verify: [],
+    },
 }
-for job, commands in _JOBS.items():
-    for each in commands:
-        name = each.__name__.rstrip("_")
-        app.command(name, cls=StrictCommand, help=with_examples(name, each.__doc__ or ""), rich_help_panel=job)(each)
+
+
+def program(arguments: Container[str] | None = None) -> typer.Typer:
+    """Given the `arguments` of a command line, only a command that they name gets its options, which is quicker."""
+    app = typer.Typer(
+        cls=Program,
+        callback=_program,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["--help", "-h"]},
+    )
+    for panel, commands in _COMMANDS.items():
+        for function, groups in commands.items():
+            name = function.__name__.rstrip("_")
+            is_named = arguments is None or name in arguments
+            options = [group() if callable(group) else group for group in groups if is_named]
+            help = with_examples(name, function.__doc__ or "")
+            app.command(name, cls=StrictCommand, help=help, rich_help_panel=panel)(command(function, *options))
+    return app
 
 
 def _print_version(wanted: bool) -> None:
@@ -155,7 +169,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _program(
     version: Annotated[bool, switch("Print the version.", "--version", callback=_print_version, is_eager=True)] = False,
 ) -> None:
@@ -170,4 +183,4 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     atexit.register(gc.freeze)  # or Python would spend a tenth of a query on a last collection
     # On Windows typer expands wildcards itself, even in quotes. That suits names of texts, but not a word such as "*".
-    app(prog_name="streamvec", windows_expand_args=sys.argv[1:2] in (["build"], ["encode"]))
+    program(sys.argv[1:])(prog_name="streamvec", windows_expand_args=sys.argv[1:2] in (["build"], ["encode"]))

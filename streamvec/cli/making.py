@@ -3,23 +3,23 @@
 Each imports only its layer.
 """
 
-from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 import streamvec
 from streamvec.cli.options import given, switch
 from streamvec.cli.output import Output
-from streamvec.config.models import SPVEC
-from streamvec.config.phrases import MIN_COUNT, PASSES, THRESHOLD
-from streamvec.config.training import TrainingOptions
+from streamvec.config.defaults import ATOMS, CODE_SPARSITY, MIN_COUNT, PASSES, THRESHOLD
 from streamvec.config.units import format_size
-from streamvec.errors import StreamvecError, require
+from streamvec.errors import require
 from streamvec.events import Event, Progress
 from streamvec.system.stopping import Deadline
+
+if TYPE_CHECKING:
+    from streamvec.training.planning import Planned
 
 OutputFolder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write.")]
 CorpusPath = Annotated[Path, typer.Argument(metavar="CORPUS", help="A folder written by encode or build.")]
@@ -108,52 +108,57 @@ def train(
 ) -> None:
     """Train word vectors on a corpus."""
     from streamvec.corpus.corpus import Corpus
-    from streamvec.system.manifest import part_of_build
+    from streamvec.training.planning import plan
+    from streamvec.training.request import Request
     from streamvec.training.train import train_with
 
-    if options["init_from"]:
-        options["init_from"] = part_of_build(options["init_from"], "run")
-    deadline, chosen = Deadline(options.pop("time_limit")), TrainingOptions.of(resume=resume, **options)
+    deadline, request = Deadline(options.pop("time_limit")), Request.of(resume=resume, **options)
     if dry_run:
-        _show_plan(out, corpus, output, chosen, deadline)
+        _show_plan(out, plan(Corpus(corpus), output, request, deadline))
     else:
-        train_with(chosen, Corpus(corpus), output, deadline, out.listen)
+        train_with(request, Corpus(corpus), output, deadline, out.listen)
         _report(out, output)
 
 
-def _show_plan(out: Output, corpus: Path, output: Path, chosen: TrainingOptions, deadline: Deadline) -> None:
-    from streamvec.corpus.corpus import Corpus
-    from streamvec.system.workers.pool import memory_budget
+def _show_plan(out: Output, planned: "Planned") -> None:
+    from streamvec.training.cluster.place import DaskCluster
     from streamvec.training.cluster.traffic import WORDS_PER_SECOND, estimate_traffic
-    from streamvec.training.planning.job import resolve
-    from streamvec.training.train import place_of
+    from streamvec.workers.pool import memory_budget
 
-    job = resolve(Corpus(corpus), output, chosen, (place := place_of(chosen, deadline)).fit_resources)
-    with suppress(StreamvecError):  # which comes after the table
-        job = place.fit_disk(job)
-    plan, disk, budget = job.plan, place.disk_bytes(job), memory_budget(job.settings.resources.memory)
-    hot_tokens = job.frequencies.kept_between(0, plan.hot) / job.frequencies.kept_tokens
-    given = job.settings.resources.replicas
-    traffic = [estimate_traffic(job, replicas) for replicas in ([given] if given else (4, 16, 64)) if chosen.dask]
+    job, place, _, parent = planned
+    resources, disk, on_cluster = job.config.resources, place.disk_bytes(job), isinstance(place, DaskCluster)
+    sizes = [resources.replicas] if resources.replicas else [4, 16, 64]
+    traffic = [estimate_traffic(job, replicas) for replicas in sizes if on_cluster]
+    facts: dict[str, Any] = {
+        "words": job.words,
+        "parameter_bytes": job.words * job.rule.layout.row_bytes,
+        "workers": job.plan.workers,
+        "memory": job.plan.memory,
+        "budget": memory_budget(resources.memory),
+        "hot_words": job.hot,
+        "hot_share": job.hot / job.words,
+        "hot_token_share": job.frequencies.kept_between(0, job.hot) / job.frequencies.kept_tokens,
+        "disk": sum(disk.values()),
+        "disk_parts": disk,
+    }
+    if traffic:
+        facts["traffic"] = [asdict(each) | {"break_even": each.break_even} for each in traffic]
     if out.as_json:
-        facts: dict[str, Any] = {"words": plan.words, "parameter_bytes": job.parameter_bytes, "workers": plan.workers}
-        facts |= {"memory": plan.memory, "budget": budget, "hot_words": plan.hot, "cold_slots": plan.spare}
-        shares = {"hot_share": plan.hot / plan.words, "hot_token_share": hot_tokens}
-        if traffic:
-            facts["traffic"] = [asdict(each) | {"break_even": each.break_even} for each in traffic]
-        out.json({**facts, **shares, "disk": sum(disk.values()), "disk_parts": disk})
+        out.json(facts)
     else:
         parts = ", ".join(f"{name} {format_size(size)}" for name, size in disk.items() if size)
-        replicas = f"{given or 'all'} replicas; memory is for one with one thread"
+        replicas = f"{resources.replicas or 'all'} replicas; memory is for one with one thread"
+        shares = f"{facts['hot_share']:.1%} of words, {facts['hot_token_share']:.1%} of trained tokens"
         rows = {
-            "parameters": f"{format_size(job.parameter_bytes)} for {plan.words:,} words",
-            "workers": replicas if chosen.dask else plan.workers,
-            "memory": f"at most {format_size(plan.memory)} of a budget of {format_size(budget)}",
-            "hot rows": f"{plan.hot:,}: {plan.hot / plan.words:.1%} of words, {hot_tokens:.1%} of trained tokens",
-            "disk": f"{format_size(sum(disk.values()))}: {parts}",
+            "parameters": f"{format_size(facts['parameter_bytes'])} for {job.words:,} words",
+            "workers": replicas if on_cluster else job.plan.workers,
+            "memory": f"at most {format_size(job.plan.memory)} of a budget of {format_size(facts['budget'])}",
+            "hot words": f"{job.hot:,}: {shares}",
+            "cold words": f"{job.words - job.hot:,}, fitted after the last epoch" if job.hot < job.words else "none",
+            "disk": f"{format_size(facts['disk'])}: {parts}",
         }
-        if job.parent:
-            rows["old words"] = f"all {job.parent.manifest.words:,} are kept; those that are not trained need no memory"
+        if parent:
+            rows["old words"] = f"all {parent.manifest.words:,} are kept; those that are not trained need no memory"
         for each in traffic:
             pays = f"; it pays if the storage gives {format_size(each.break_even)}/s" if each.break_even else ""
             rows[f"cluster of {each.replicas}"] = f"moves {format_size(each.bytes)} in {each.intervals} merges{pays}"
@@ -161,7 +166,7 @@ def _show_plan(out: Output, corpus: Path, output: Path, chosen: TrainingOptions,
             speed = f"{WORDS_PER_SECOND / 1e6:.0f}M words/s"
             rows["one machine"] = f"is taken to train {speed}; to beat a slower one, slower storage will do"
         out.table(["", ""], rows.items())
-    place.fit_disk(job)
+    place.require_disk(job)
 
 
 def export(
@@ -186,7 +191,8 @@ def export(
     require(not (index and options["no_index"]), "Give only one of --index and --no-index.")
     options = given(options | {"index": index or None})
     output = streamvec.export(source, output, format=format, epoch=epoch, names=names, progress=out.listen, **options)
-    if (format := chosen_format(output, format)) == "lmdb":
+    format = chosen_format(output, format)
+    if format == "lmdb":
         _report(out, output)
     else:
         exported = source if epoch is None else part_of_build(source, "run")
@@ -218,8 +224,8 @@ def sparsify(
     out: Output,
     vectors: Annotated[str, typer.Argument(metavar="VECTORS", help="A run, a store, or a file that import reads.")],
     output: Annotated[Path, _output("STORE", "The store to write.")],
-    dim: Annotated[int, typer.Option(metavar="N", help="Dimensions of the sparse vectors.")] = SPVEC.dim,
-    sparsity: Annotated[float, typer.Option(metavar="SHARE", help="Their share of zeros.")] = SPVEC._SPARSITY,
+    dim: Annotated[int, typer.Option(metavar="N", help="Dimensions of the sparse vectors.")] = ATOMS,
+    sparsity: Annotated[float, typer.Option(metavar="SHARE", help="Their share of zeros.")] = CODE_SPARSITY,
     spelling: Annotated[
         bool, switch("Blend in what spelling suggests, and keep it for --guess.", "--spelling/--no-spelling")
     ] = True,

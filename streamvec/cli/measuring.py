@@ -104,6 +104,8 @@ def info(out: Output, path: AnyPath) -> None:
 
 def _rows(facts: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
     for name, value in facts.items():
+        if (prefix, name) == ("tokenizer.", "rule"):  # regular expressions, which only --json gives
+            continue
         if isinstance(value, dict):
             yield from _rows(value, f"{name}.")
         elif value is not None and (value or not name.endswith("_phrases")):

@@ -1,25 +1,20 @@
 """Groups of options that several commands take. Each is None when left out, so that a resumed run can supply it."""
 
+from collections.abc import Mapping
 from copy import copy
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 import typer
 
-from streamvec.config.models import MODELS, SPELLING_WEIGHT, SPVEC
-from streamvec.config.training import Schedule
+from streamvec.config.option import Option, declared_options
+from streamvec.config.training import Resources, Schedule
+from streamvec.errors import flag
 
 
 def switch(text: str, *names: str, **more: Any) -> Any:
     """An option that takes no value. Typer's help would show one, as <bool>."""
     return typer.Option(*names, metavar="", help=text, **more)
-
-
-def _default(option: str) -> str:
-    """A sentence with the default of the first model that has this option, and those of the models that differ."""
-    values = {name: getattr(model(), option) for name, model in MODELS.items() if hasattr(model, option)}
-    first = next(iter(values.values()))
-    return "; ".join([f"Default: {first}", *(f"{name} {each}" for name, each in values.items() if each != first)]) + "."
 
 
 def _group(panel: str, **options: tuple[Any, ...]) -> dict[str, Any]:
@@ -30,6 +25,42 @@ def _group(panel: str, **options: tuple[Any, ...]) -> dict[str, Any]:
         ]
         for name, (kind, metavar, text, *names) in options.items()
     }
+
+
+def _declared(panel: str, kinds: Mapping[str, type]) -> dict[str, Any]:
+    """The options that these dataclasses declare. The keys name the classes, if there are several."""
+    options: dict[str, dict[str, Option]] = {}
+    for owner, kind in kinds.items():
+        for name, option in declared_options(kind).items():
+            options.setdefault(name, {})[owner] = option
+    return _group(panel, **{name: _described(name, by_owner, len(kinds)) for name, by_owner in options.items()})
+
+
+def _described(name: str, by_owner: dict[str, Option], owners: int) -> tuple[Any, ...]:
+    """An option as `_group` takes it. Its help gets its plain defaults, and its owner's name if it has only one."""
+    first = next(iter(by_owner.values()))
+    text = f"{next(iter(by_owner))}: {first.help}" if len(by_owner) == 1 < owners else first.help
+    if not (first.default is None or callable(first.default) or "Default" in text):
+        others = (f"; {owner} {each.default}" for owner, each in by_owner.items() if each.default != first.default)
+        text += f" Default: {first.default}{''.join(others)}."
+    names = [f"{flag(name)}/{first.opposite}"] if first.opposite else []
+    return str | None if first.is_parsed else first.type | None, first.metavar, text, *names
+
+
+def training_options() -> dict[str, Any]:
+    """A function, because only the commands that train should load the models."""
+    from streamvec.models.catalog import MODELS
+
+    model = str | None, "NAME", "sparse-cbow (default), spvec, or a dense baseline: cbow, skipgram.", "--model"
+    parent = Path | None, "RUN", "Start from this finished run's vectors and options. None of its words is lost."
+    options = _group("Model", model=model) | _declared("Model", MODELS)
+    return options | _declared("Schedule", {"": Schedule}) | _group("Schedule", init_from=parent) | WORKERS | _RESOURCES
+
+
+def build_options() -> dict[str, Any]:
+    """Those that a newcomer needs come first."""
+    options = TEXT | DECODING | training_options() | STORE
+    return foremost(options, "field", "where", "tokenizer", "dim", "sparsity", "min_count", "memory", "workers")
 
 
 TEXT = _group(
@@ -73,86 +104,19 @@ VECTOR_FILE = DECODING | _group(
 )
 STORE = _group(
     "Vectors",
-    precision=(int | None, "8|16|32", "Bits for each value. Default: 16 in a store, 32 in other formats."),
+    precision=(
+        int | None,
+        "8|16|32",
+        "Bits for each value. Default: 16 in a store, or that of the store exported; 32 in other formats.",
+    ),
     no_index=(bool, "", "Leave the index out: 40% smaller, but neighbours take a scan.", "--no-index"),
 )
-MODEL = _group(
-    "Model",
-    model=(str | None, "NAME", "sparse-cbow (default), spvec, or a dense baseline: cbow, skipgram.", "--model"),
-    dim=(int | None, "N", f"Dimensions of the exported vectors. {_default('dim')}"),
-    sparsity=(float | None, "SHARE", f"Share of zeros in the exported vectors. {_default('sparsity')}"),
-    l1=(float | None, "LAMBDA", "The weight of the ℓ1 penalty, instead of --sparsity."),
-    signed=(bool | None, "", "Default: non-negative, but signed with --rule paper.", "--signed/--non-negative"),
-    rule=(
-        Literal["default", "paper"] | None,
-        "NAME",
-        "default, or paper: the paper's optimiser, slower and weaker. "
-        "spvec trains as published only with --dense-start 0 too.",
-    ),
-    context_lr=(float | None, "STEP", "sparse-cbow: first step size of the context vectors."),
-    dense_start=(
-        float | None,
-        "SHARE",
-        "Share of the run that trains dense vectors. Default: 0.5, or 0 in a short run; spvec 0.95.",
-    ),
-    spelling=(
-        bool | None,
-        "",
-        "Blend in what spelling suggests, and keep it for --guess. Default: for sparse models.",
-        "--spelling/--no-spelling",
-    ),
-    spelling_weight=(
-        float | None,
-        "X",
-        f"More gains syntactic analogies, and loses semantic ones. Default: {SPELLING_WEIGHT}.",
-    ),
-    atom_dim=(int | None, "N", f"spvec: dimensions of an atom. {_default('atom_dim')}"),
-    loss=(Literal["ns", "nce"] | None, "NAME", "spvec: ns, negative sampling (default), or nce, with adaptive noise."),
-    shared_codes=(
-        bool | None,
-        "",
-        "spvec: one code for a word and its context role.",
-        "--shared-codes/--separate-codes",
-    ),
-    clusters=(
-        int | None,
-        "N",
-        f"spvec with nce: clusters of words, each with its own noise. Default: {SPVEC(loss='nce').clusters}.",
-    ),
-    prune=(float | None, "SHARE", "spvec: zero what is below this share of a code's largest value."),
-)
-SCHEDULE = _group(
-    "Schedule",
-    epochs=(int | None, "N", f"Passes over the corpus. Default: {Schedule.epochs}, or more for a small one."),
-    window=(int | None, "N", f"Most context words on each side. {_default('window')}"),
-    negatives=(int | None, "N", f"Noise words for each real one. {_default('negatives')}"),
-    sample=(float | None, "T", f"Subsample words more frequent than this; 0 is off. Default: {Schedule.sample}."),
-    lr=(float | None, "STEP", "First step size of the word vectors."),
-    seed=(int | None, "N", f"Default: {Schedule.seed}. Training is repeatable only with 1 worker."),
-    min_count=(int | None, "N", f"Leave out rarer words. Default: {Schedule.min_count}."),
-    max_vocab=(int | None, "N", "Keep only the N most frequent words."),
-    init_from=(Path | None, "RUN", "Start from this finished run's vectors and options. None of its words is lost."),
-)
-MEMORY = _group(
+_RESOURCES = _declared("Resources", {"": Resources})
+MEMORY = {"memory": _RESOURCES["memory"]}
+WORKERS = {"workers": _RESOURCES["workers"]} | _group(
     "Resources",
-    memory=(
-        str | None,
-        "SIZE",
-        "Budget of all processes, or of each Dask worker, such as 512M or 2G. Default: half the machine's.",
-    ),
-)
-WORKERS = _group(
-    "Resources",
-    workers=(int | None, "N", "Processes, or replicas with --dask. Default: one for each CPU, or Dask worker."),
     dask=(str | None, "ADDRESS", "Work on this Dask scheduler's cluster, over shared storage. local starts one."),
     time_limit=(str | None, "TIME", "Save and exit with status 75 after this long, such as 3h50m."),
-)
-SAVING = _group(
-    "Resources",
-    scratch=(Path | None, "DIR", "A fast disk for the rows that do not fit in memory. Default: inside the run."),
-    merges=(int | None, "N", "With --dask: how often replicas merge in an epoch. Default: more with more replicas."),
-    checkpoint_every=(str | None, "SECONDS", "Default: 600, or longer if checkpoints are slow."),
-    keep_snapshots=(int | None, "N", "Keep only the last N epochs' vectors. Default: all."),
 )
 FORCE = _group("Options", force=(bool, "", "Replace an output that streamvec wrote before.", "--force"))
 HEADERS = _group("Options", headers=(bool, "", "In a pipe or a file, begin with the columns' names.", "--headers"))
@@ -163,7 +127,8 @@ def foremost(options: dict[str, Any], *names: str) -> dict[str, Any]:
     moved = {}
     for name in names:
         kind, option = get_args(options[name])
-        (option := copy(option)).rich_help_panel = None
+        option = copy(option)
+        option.rich_help_panel = None
         moved[name] = Annotated[kind, option]
     return moved | options | moved
 

@@ -1,4 +1,4 @@
-"""A list of words with their counts, on disk and read in batches, and the spectrum of those counts."""
+"""A list of words with their counts, on disk and read in batches, and the histogram of those counts."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -19,14 +19,14 @@ _NEAR = 1 << 14  # ranks, within which one read is quicker than two
 
 
 @dataclass(frozen=True)
-class FrequencySpectrum:
+class CountHistogram:
     """`sizes[i]` words have the count `counts[i]`. Counts descend, so each is a range of ranks."""
 
     counts: Array
     sizes: Array
 
     @classmethod
-    def of(cls, batches: Iterable[Array]) -> "FrequencySpectrum":
+    def of(cls, batches: Iterable[Array]) -> "CountHistogram":
         tally: Counter[int] = Counter()
         for batch in batches:
             counts, sizes = np.unique(batch, return_counts=True)
@@ -51,10 +51,10 @@ class FrequencySpectrum:
     def words_with_at_least(self, count: float) -> int:
         return int(self.sizes[self.counts >= count].sum())
 
-    def between(self, start: int, stop: int) -> "FrequencySpectrum":
-        """The spectrum of the words whose ranks are in range(start, stop)."""
+    def between(self, start: int, stop: int) -> "CountHistogram":
+        """The histogram of the words whose ranks are in range(start, stop)."""
         sizes = np.diff(np.clip(self.first_ranks, start, stop))
-        return FrequencySpectrum(self.counts[sizes > 0], sizes[sizes > 0])
+        return CountHistogram(self.counts[sizes > 0], sizes[sizes > 0])
 
 
 class Words(NamedTuple):
@@ -124,8 +124,8 @@ class Vocabulary:
         self.text.append(words.text)
         self.counts.append(words.counts)
 
-    def spectrum(self) -> FrequencySpectrum:
-        return FrequencySpectrum.of(self.counts.read(*span) for span in spans(len(self), BATCH))
+    def histogram(self) -> CountHistogram:
+        return CountHistogram.of(self.counts.read(*span) for span in spans(len(self), BATCH))
 
     def phrases(self) -> Phrases:
         file = self._phrases

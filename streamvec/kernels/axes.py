@@ -1,8 +1,8 @@
-"""How hard each word pulls each axis towards itself, while axes are fitted to words.
+"""The gradient by which axes are fitted to words.
 
-A word pulls only its `strongest` axes, each by how far its coordinate there exceeds that on the next strongest:
+A word moves only its `strongest` axes, each by how far its coordinate there exceeds that on the next strongest:
 
-    pulls[axis] += (coordinate[axis] - coordinate[next]) · word
+    gradient[axis] += (coordinate[axis] - coordinate[next]) · word
 """
 
 import numpy as np
@@ -11,7 +11,7 @@ from streamvec.kernels.compiler import Matrix, kernel
 
 
 @kernel
-def add_pulls(coordinates: Matrix, words: Matrix, strongest: int, pulls: Matrix) -> None:
+def add_gradient(coordinates: Matrix, words: Matrix, strongest: int, gradient: Matrix) -> None:
     values, axes = np.empty(strongest + 1, np.float32), np.zeros(strongest + 1, np.int64)  # largest first
     for i in range(len(words)):
         values[:] = -np.inf
@@ -23,6 +23,6 @@ def add_pulls(coordinates: Matrix, words: Matrix, strongest: int, pulls: Matrix)
                     place -= 1
                 values[place], axes[place] = value, axis
         for n in range(strongest):
-            pull, word, excess = pulls[axes[n]], words[i], values[n] - values[strongest]
+            moved, word, excess = gradient[axes[n]], words[i], values[n] - values[strongest]
             for j in range(len(word)):
-                pull[j] += excess * word[j]
+                moved[j] += excess * word[j]

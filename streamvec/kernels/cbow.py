@@ -14,13 +14,14 @@ import numpy as np
 
 from streamvec.kernels import ALIGNMENT, LANES
 from streamvec.kernels.compiler import Ids, IdTable, Matrix, bare_kernel, inline
-from streamvec.kernels.prediction import CONTEXT_RATE, NextRows, Parameters, Scores, predict
+from streamvec.kernels.prediction import CONTEXT_RATE, NextRows, Parameters, Scores, luck, predict
 from streamvec.kernels.sampling import Stream, deal
 from streamvec.kernels.simd import (
     TILE,
     Vector,
     load_interleaved,
     load_like,
+    rounded,
     store,
     store_interleaved,
     zero_line,
@@ -56,7 +57,7 @@ def _slide_end(stream: Stream, start: int, stop: int) -> int:
 
 @inline
 def _average(
-    p: Parameters, stream: Stream, start: int, stop: int, hidden: Matrix, at: int, j: int, summed: Vector
+    p: Parameters, stream: Stream, start: int, stop: int, hidden: Matrix, at: int, j: int, summed: Vector, _: Vector
 ) -> None:
     """Set a lane's h for positions over which the window slides.
 
@@ -77,7 +78,15 @@ def _average(
 
 @inline
 def _spread(
-    p: Parameters, stream: Stream, start: int, stop: int, errors: Matrix, at: int, j: int, summed: Vector
+    p: Parameters,
+    stream: Stream,
+    start: int,
+    stop: int,
+    errors: Matrix,
+    at: int,
+    j: int,
+    summed: Vector,
+    random: Vector,
 ) -> None:
     """The reverse of `_average`: each row takes the errors of the positions `tail` up to `head`, but for its own."""
     head = tail = start
@@ -92,12 +101,12 @@ def _spread(
         if start <= other < stop:
             error = summed - load_interleaved(errors[np.uint64(other - start)], at, summed) * _share(stream, other)
         row, step = p.rows[word], p.context_step * p.constants[word, CONTEXT_RATE]
-        store(row, p.inputs + j, load_like(row, p.inputs + j, summed) + error * step)
+        store(row, p.inputs + j, rounded(load_like(row, p.inputs + j, summed) + error * step, random))
 
 
 @inline
 def _each_slide(
-    visit: Callable[..., None], p: Parameters, stream: Stream, count: int, first: int, vectors: Matrix
+    visit: Callable[..., None], p: Parameters, stream: Stream, count: int, first: int, vectors: Matrix, scores: Scores
 ) -> None:
     """Call `_average` or `_spread` on a span: for each lane, each stretch over which it slides, and each tile."""
     width = len(p.low)
@@ -106,10 +115,11 @@ def _each_slide(
         start, stop = base, min(base + len(vectors), len(stream.words))
         while start < stop:
             end, own = _slide_end(stream, start, stop), vectors[start - base :]
+            random = luck(p, scores, count + start)
             for j in range(0, width - width % TILE, TILE):
-                visit(p, stream, start, end, own, j * LANES + lane * ALIGNMENT, j, zero_tile())
+                visit(p, stream, start, end, own, j * LANES + lane * ALIGNMENT, j, zero_tile(), random)
             for j in range(width - width % TILE, width, ALIGNMENT):
-                visit(p, stream, start, end, own, j * LANES + lane * ALIGNMENT, j, zero_line())
+                visit(p, stream, start, end, own, j * LANES + lane * ALIGNMENT, j, zero_line(), random)
             start = end
 
 
@@ -120,14 +130,14 @@ def _train(
     count, loss = len(steps), 0.0
     for first in range(0, count, SPAN):
         span = vectors[: count - first]
-        _each_slide(_average, p, stream, count, first, span)
+        _each_slide(_average, p, stream, count, first, span, scores)
         for i in range(first, first + len(span)):
             upcoming = NextRows(steps[min(i + 1, count - 1)], steps[min(i + AHEAD, count - 1)])
             if dense:
-                loss += predict(p, True, steps[i], upcoming, live[i], span[i - first], scores)
+                loss += predict(p, True, steps[i], upcoming, live[i], span[i - first], scores, luck(p, scores, i))
             else:
-                loss += predict(p, False, steps[i], upcoming, live[i], span[i - first], scores)
-        _each_slide(_spread, p, stream, count, first, span)
+                loss += predict(p, False, steps[i], upcoming, live[i], span[i - first], scores, luck(p, scores, i))
+        _each_slide(_spread, p, stream, count, first, span, scores)
     return loss
 
 

@@ -15,6 +15,7 @@ from streamvec.kernels.cache import cache_folder
 F = TypeVar("F", bound=Callable[..., Any])
 
 Bytes = Annotated[NDArray[np.uint8], types.Array(types.uint8, 1, "C", readonly=True)]
+Flags = Annotated[NDArray[np.uint8], types.uint8[::1]]
 ByteTable = Annotated[NDArray[np.uint8], types.uint8[:, ::1]]
 Ids = Annotated[NDArray[np.uint32], types.uint32[::1]]
 IdTable = Annotated[NDArray[np.uint32], types.uint32[:, ::1]]
@@ -22,6 +23,8 @@ Longs = Annotated[NDArray[np.int64], types.int64[::1]]
 Floats = Annotated[NDArray[np.float32], types.float32[::1]]
 Doubles = Annotated[NDArray[np.float64], types.float64[::1]]
 Matrix = Annotated[NDArray[np.float32], types.float32[:, ::1]]
+Halves = Annotated[NDArray[np.uint16], types.uint16[:, ::1]]  # the bits of a float16 matrix, which Numba lacks
+ReadOnlyHalves = Annotated[NDArray[np.uint16], types.Array(types.uint16, 2, "C", readonly=True)]
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 _OPTIONS = {"nogil": True, "error_model": "numpy"}

@@ -13,12 +13,12 @@ Replicas stay apart much longer. Their noise then hides about half of their agre
 import numpy as np
 
 from streamvec.kernels import ALIGNMENT
-from streamvec.kernels.compiler import Floats, Ids, Longs, Matrix, bare_kernel, inline, kernel
+from streamvec.kernels.compiler import Floats, Halves, Ids, Longs, Matrix, bare_kernel, inline, kernel
 from streamvec.kernels.simd import load_line, prefetch_write, store, total, zero_line
 
 
 @bare_kernel
-def reconcile(shared: Matrix, own: Matrix, base: Matrix, bounds: Longs) -> None:
+def reconcile(shared: Halves, own: Halves, base: Halves, bounds: Longs) -> None:
     """Merge a worker's `own` rows with the `shared` ones, both once equal to `base`. Parts lie between `bounds`."""
     for i in range(len(own)):
         theirs, ours, before, soon = shared[i], own[i], base[i], shared[min(i + 2, len(own) - 1)]

@@ -8,6 +8,7 @@ For each hidden vector h, and each word that is either its target (label 1) or a
     G += η · r · g · h                             r is the word's rate
     e += g · w                                     the error that goes back to the context
 
+Rows have 16 bits a value and the arithmetic 32. Every sum that goes back to a row is rounded at random.
 The lanes' h are interleaved by cache line: floats j..j+16 of a lane start at `j * LANES + lane * 16`. The inner loops
 then reach every lane at a constant offset. Each e overwrites its h, so that a step fits the first cache.
 """
@@ -17,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamvec.kernels import ALIGNMENT, LANES, padded, simd
-from streamvec.kernels.compiler import Floats, Ids, Matrix, inline
+from streamvec.kernels.compiler import Floats, Halves, Ids, Matrix, inline
 from streamvec.kernels.simd import (
     TILE_LANES,
     WIDTH,
@@ -27,6 +28,7 @@ from streamvec.kernels.simd import (
     load_like,
     load_line,
     prefetch,
+    rounded,
     shrink,
     splat,
     splat_lanes,
@@ -36,10 +38,12 @@ from streamvec.kernels.simd import (
 from streamvec.system.arrays import aligned
 
 RATE, CONTEXT_RATE, BIAS = range(3)
+_DRAWS = 1024
+_RANDOM_BITS = simd.random_bits(_DRAWS + ALIGNMENT)
 
 
 class Parameters(NamedTuple):
-    rows: Matrix
+    rows: Halves
     inputs: int  # the column at which c starts; G starts at 0, and each is as wide as `low`
     constants: Matrix  # for each row: its RATE, CONTEXT_RATE and BIAS
     low: Floats  # for each dimension
@@ -47,6 +51,7 @@ class Parameters(NamedTuple):
     gain: float
     step: float  # η
     context_step: float  # α
+    key: int  # of the random rounding
 
 
 class NextRows(NamedTuple):
@@ -66,12 +71,21 @@ class Scores(NamedTuple):
     shifts: Floats  # for each of the step's words, added to its bias
     errors: Floats  # each lane's e, as far as its target makes it
     found: Matrix  # each negative's w, as its update found it
+    random_bits: Floats
 
     @staticmethod
     def of(negatives: int, width: int) -> "Scores":
         values, weights = aligned(2, padded((2 + negatives) * LANES))  # since negatives are scored in pairs
         steps, shifts = aligned(2, LANES + negatives)
-        return Scores(values, weights, steps, aligned(LANES), shifts, aligned(LANES * width), aligned(negatives, width))
+        errors, found = aligned(LANES * width), aligned(negatives, width)
+        return Scores(values, weights, steps, aligned(LANES), shifts, errors, found, _RANDOM_BITS)
+
+
+@inline
+def luck(p: Parameters, scores: Scores, counter: int) -> Vector:
+    """Random bits for `rounded`, which differ with the counter."""
+    hashed = np.uint32(p.key + counter) * np.uint32(0x9E3779B1)
+    return load(scores.random_bits, np.uint32(hashed) // np.uint32(2**32 // _DRAWS))
 
 
 @inline
@@ -135,17 +149,19 @@ def _turn_into_gradients(scores: Scores) -> float:
 
 
 @inline
-def _in_one_pass(p: Parameters, dense: bool, words: Ids, upcoming: NextRows, hidden: Floats, scores: Scores) -> None:
+def _in_one_pass(
+    p: Parameters, dense: bool, words: Ids, upcoming: NextRows, hidden: Floats, scores: Scores, random: Vector
+) -> None:
     """A column of every lane's h and e stays in registers while the rows pass, which takes AVX-512's 32 of them."""
     for j in range(0, len(p.low), ALIGNMENT):
         h, low, high = load_lanes(hidden, j * LANES), load(p.low, j), load(p.high, j)
-        targets = simd.scatter_add(p.rows, j, words, splat_lanes(scores.steps, 0) * h)
+        targets = simd.scatter_add(p.rows, j, words, splat_lanes(scores.steps, 0) * h, random)
         e = splat_lanes(scores.values, 0) * (targets if dense else shrink(targets, low, high))
         for n in range(len(words) - LANES):
             row, g = p.rows[words[np.uint32(LANES + n)]], splat_lanes(scores.values, (n + 1) * LANES)
             sums = load(row, j)
             e += g * (sums if dense else shrink(sums, low, high))
-            store(row, j, sums + simd.add_lanes(g * h) * scores.steps[np.uint32(LANES + n)])
+            store(row, j, rounded(sums + simd.add_lanes(g * h) * scores.steps[np.uint32(LANES + n)], random))
             if n < LANES:  # each of the first negatives fetches a line of one lane's next target and context
                 prefetch(p.rows[upcoming.words[n]], j)
                 prefetch(p.rows[upcoming.contexts[n]], p.inputs + j)
@@ -153,7 +169,9 @@ def _in_one_pass(p: Parameters, dense: bool, words: Ids, upcoming: NextRows, hid
 
 
 @inline
-def _in_passes(p: Parameters, dense: bool, words: Ids, upcoming: NextRows, hidden: Floats, scores: Scores) -> None:
+def _in_passes(
+    p: Parameters, dense: bool, words: Ids, upcoming: NextRows, hidden: Floats, scores: Scores, random: Vector
+) -> None:
     """The same sums with half the registers: first the targets' rows, then the negatives' rows, and then the errors."""
     width = len(p.low)
     for lane in range(LANES):
@@ -161,7 +179,7 @@ def _in_passes(p: Parameters, dense: bool, words: Ids, upcoming: NextRows, hidde
         for j in range(0, width, ALIGNMENT):
             sums, at = load_line(row, j), j * LANES + lane * ALIGNMENT
             store(scores.errors, at, g * _sparse(p, dense, sums, j))
-            store(row, j, sums + step * load_line(hidden, at))
+            store(row, j, rounded(sums + step * load_line(hidden, at), random))
     for n in range(len(words) - LANES):
         row, g = p.rows[words[np.uint32(LANES + n)]], splat_lanes(scores.values, (n + 1) * LANES)
         step, ahead = splat(scores.steps[np.uint32(LANES + n)]), p.rows[upcoming.words[min(n, LANES - 1)]]
@@ -169,7 +187,8 @@ def _in_passes(p: Parameters, dense: bool, words: Ids, upcoming: NextRows, hidde
             for part in range(0, ALIGNMENT, WIDTH):
                 sums = load(row, j + part)
                 store(scores.found[n], j + part, _sparse(p, dense, sums, j + part))
-                store(row, j + part, sums + simd.add_lanes(g * load_lanes(hidden, j * LANES + part)) * step)
+                gradient = simd.add_lanes(g * load_lanes(hidden, j * LANES + part))
+                store(row, j + part, rounded(sums + gradient * step, random))
             prefetch(ahead, j)
     for j in range(0, width, ALIGNMENT):
         for part in range(0, ALIGNMENT, WIDTH):
@@ -186,7 +205,14 @@ _update = _in_one_pass if WIDTH == ALIGNMENT else _in_passes
 
 @inline
 def predict(
-    p: Parameters, dense: bool, words: Ids, upcoming: NextRows, live: int, hidden: Floats, scores: Scores
+    p: Parameters,
+    dense: bool,
+    words: Ids,
+    upcoming: NextRows,
+    live: int,
+    hidden: Floats,
+    scores: Scores,
+    random: Vector,
 ) -> float:
     """Update the rows of `words`, which are LANES targets and then the negatives. Turn h into e, and return the loss.
 
@@ -200,5 +226,5 @@ def predict(
         scores.steps[n] = p.step * p.constants[words[n], RATE]
     for lane in range(LANES):
         scores.steps[lane] *= scores.values[lane]
-    _update(p, dense, words, upcoming, hidden, scores)
+    _update(p, dense, words, upcoming, hidden, scores, random)
     return loss

@@ -27,7 +27,7 @@ class Parameters(NamedTuple):
     rows: Matrix
     context: int  # the column at which c starts, and so also the width of G and of c
     passes: int  # the column of t / count
-    inverse_counts: Matrix  # one column
+    constants: Matrix  # for each word, with 1 / count last
     l1: float  # λ
     signed: bool
     step: float  # η
@@ -49,7 +49,7 @@ def _update(p: Parameters, word: int, label: int, h: Floats, e: Floats) -> float
         accumulator = load_line(row, j)
         store(e, j, load_line(e, j) + shrink(accumulator, low, high) * (g * p.step))
         store(row, j, accumulator + load_line(h, j) * g)
-    passes += p.inverse_counts[word, 0]
+    passes += p.constants[word, -1]
     counter[0] = passes
     counter[1] = passes - counter[0]
     return max(logit, 0.0) - label * logit + math.log1p(math.exp(-abs(logit)))

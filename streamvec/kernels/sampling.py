@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamvec.kernels import LANES
-from streamvec.kernels.compiler import Doubles, Floats, Ids, IdTable, Longs, inline, kernel
+from streamvec.kernels.compiler import Doubles, Flags, Floats, Ids, IdTable, Longs, inline, kernel
 
 
 class Stream(NamedTuple):
@@ -20,7 +20,7 @@ class Stream(NamedTuple):
 
 
 @inline
-def _uniforms(key: int, counter: int) -> tuple[float, float]:
+def uniforms(key: int, counter: int) -> tuple[float, float]:
     """Two numbers in [0, 1), from the SplitMix64 hash."""
     x = np.uint64(key) + np.uint64(counter + 1) * np.uint64(0x9E3779B97F4A7C15)
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -52,10 +52,18 @@ def subsample(
                         before[at], after[at] = min(radius, at - line), min(radius, count - 1 - at)
                 line = count
             else:
-                luck, reach = _uniforms(keys[block], i)
+                luck, reach = uniforms(keys[block], i)
                 kept[count], after[count] = word, 1 + int(reach * window)
                 count += (word < words) & ((word >= len(keep)) | (luck < keep[min(word, len(keep) - 1)]))
     return Stream(kept[:count], before[:count], after[:count])
+
+
+@kernel
+def mark(words: Ids, seen: Flags) -> None:
+    """Set each word's flag. One that is set already is only read, so its cache line stays with all the cores."""
+    for word in words:
+        if not seen[word]:
+            seen[word] = 1
 
 
 def deal(words: Ids) -> tuple[IdTable, Ids]:
@@ -92,20 +100,11 @@ def fill_alias_table(weights: Doubles, chance: Floats, alias: Ids) -> None:
 
 
 @kernel
-def draw_negatives(chance: Floats, alias: Ids, cold: Doubles, key: int, negatives: int, steps: int) -> IdTable:
-    """Slots, from an alias table whose last bucket stands for the cold words. `cold` is their cumulative weights."""
-    hot, counter = len(chance) - 1, 0
-    drawn = np.empty(steps * negatives, np.uint32)
+def draw(chance: Floats, alias: Ids, key: int, columns: int, rows: int) -> IdTable:
+    """A table of draws from an alias table."""
+    drawn = np.empty(rows * columns, np.uint32)
     for i in range(len(drawn)):
-        while True:
-            bucket, luck = _uniforms(key, counter)
-            slot = int(bucket * (hot + 1))
-            slot = slot if luck < chance[slot] else int(alias[slot])
-            counter += 1
-            if slot < hot or (len(cold) and cold[-1] > 0):
-                break
-        if slot == hot:
-            slot += int(np.searchsorted(cold, _uniforms(key, counter)[0] * cold[-1], "right"))
-            counter += 1
-        drawn[i] = slot
-    return drawn.reshape(steps, negatives)
+        place, luck = uniforms(key, i)
+        bucket = np.uint32(place * len(chance))
+        drawn[i] = bucket if luck < chance[bucket] else alias[bucket]
+    return drawn.reshape(rows, columns)

@@ -3,14 +3,17 @@
 A value is one or more registers of WIDTH floats: a cache line, a tile of several lines, or one for each of some lanes.
 All take + - * / and broadcast as in NumPy, with each other and with numbers, and unroll into plain vector instructions.
 Arrays are one-dimensional, unless they are called a matrix. No load or store checks its bounds.
+An array of uint16 holds the bits of float16 values, which a load widens and a store rounds to the nearest.
 """
 
 import operator
 import os
+import platform
 from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import Any
 
+import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
@@ -18,18 +21,23 @@ from numba.extending import intrinsic, models, overload, register_model
 
 from streamvec.kernels import ALIGNMENT, LANES
 from streamvec.kernels.compiler import inline
+from streamvec.system.arrays import Array
 
 Vector = Any
 
 _HOST_FEATURES = "" if os.environ.get("NUMBA_CPU_NAME") == "generic" else binding.get_host_cpu_features().flatten()
-WIDTH = 16 if "+avx512f" in os.environ.get("NUMBA_CPU_FEATURES", _HOST_FEATURES) else 8
+_FEATURES = os.environ.get("NUMBA_CPU_FEATURES", _HOST_FEATURES)
+WIDTH = 16 if "+avx512f" in _FEATURES else 8
+_CONVERTS_HALVES = "+f16c" in _FEATURES or platform.machine().lower() in ("aarch64", "arm64")
 
 # As much as stays in registers. AVX-512 has 32 of them. AVX2 has 16 of half the width, as NEON's 32 make in pairs.
 TILE = 6 * WIDTH  # floats of a row, in a running sum
 TILE_LANES = WIDTH // 2  # lanes, in dot products with two rows
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
-_REGISTER = ir.VectorType(_FLOAT, WIDTH)
+_REGISTER, _INTS = ir.VectorType(_FLOAT, WIDTH), ir.VectorType(_INT, WIDTH)
+_HALVES, _HALF_BITS = ir.VectorType(ir.HalfType(), WIDTH), ir.VectorType(ir.IntType(16), WIDTH)
+_DROPPED_BITS = 13  # of a float32's fraction, which a float16 lacks
 _FUSE = ("contract",)  # lets a product and a sum become one instruction, where the CPU has it
 
 
@@ -76,8 +84,7 @@ class _Emitter:
     def places(self, kind: _Vectors, stride: int = ALIGNMENT) -> list[Any]:
         """A line's registers are adjacent, and lines start `stride` floats apart. Each lane has a line of its own."""
         floats = (number * (ALIGNMENT if kind.by_lane else WIDTH) for number in range(kind.count))
-        items = self.items(at // ALIGNMENT * stride + at % ALIGNMENT for at in floats)
-        return [self.builder.bitcast(item, _REGISTER.as_pointer()) for item in items]
+        return self.items(at // ALIGNMENT * stride + at % ALIGNMENT for at in floats)
 
     def in_rows(self) -> list[Any]:
         """Each lane's place in the matrix that is the first argument: at the second's column, in the third's rows."""
@@ -88,14 +95,45 @@ class _Emitter:
         for lane in range(LANES):
             row = self.builder.zext(self.builder.load(self.builder.gep(rows.data, [_INT(lane)])), width.type)
             places.append(self.builder.gep(first, [self.builder.mul(row, width)]))
-        return [self.builder.bitcast(place, _REGISTER.as_pointer()) for place in places]
+        return places
 
-    def load(self, places: list[Any]) -> list[Any]:
-        return [self.builder.load(place, align=4) for place in places]
+    def load(self, place: Any) -> Any:
+        """A register, from a place in the array that is the first argument."""
+        if self.kinds[0].dtype == types.float32:
+            return self.builder.load(self.builder.bitcast(place, _REGISTER.as_pointer()), align=4)
+        return _widened(self.builder, self.builder.load(self.builder.bitcast(place, _HALF_BITS.as_pointer()), align=2))
+
+    def store(self, place: Any, register: Any) -> None:
+        value = register if self.kinds[0].dtype == types.float32 else _narrowed(self.builder, register)
+        self.builder.store(value, self.builder.bitcast(place, value.type.as_pointer()), align=2)
 
     def call(self, name: str, result: Any, *arguments: Any, **options: Any) -> Any:
         kind = ir.FunctionType(result, [argument.type for argument in arguments])
         return self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, name), arguments, **options)
+
+
+def _ints(number: int) -> Any:
+    return _INTS([number] * WIDTH)
+
+
+def _widened(builder: Any, bits: Any) -> Any:
+    """Without the CPU's instruction, the bits move to a float32's places, and a product corrects the exponent."""
+    if _CONVERTS_HALVES:
+        return builder.fpext(builder.bitcast(bits, _HALVES), _REGISTER)
+    moved = builder.and_(builder.shl(builder.sext(bits, _INTS), _ints(_DROPPED_BITS)), _ints(~0x70000000))
+    return builder.fmul(builder.bitcast(moved, _REGISTER), _REGISTER([2.0**112] * WIDTH))
+
+
+def _narrowed(builder: Any, register: Any) -> Any:
+    """The reverse of `_widened`. What is too large becomes infinite."""
+    if _CONVERTS_HALVES:
+        return builder.bitcast(builder.fptrunc(register, _HALVES), _HALF_BITS)
+    bits = builder.bitcast(builder.fmul(register, _REGISTER([2.0**-112] * WIDTH)), _INTS)
+    size = builder.add(builder.and_(bits, _ints(0x7FFFFFFF)), _ints(1 << (_DROPPED_BITS - 1)))
+    size = builder.lshr(size, _ints(_DROPPED_BITS))
+    size = builder.select(builder.icmp_unsigned("<", size, _ints(0x7C00)), size, _ints(0x7C00))
+    sign = builder.and_(builder.lshr(bits, _ints(16)), _ints(0x8000))
+    return builder.trunc(builder.or_(sign, size), _HALF_BITS)
 
 
 def _emits(signature: Any, emit: Callable[[_Emitter], Any]) -> Any:
@@ -142,6 +180,32 @@ maximum = _elementwise(lambda builder, x, y: builder.select(builder.fcmp_ordered
 minimum = _elementwise(lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y))
 
 
+def _on_bits(apply: Callable[[Any, Any, Any], Any]) -> Any:
+    """As `_elementwise`, with the floats' bits as integers. A CPU has more units for those."""
+
+    def on_floats(builder: Any, x: Any, y: Any) -> Any:
+        return builder.bitcast(apply(builder, builder.bitcast(x, _INTS), builder.bitcast(y, _INTS)), _REGISTER)
+
+    return _elementwise(on_floats)
+
+
+def _round_at_random(builder: Any, x: Any, random: Any) -> Any:
+    return builder.and_(builder.add(x, random), _ints(-1 << _DROPPED_BITS))
+
+
+_at_most = _on_bits(lambda builder, x, high: builder.select(builder.icmp_signed("<", x, high), x, high))
+_at_least = _on_bits(lambda builder, x, low: builder.select(builder.icmp_unsigned("<", x, low), x, low))
+
+# Stochastic rounding to float16, so that a step too small for 16 bits still counts on average. The second argument
+# comes from `random_bits`.
+rounded = _on_bits(_round_at_random)
+
+
+def random_bits(count: int) -> Array:
+    """Floats whose bits are uniform in the places that float16 drops, and zero in the others."""
+    return np.random.default_rng(0).integers(1 << _DROPPED_BITS, size=count, dtype=np.uint32).view(np.float32)
+
+
 @intrinsic
 def splat(typing: Any, number: Any) -> Any:
     """A vector filled with a number."""
@@ -159,7 +223,10 @@ def _zeros(kind: _Vectors) -> Any:
 
 
 def _loads(kind: _Vectors) -> Any:
-    return intrinsic(lambda typing, array, index: _emits(kind(array, index), lambda e: e.load(e.places(kind))))
+    def emit(e: _Emitter) -> list[Any]:
+        return [e.load(place) for place in e.places(kind)]
+
+    return intrinsic(lambda typing, array, index: _emits(kind(array, index), emit))
 
 
 zero_line, zero_tile, zero_tile_lanes = map(_zeros, (_LINE, _TILE, _TILE_LANES))
@@ -169,7 +236,7 @@ load, load_line, load_lanes, load_tile_lanes = map(_loads, (_ONE, _LINE, _LANES,
 def _loads_like(stride: int) -> Any:
     @intrinsic
     def function(typing: Any, array: Any, index: Any, like: Any) -> Any:
-        return _emits(like(array, index, like), lambda e: e.load(e.places(like, stride)))
+        return _emits(like(array, index, like), lambda e: [e.load(place) for place in e.places(like, stride)])
 
     return function
 
@@ -179,7 +246,7 @@ def _stores(stride: int) -> Any:
     def function(typing: Any, array: Any, index: Any, value: Any) -> Any:
         def emit(e: _Emitter) -> None:
             for place, register in zip(e.places(value, stride), e.registers(2, value.count), strict=True):
-                e.builder.store(register, place, align=4)
+                e.store(place, register)
 
         return _emits(types.none(array, index, value), emit)
 
@@ -192,17 +259,18 @@ store, store_interleaved = map(_stores, (ALIGNMENT, LANES * ALIGNMENT))
 
 
 @intrinsic
-def scatter_add(typing: Any, matrix: Any, column: Any, rows: Any, lanes: Any) -> Any:
-    """Add each lane's register at matrix[rows[lane], column], in turn, and return what each found there."""
+def scatter_add(typing: Any, matrix: Any, column: Any, rows: Any, lanes: Any, random: Any) -> Any:
+    """Add each lane's register at matrix[rows[lane], column], in turn and `rounded`. Return what each found there."""
 
     def emit(e: _Emitter) -> list[Any]:
-        found = []
+        found, bits = [], e.builder.bitcast(e.registers(4, 1)[0], _INTS)
         for place, register in zip(e.in_rows(), e.registers(3, LANES), strict=True):
-            found += e.load([place])
-            e.builder.store(e.builder.fadd(found[-1], register, flags=_FUSE), place, align=4)
+            found.append(e.load(place))
+            summed = e.builder.bitcast(e.builder.fadd(found[-1], register, flags=_FUSE), _INTS)
+            e.store(place, e.builder.bitcast(_round_at_random(e.builder, summed, bits), _REGISTER))
         return found
 
-    return _emits(_LANES(matrix, column, rows, lanes), emit)
+    return _emits(_LANES(matrix, column, rows, lanes, random), emit)
 
 
 def _add_up(e: _Emitter, count: int) -> Any:
@@ -266,8 +334,11 @@ def prefetch_write(typing: Any, array: Any, index: Any) -> Any:
 
 @inline
 def shrink(x: Vector, low: Vector, high: Vector) -> Vector:
-    """x - clip(x, low, high): a soft threshold, which is one-sided where `low` is -inf."""
-    return x - minimum(high, maximum(low, x))
+    """x - clip(x, low, high): a soft threshold, which is one-sided where `low` is -inf.
+
+    The bounds compare as integers, so `low` must have its sign bit even where it is zero, and `high` must not.
+    """
+    return x - _at_most(_at_least(x, low), high)
 
 
 @inline

@@ -13,9 +13,9 @@ import numpy as np
 
 from streamvec.kernels import ALIGNMENT, LANES
 from streamvec.kernels.compiler import Floats, Ids, IdTable, Matrix, bare_kernel, kernel
-from streamvec.kernels.prediction import CONTEXT_RATE, NextRows, Parameters, Scores, predict
+from streamvec.kernels.prediction import CONTEXT_RATE, NextRows, Parameters, Scores, luck, predict
 from streamvec.kernels.sampling import Stream, deal
-from streamvec.kernels.simd import load_line, splat, store
+from streamvec.kernels.simd import load_line, rounded, splat, store
 from streamvec.system.arrays import aligned
 
 
@@ -61,7 +61,7 @@ def _train(p: Parameters, steps: Steps, nce: NCETerms, hidden: Floats, scores: S
     width, loss = len(p.low), 0.0
     (centres, words, live), z = steps, nce.normalizers
     for i in range(len(words)):
-        after = min(i + 1, len(words) - 1)
+        after, random = min(i + 1, len(words) - 1), luck(p, scores, i)
         for lane in range(live[i]):
             row = p.rows[centres[i, lane]]
             for j in range(0, width, ALIGNMENT):
@@ -71,13 +71,13 @@ def _train(p: Parameters, steps: Steps, nce: NCETerms, hidden: Floats, scores: S
                 scores.offsets[lane] = z[centres[i, lane]]
             for column in range(words.shape[1]):
                 scores.shifts[column] = nce.shifts[i, column]
-        loss += predict(p, True, words[i], NextRows(words[after], centres[after]), live[i], hidden, scores)
+        loss += predict(p, True, words[i], NextRows(words[after], centres[after]), live[i], hidden, scores, random)
         for lane in range(live[i]):
             row, rate = p.rows[centres[i, lane]], p.constants[centres[i, lane], CONTEXT_RATE]
             step = splat(p.context_step * rate)
             for j in range(0, width, ALIGNMENT):
                 error = load_line(hidden, j * LANES + lane * ALIGNMENT)
-                store(row, p.inputs + j, load_line(row, p.inputs + j) + step * error)
+                store(row, p.inputs + j, rounded(load_line(row, p.inputs + j) + step * error, random))
             if len(z):
                 for at in range(lane, (1 + words.shape[1] - LANES) * LANES, LANES):
                     z[centres[i, lane]] += nce.step * rate * scores.values[at]

@@ -1,1 +1,1 @@
-"""The rules that train each model, one in a file. `rule.py` says what the trainer asks of one."""
+"""Each model in a file: its options, and the rule that trains it. `rule.py` says what the trainer asks of a rule."""

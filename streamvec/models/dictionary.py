@@ -1,13 +1,12 @@
 """How both of SPVEC's rules end a dense start: a dictionary is fitted to the dense vectors of skip-gram."""
 
-from dataclasses import dataclass
 from functools import partial
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
 
 from streamvec.models.layout import RowLayout
-from streamvec.sparsifying.matrix import DenseMatrix, DenseRows
+from streamvec.sparsifying.matrix import DenseMatrix
 from streamvec.sparsifying.rotation import orthonormal, readable_axes
 from streamvec.system.arrays import Array
 
@@ -15,24 +14,25 @@ SIDES = "context", "word"
 _SAMPLED = 1000  # words
 
 
-@dataclass(frozen=True)
-class FirstDictionary:
+class FirstDictionary(NamedTuple):
     """Each array is laid out like the dense rows, with a part for each of the `SIDES`."""
 
     atoms: Array  # on each side a tight frame: BBᵀ = I
-    mean: Array  # which codes leave out, since it would use up the same few atoms in every word
+    mean: Array
     sample: Array  # some words' vectors, less the mean
 
-    @classmethod
-    def fitted(cls, matrix: DenseMatrix, layout: RowLayout, count: int, shared: bool, turns: int) -> Self:
-        """`count` atoms. If codes are `shared`, the two sides of an atom are fitted as one vector."""
-        atoms, width = layout.zeros(count), layout.columns(SIDES[-1]).stop
-        for sides in [SIDES] if shared else [(side,) for side in SIDES]:
-            axes = readable_axes(matrix, partial(_joined, layout, sides), turns, count)
-            for side, part in zip(sides, np.hsplit(axes, len(sides)), strict=True):
-                layout.view(side, atoms)[:] = orthonormal(part)
-        mean = matrix.total(_summed)[:width] / matrix.words
-        return cls(atoms[:, :width], mean, matrix.read(0, min(matrix.words, _SAMPLED))[:, :width] - mean)
+
+def fit_dictionary(
+    matrix: DenseMatrix, layout: RowLayout, count: int, shared: bool, iterations: int
+) -> FirstDictionary:
+    """`count` atoms. If codes are `shared`, the two sides of an atom are fitted as one vector."""
+    atoms, width = layout.zeros(count), layout.columns(SIDES[-1]).stop
+    for sides in [SIDES] if shared else [(side,) for side in SIDES]:
+        axes = readable_axes(matrix, partial(_joined, layout, sides), iterations, count)
+        for side, part in zip(sides, np.hsplit(axes, len(sides)), strict=True):
+            layout.view(side, atoms)[:] = orthonormal(part)
+    mean = matrix.mean(np.asarray)[:width]
+    return FirstDictionary(atoms[:, :width], mean, matrix.read(0, min(matrix.words, _SAMPLED))[:, :width] - mean)
 
 
 def fitting_bytes(count: int, atom_dim: int) -> int:
@@ -42,7 +42,3 @@ def fitting_bytes(count: int, atom_dim: int) -> int:
 
 def _joined(layout: RowLayout, sides: tuple[str, ...], rows: Array) -> Array:
     return np.hstack([layout.view(side, rows) for side in sides])
-
-
-def _summed(rows: DenseRows) -> Array:
-    return rows.values.sum(axis=0)

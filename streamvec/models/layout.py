@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from functools import reduce
 from itertools import accumulate, pairwise
 from typing import Any, Literal, NamedTuple, Self
 
@@ -23,19 +24,25 @@ class RowPart(NamedTuple):
 
 
 class RowLayout:
-    """The parts follow one another, with any count last. If `padded`, each fills whole cache lines, as kernels need."""
+    """The parts follow one another, with any count last. If `padded`, each is a multiple of what kernels load at once.
 
-    dtype = np.dtype("<f4")
+    Rows are kept as `dtype`, and computed with as float32.
+    """
 
-    def __init__(self, *parts: RowPart, padded: bool = True) -> None:
+    def __init__(self, *parts: RowPart, dtype: str = "<f2", padded: bool = True) -> None:
         bounds = list(accumulate((kernels.padded(part.size) if padded else part.size for part in parts), initial=0))
         self._parts = {part.name: (part, slice(*span)) for part, span in zip(parts, pairwise(bounds), strict=True)}
-        self.width, self.row_bytes = bounds[-1], bounds[-1] * self.dtype.itemsize
+        self.dtype, self.width = np.dtype(dtype), bounds[-1]
+        self.row_bytes = self.width * self.dtype.itemsize
         # The edges of the parts that are each merged as one, when workers or replicas have moved the same row.
         self.merge_bounds = np.array(bounds[: 1 + sum(part.kind != "count" for part in parts)], np.int64)
 
     def zeros(self, words: int) -> Array:
-        return np.zeros((words, self.width), self.dtype)
+        return np.zeros((words, self.width), np.float32)
+
+    def narrowed(self, rows: Array) -> Array:
+        """Rows of float32, in the type that they are kept in."""
+        return kernels.halves.narrowed(rows, self.dtype)
 
     def columns(self, name: str) -> slice:
         """The columns of a part, with its padding."""
@@ -55,42 +62,63 @@ class RowLayout:
 
 
 def mean_of(replicas: Iterable[Array]) -> Array:
-    """The usual way to merge a field of a state."""
     total, count = np.zeros(()), 0
     for values in replicas:
         total, count = total + values.astype(np.float64), count + 1
     return total / count
 
 
-def merged_by(merge: Callable[[Iterable[Array]], Array] | None) -> Any:
-    """Declare a field of a `State`, and how replicas' values become one. With None, `Rule.after_merge` rebuilds it."""
-    return field(metadata={"merge": merge})
+def _any_of(replicas: Iterable[Array]) -> Array:
+    return reduce(np.maximum, replicas)
+
+
+def array(
+    merge: Callable[[Iterable[Array]], Array] = mean_of, warm_start: Literal["kept", "scaled", "reset"] = "kept"
+) -> Any:
+    """Declare a field of a `State`: how replicas' values become one, and what a warm start does with the parent's."""
+    return field(metadata={"merge": merge, "warm_start": warm_start})
 
 
 @dataclass(frozen=True)
 class State:
     """What a rule learns beside the rows, such as thresholds. Its arrays are shared by the workers and change in place.
 
-    A field is an array that is declared with `merged_by`, or an optional state within this one.
+    A field is declared with `array`, or is an optional state within this one.
     """
 
-    def _leaves(self) -> Iterator[tuple[str, Array, Any]]:
+    def _leaves(self) -> Iterator[tuple[str, Array, Mapping[str, Any]]]:
         for each in fields(self):
-            if "merge" in each.metadata:
-                yield each.name, getattr(self, each.name), each.metadata["merge"]
-            elif inner := getattr(self, each.name):
-                yield from inner._leaves()
+            value = getattr(self, each.name)
+            if each.metadata:
+                yield each.name, value, each.metadata
+            elif value:
+                yield from value._leaves()
 
     def arrays(self) -> dict[str, Array]:
         """Every array by its name, as a checkpoint keeps them."""
         return {name: values for name, values, _ in self._leaves()}
 
     def load(self, arrays: Mapping[str, Array]) -> Self:
+        """Take these values. If the run has fewer hot words than it had, those of the others are left out."""
         for name, values in self.arrays().items():
-            values[:] = arrays[name]
+            if name in arrays:
+                values[:] = arrays[name][..., : values.shape[-1]]
         return self
 
     def merge(self, replicas: Sequence[Mapping[str, Array]]) -> None:
-        for name, values, merge in self._leaves():
-            if merge:
-                values[:] = merge(replica[name] for replica in replicas)
+        for name, values, how in self._leaves():
+            values[:] = how["merge"](replica[name] for replica in replicas)
+
+    def continue_from(self, parent: Mapping[str, Array], factor: float) -> None:
+        """Take the state of a run whose rows have been multiplied by `factor`."""
+        for name, values, how in self._leaves():
+            if how["warm_start"] != "reset":
+                values[:] = parent[name] * (factor if how["warm_start"] == "scaled" else 1)
+
+
+@dataclass(frozen=True)
+class RunState(State):
+    """A rule's state, and what the trainer adds to it."""
+
+    model: Any
+    trained: Array = array(_any_of, "reset")  # whether each hot word has had a context. The others get no vector.

@@ -10,142 +10,169 @@ to the word's summed gradients G. This is the default rule. For a position's wor
     w = max(G - τ, 0)               g = label - σ(w·h + b)          b is the word's fixed bias
     G += η · r · g · h              c += α · r · g · w / contexts   r is the word's rate
 
-The first half of a run has no threshold. Then G and c are rotated to readable axes, which leaves every w·h as it is,
-and τ fades in. At the end, each w is blended with what its own c predicts.
+With a threshold from the first step, each dimension would lock onto several unrelated topics. So a run begins with a
+dense start, which is plain CBOW. Then G and c are rotated to readable axes, which leaves every w·h as it is, and τ
+fades in. At the end, each w is blended with what its own c predicts.
 
 docs/models.md gives the reason for each departure from the paper, whose own rule is in `sparse_cbow_paper.py`.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
 
-import msgspec
 import numpy as np
 
 from streamvec import kernels
-from streamvec.config.models import SparseCBOW
-from streamvec.models.dense_start import POSITIONS_PER_DIMENSION, DenseStart
-from streamvec.models.frequencies import COMMON_WORDS, Frequencies
-from streamvec.models.layout import Allocate, RowLayout, RowPart, State, mean_of, merged_by
-from streamvec.models.rule import (
-    Blending,
-    Needs,
-    ParentRun,
-    Rotation,
-    RoundContext,
-    Rounds,
-    Rule,
-    Sampling,
-    Slice,
-    Workspace,
-)
-from streamvec.models.sgd import HOLD, SGD, RunSize, word2vec_rows
+from streamvec.config.option import default, number, option
+from streamvec.errors import require
+from streamvec.models.dense import HOLD, CBOWStage
+from streamvec.models.frequencies import COMMON_WORDS
+from streamvec.models.layout import Allocate, RowLayout, RowPart, State, array
+from streamvec.models.model import RunSize, SparseModel
+from streamvec.models.rule import ColdProblem, Moment, Needs, Rule, Stage, Workspace
+from streamvec.models.sgd import SGD, Bound, Slice, word2vec_rows
 from streamvec.models.threshold import Threshold, tau_growth
-from streamvec.sparsifying.matrix import DenseMatrix, Exporter
+from streamvec.sparsifying.contexts import blended_with_contexts
+from streamvec.sparsifying.matrix import DenseMatrix, RowMap
+from streamvec.sparsifying.pipeline import Pipeline
 from streamvec.sparsifying.rotation import readable_axes
+from streamvec.sparsifying.thresholds import Shrinkage
 from streamvec.system.arrays import Array
+
+POSITIONS_PER_DIMENSION = 60_000  # after fewer, the dense vectors have low rank, and their axes come out as twins
+_DENSE_STEP = 0.65  # of the usual step
+_FADE = 0.1  # the fraction of the run over which the threshold comes in
+_ITERATIONS = 40  # of the rotation
+
+
+def _default_dense_start(model: "SparseCBOW", size: RunSize) -> float:
+    is_long = size.positions >= POSITIONS_PER_DIMENSION * model.dim
+    return 0.5 if is_long and model.rule == "default" else 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class SparseCBOW(SparseModel):
+    """Give `sparsity`, the share of zeros in the exported vectors, or `l1`, the penalty λ.
+
+    `streamvec train --help` describes every option and its default.
+    """
+
+    NAME = "sparse-cbow"
+
+    sparsity: float | None = default(lambda model, _: 0.9 if model.l1 is None else None)
+    dense_start: float = default(_default_dense_start)
+    context_lr: float = option(
+        lambda model, size: 0.05 if model.rule == "paper" else size.lr,
+        "STEP",
+        "First step size of the context vectors.",
+        number(),
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        is_paper = self.rule == "paper"
+        require(not (is_paper and self.dense_start), "--dense-start does not apply to Sparse CBOW's --rule paper.")
 
 
 @dataclass(frozen=True)
 class SparseCBOWState(State):
-    thresholds: Array = merged_by(mean_of)  # τ for each dimension. Only one that is dying has a lower one of its own.
+    thresholds: Array = array(warm_start="scaled")  # τ for each dimension. Only one that is dying has a lower one.
 
 
-class SparseCBOWRule(Rule[SparseCBOWState], frozen=True, kw_only=True):
-    TAG = "thresholded-cbow"
+@dataclass(frozen=True)
+class SparseStage(Stage):
+    """The updates above, from the rotation on."""
 
     sgd: SGD
+    layout: RowLayout
     threshold: Threshold
-    dense: DenseStart
-    replica_step: float = 1.0  # the factor on the steps of several replicas, whose merges average some of their moves
+    model: SparseCBOW
+
+    def begin(self, state: SparseCBOWState, matrix: DenseMatrix) -> RowMap:
+        common, view = matrix.first(COMMON_WORDS), self.layout.view
+        vectors_of = blended_with_contexts(common, partial(view, "word"), partial(view, "context"), weight=1.0)
+        axes = readable_axes(common, vectors_of, _ITERATIONS)
+        return partial(self._rotated, matrix.share(axes))
+
+    def _rotated(self, axes: Callable[[], Array], rows: Array) -> Array:
+        rotated = np.zeros_like(rows)
+        for part in ("word", "context"):
+            self.layout.view(part, rotated)[:] = self.layout.view(part, rows) @ axes().T
+        return rotated
+
+    def train(self, space: Workspace, work: Slice) -> tuple[float, int]:
+        step = _DENSE_STEP + (1 - _DENSE_STEP) * self._faded_in(work.fraction_done)
+        low, high = self._bounds(space.state.thresholds, work.fraction_done)
+        p = self.sgd.times(step).parameters(
+            space.rows, self.layout.columns("context"), space.constants, work, low, high
+        )
+        return kernels.cbow.train(p, work.stream, work.draw_negatives)
+
+    def adjust(self, state: SparseCBOWState, sample: Array, now: Moment) -> float:
+        sums = self.layout.view("word", sample)
+        self.threshold.set(state.thresholds, sums, now.fraction_done)
+        low, high = self._bounds(state.thresholds, now.fraction_done)
+        return float(np.mean((low <= sums) & (sums <= high)))
+
+    def _faded_in(self, fraction_done: float) -> float:
+        """0 at the rotation, rising to 1 once the whole threshold applies."""
+        start = self.model.dense_start
+        return float(np.clip((fraction_done - start) / min(_FADE, (1 - start) / 2), 0, 1)) if start else 1.0
+
+    def _bounds(self, thresholds: Array, fraction_done: float) -> tuple[Bound, Bound]:
+        """`low` and `high` in w = G - clip(G, low, high). Unless signed, negative values fade as `low` falls."""
+        share = self._faded_in(fraction_done)
+        high = share * thresholds
+        if self.model.signed:
+            return -high, high
+        return (-high / (1 - share) if share < 1 else -np.inf), high
+
+
+class SparseCBOWRule(Rule[SparseCBOW]):
+    REPLICA_STEP = 1.3
 
     @classmethod
-    def of(cls, model: SparseCBOW, run: RunSize) -> Self:
-        boost = 1 + 0.3 * max(1 - run.length, 0) * (run.epochs == 1)  # one short pass would end before it has learned
-        lr = run.falling_step(0.6 * boost)
-        is_long = run.positions >= POSITIONS_PER_DIMENSION * model.dim
-        has_own_steps = run.given_lr or run.parent_lr or model.context_lr or model.l1 is not None
-        return cls(
-            dim=model.dim,
-            sampling=Sampling(model.window, model.negatives, HOLD),
-            dense=DenseStart(run.dense_start(model.dense_start, 0.5 * is_long)),
-            blending=Blending(context_weight=0.5, shortening=0.3),
-            rounds=Rounds(sampled_rows=2000),
-            sgd=SGD(lr, model.context_lr or lr, run.decay(1.4), context_rate_power=-0.35),
-            threshold=Threshold(
-                model.sparsity, model.l1, bool(model.signed), run.epochs, least_use=0.3, export_floor=0.4
-            ),
-            replica_step=1.0 if has_own_steps else 1.3,
-        )
+    def default_steps(cls, model: SparseCBOW, size: RunSize) -> tuple[float, float]:
+        boost = 1 + 0.3 * max(1 - size.length, 0) * (size.epochs == 1)  # one short pass would end before it has learned
+        return size.falling_step(0.6 * boost), size.decay(1.4)
+
+    @property
+    def sgd(self) -> SGD:
+        return replace(SGD.of(self.config), context_lr=self.model.context_lr, context_rate_power=-0.35)
 
     @property
     def layout(self) -> RowLayout:
-        return RowLayout(RowPart("word", self.dim), RowPart("context", self.dim))  # G, and then c
+        return RowLayout(RowPart("word", self.model.dim), RowPart("context", self.model.dim))  # G, and then c
 
     @property
-    def needs(self) -> Needs:
-        names, fitting = (
-            ("cbow", "merging", "axes"),
-            32 * self.dim**2 * bool(self.rotation_at or self.blending.context_weight),
-        )
-        return Needs(names, SGD.CONSTANTS, 32 + self.sampling.negatives, copies=True, fitting_bytes=fitting)
+    def stages(self) -> list[Stage]:
+        dense = CBOWStage(self.sgd.times(_DENSE_STEP), self.layout, until=self.model.dense_start)
+        return [dense, SparseStage(self.sgd, self.layout, Threshold(self.config, least_use=0.3), self.model)]
+
+    def needs(self, words: int) -> Needs:
+        names, per_token = ("cbow", "merging", "axes"), 32 + self.model.negatives
+        return Needs(names, per_token, 32 * self.model.dim**2, copies=True, hold=HOLD, sampled_rows=2000)
 
     def new_state(self, new: Allocate, words: int) -> SparseCBOWState:
-        return SparseCBOWState(new((self.dim,), "f4"))
+        return SparseCBOWState(new((self.model.dim,), "f4"))
 
     def initial_rows(self, words: int, random: np.random.Generator) -> Array:
         return word2vec_rows(self.layout, "context", words, random)
 
-    def word_constants(self, counts: Array, novelty: Array | None, frequencies: Frequencies) -> Array:
-        return self.sgd.word_constants(counts, novelty, frequencies, self.sampling.negatives)
+    def cold_problem(self, state: SparseCBOWState, sample: Array) -> ColdProblem:
+        signed = self.model.signed
+        return ColdProblem(layout=self.layout, averages=True, sgd=self.sgd, thresholds=state.thresholds, signed=signed)
 
-    def train(self, space: Workspace[SparseCBOWState], work: Slice) -> tuple[float, int]:
-        """The kernel makes the updates above, with w = G - clip(G, low, high)."""
-        done, contexts = work.fraction_done, self.layout.columns("context")
-        low, high = self.dense.bounds(space.state.thresholds, self.threshold.signed, done)
-        p, factor = self.sgd.parameters(space.rows, contexts, space.constants, done, low, high), self.dense.step(done)
-        p = p._replace(step=factor * p.step, context_step=factor * p.context_step)
-        return kernels.cbow.train(p, work.stream, work.draw_negatives)
+    def pipeline(self, state: SparseCBOWState, matrix: DenseMatrix) -> Pipeline:
+        return Pipeline(
+            self.model.dim,
+            partial(self.layout.view, "word"),
+            shrinkage=Shrinkage(self.model.signed, self.model.sparsity, state.thresholds, floor=0.4, debias=0.37),
+            contexts_of=partial(self.layout.view, "context"),
+            shortening=0.3,
+            spelling_weight=self.model.spelling_weight,
+        )
 
-    def adjust(self, state: SparseCBOWState, rows: Array, sample: Array, now: RoundContext) -> float:
-        if now.fraction_done < self.rotation_at and self.threshold.l1 is None:  # only a penalty's snapshots need τ yet
-            return 0.0
-        sums = self.layout.view("word", rows[sample])
-        zeros = self.threshold.set(state.thresholds, sums, self.sgd, now.fraction_done)
-        if self.dense.faded_in(now.fraction_done) == 1:
-            return zeros
-        low, high = self.dense.bounds(state.thresholds, self.threshold.signed, now.fraction_done)
-        return float(np.mean((low <= sums) & (sums <= high)))
-
-    @property
-    def rotation_at(self) -> float:
-        return self.dense.dense_start
-
-    def rotation(self, matrix: DenseMatrix, provisional: bool = False) -> Rotation:
-        words, turns = (COMMON_WORDS // 3, 3) if provisional else (COMMON_WORDS, self.dense.rotation_turns)
-        axes = readable_axes(matrix.first(words), partial(self.layout.view, "word"), turns)
-        return Rotation(partial(self._rotated, matrix.share(axes), ["word"] if provisional else ["word", "context"]))
-
-    def _rotated(self, axes: Callable[[], Array], parts: list[str], rows: Array) -> Array:
-        rotated = self.layout.zeros(len(rows))
-        for part in parts:
-            self.layout.view(part, rotated)[:] = self.layout.view(part, rows) @ axes().T
-        return rotated
-
-    def among_replicas(self) -> Self:
-        steps = {"lr": self.replica_step * self.sgd.lr, "context_lr": self.replica_step * self.sgd.context_lr}
-        return msgspec.structs.replace(self, sgd=msgspec.structs.replace(self.sgd, **steps))
-
-    def exporter(self, state: SparseCBOWState, matrix: DenseMatrix) -> Exporter:
-        return self.threshold.sparsifier(partial(self.layout.view, "word"), state.thresholds, matrix)
-
-    def warm_start(self, parent: ParentRun, state: SparseCBOWState) -> tuple[Self, float]:
-        sgd, factor = self.sgd.warm_start(parent)
-        state.thresholds[:] = parent.state.thresholds * factor
-        threshold = self.threshold.warm_start(parent, float(parent.state.thresholds.max()) * factor)
-        return msgspec.structs.replace(self, sgd=sgd, threshold=threshold), factor
-
-    def inherited_growth(self, first: SparseCBOWState, state: SparseCBOWState, fraction_done: float) -> float:
+    def growth(self, first: SparseCBOWState, state: SparseCBOWState, fraction_done: float) -> float:
         return tau_growth(first.thresholds, state.thresholds) or self.sgd.growth(fraction_done)

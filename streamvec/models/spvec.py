@@ -4,336 +4,359 @@ A word is a sparse code α over a dictionary B of atoms, and a context is a code
 the dense vectors u = Bα and v = Cβ, with the penalty λ Σ (‖α‖₁ + ‖β‖₁). Shared codes have β = α.
 
 This is the default rule. As in Sparse CBOW, it stores summed gradients and not codes. The gradient for α is Bᵀ times
-that for u, so it is enough to sum the latter, in x. Then α = soft(Bᵀx, τ), and likewise for β. A round has four steps:
+that for u, so it is enough to sum the latter, in x. Then α = soft(Bᵀx̃, τ), where x̃ is x centred and scaled, and
+likewise for β. A run has two stages, and each takes either loss:
 
-1. `begin_round` decodes the round's words, from x to α to u.
-2. `train` runs plain skip-gram on u and v.
-3. `end_round` adds to x how far they moved.
-4. `adjust` turns the atoms towards the words that use them, and sets τ.
+1. `SkipGramStage` is plain skip-gram, in which u is x itself.
+2. `CodeStage` fits the atoms to the words, as `sparsify` does. In each round it decodes the words, from x to α to u,
+   runs skip-gram on u and v, and adds to x how far they moved. Then it turns the atoms, and sets τ.
 
-Most of a run is a dense start, in which u is just a multiple of x. At its end the atoms are fitted to the words, as
-`sparsify` fits them. The longer x is trained through its code, the more it bends to undo what decoding loses, and
-similar words then share fewer atoms. So a warm start from such a run is dense throughout, and keeps the atoms.
+The longer x is trained through its code, the more it bends to undo what decoding loses, and similar words then share
+fewer atoms. So most of a run is dense. A run that continues such a one is dense throughout, and keeps the atoms.
 
 docs/models.md gives the reason for each departure from the paper, whose own rule is in `spvec_paper.py`.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Literal
 
-import msgspec
 import numpy as np
 
 from streamvec import kernels
-from streamvec.config.models import SPVEC
-from streamvec.models.adaptive_noise import AdaptiveNoise, NoiseState
-from streamvec.models.dictionary import SIDES, FirstDictionary, fitting_bytes
-from streamvec.models.frequencies import COMMON_WORDS, Frequencies
-from streamvec.models.layout import Allocate, RowLayout, RowPart, State, mean_of, merged_by
-from streamvec.models.rule import (
-    Needs,
-    ParentRun,
-    Rotation,
-    RoundContext,
-    Rounds,
-    Rule,
-    Sampling,
-    Slice,
-    Workspace,
-)
-from streamvec.models.sgd import SGD, RunSize
+from streamvec.config.option import default, number, option, whole
+from streamvec.errors import require
+from streamvec.models.dense import SkipGramStage
+from streamvec.models.dictionary import SIDES, fit_dictionary, fitting_bytes
+from streamvec.models.frequencies import COMMON_WORDS
+from streamvec.models.layout import Allocate, RowLayout, RowPart, State, array
+from streamvec.models.model import RunSize, SparseModel
+from streamvec.models.nce import AdaptiveNoise, NoiseState
+from streamvec.models.rule import ColdProblem, Moment, Needs, Rule, Stage, Workspace
+from streamvec.models.sgd import Slice
 from streamvec.models.threshold import Threshold, tau_growth
-from streamvec.sparsifying.blending import ContextEstimate
-from streamvec.sparsifying.matrix import DenseMatrix, DenseRows, Exporter
+from streamvec.sparsifying.contexts import blended_with_contexts
+from streamvec.sparsifying.matrix import DenseMatrix, RowMap
+from streamvec.sparsifying.pipeline import Pipeline, coding
 from streamvec.sparsifying.projecting import Projection
 from streamvec.sparsifying.rotation import orthonormal
-from streamvec.store.vectors import SparseRows
-from streamvec.system.arrays import Array, spans, unit
+from streamvec.sparsifying.thresholds import Shrinkage
+from streamvec.system.arrays import Array, spans, unit, widened
 
-_TASK, _BATCH = 4096, 256  # slots
-_EXPORT = "least_use", "export_floor", "export_give_back", "export_favour"
+SPARSITY, _ATOM_DIM = 0.95, 200
+_TASK, _BATCH = 4096, 256  # words
+_ITERATIONS = 16  # that fit the first atoms
+_NORMALIZER_STEP = 0.1  # of the step
+_CONTEXT_WEIGHT = 0.7  # in an exported code
 
 
-@dataclass(frozen=True)
-class Centring(State):
-    """What the end of the dense start did to every x: x ← (x - mean) · factors. A warm start undoes it."""
+def _default_dense_start(model: "SPVEC", _: RunSize) -> float:
+    if model.rule == "default":
+        return 0.95
+    return 0.8 if not model.shared_codes or model.dim >= 2 * (model.atom_dim or _ATOM_DIM) else 0.0
 
-    mean: Array = merged_by(mean_of)  # with weight decay applied, so that it holds at any time
-    factors: Array = merged_by(mean_of)
+
+@dataclass(frozen=True, kw_only=True)
+class SPVEC(SparseModel):
+    """Codes over `dim` atoms of `atom_dim` dimensions. Give `sparsity`, their share of zeros, or `l1`, the penalty λ.
+
+    `streamvec train --help` describes every option and its default.
+    """
+
+    NAME = "spvec"
+
+    dim: int = default(1024)
+    window: int = default(8)
+    negatives: int = default(8)
+    sparsity: float | None = default(lambda model, _: SPARSITY if model.l1 is None else None)
+    dense_start: float = default(_default_dense_start)
+    atom_dim: int = option(_ATOM_DIM, "N", "Dimensions of an atom.", whole(most=4096))
+    loss: Literal["ns", "nce"] = option("ns", "NAME", "ns is negative sampling, and nce has adaptive noise.")
+    shared_codes: bool = option(
+        False, "", "One code for a word and its context role. Default: two.", opposite="--separate-codes"
+    )
+    clusters: int | None = option(
+        lambda model, _: 32 if model.loss == "nce" else None,
+        "N",
+        "With nce: clusters of words, each with its own noise. Default: 32.",
+        whole(most=1024),
+    )
+    prune: float = option(
+        lambda model, _: 0.05 if model.rule == "paper" else 0.0,
+        "SHARE",
+        "Zero what is below this share of a code's largest value.",
+        number(zero=True, below=1),
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.loss != "ns" or self.clusters is None, "--clusters applies only to --loss nce.")
+        if self.dim and self.atom_dim:
+            too_few = f"--dim {self.dim} atoms cannot span --atom-dim {self.atom_dim} dimensions."
+            require(self.atom_dim <= self.dim, f"{too_few} Give a smaller --atom-dim.")
+            if self.rule == "paper" and self.shared_codes and self.dense_start:  # a row must have room for u and v
+                require(
+                    self.dim >= 2 * self.atom_dim, "With shared codes, --dense-start needs a --dim of twice --atom-dim."
+                )
 
 
 @dataclass(frozen=True)
 class SPVECState(State):
-    atoms: Array = merged_by(mean_of)  # laid out like words' rows: C on the context's side, and B on the word's
-    pull: Array = merged_by(mean_of)  # Σ α·x over the hot words: minus the penalty's gradient for the atoms
-    thresholds: Array = merged_by(mean_of)  # τ for each code and atom; the word's code is the last
-    noise: NoiseState | None = None
-    centring: Centring | None = None
+    noise: NoiseState | None
+    atoms: Array = array()  # laid out like words' rows: C on the context's side, and B on the word's
+    gradient: Array = array()  # for the atoms, from the last round
+    thresholds: Array = array(warm_start="scaled")  # τ for each code and atom; the word's code is the last
+    mean: Array = array(warm_start="scaled")  # x̃ = (x - mean) · factors
+    factors: Array = array()
+
+    def centred(self, rows: Array) -> Array:
+        """x̃. The mean would use up the same few atoms in every word. A word with no vector keeps none."""
+        x = rows[:, : len(self.mean)]
+        return (x - self.mean * x.any(axis=1, keepdims=True)) * self.factors
 
 
-Space = Workspace[SPVECState]
+@dataclass(frozen=True, kw_only=True)
+class NCEStage(SkipGramStage):
+    """Skip-gram under noise-contrastive estimation. Each word has a normaliser z, which a round keeps in 32 bits."""
+
+    synchronized = True
+
+    noise: AdaptiveNoise
+    negatives: int
+
+    @contextmanager
+    def round(self, space: Workspace, now: Moment) -> Iterator[None]:
+        v, u = (self.layout.view(side, space.rows) for side in SIDES)
+        self.noise.prepare(space, u, v, self.sgd.gain(now.fraction_done), now)
+        saved = self.layout.view("normalizer", space.rows)[:, 0]
+        space.scratch["normalizers"][:] = saved
+        yield
+        saved[:] = space.scratch["normalizers"]
+
+    def train(self, space: Workspace, work: Slice) -> tuple[float, int]:
+        if not len(work.stream.words):
+            return 0.0, 0
+        p = self.sgd.parameters(space.rows, self.layout.columns("word"), space.constants, work)
+        steps, shifts = self.noise.steps(space, *kernels.skipgram.pairs(work.stream), work.key, self.negatives)
+        terms = kernels.skipgram.NCETerms(space.scratch["normalizers"], _NORMALIZER_STEP * p.step, shifts)
+        return kernels.skipgram.train(p, steps, terms)
 
 
-class SPVECRule(Rule[SPVECState], frozen=True, kw_only=True):
-    TAG = "projected-spvec"
+@dataclass(frozen=True)
+class CodeStage(Stage):
+    synchronized = True
 
-    sgd: SGD
+    skipgram: SkipGramStage
+    model: SPVEC
     threshold: Threshold
-    noise: AdaptiveNoise | None  # under noise-contrastive estimation
-    atom_dim: int
-    shared_codes: bool
-    prune: float
-    absorb: float  # x moves this many times as far as the dense vector did
-    first_spread: float = 0.02  # of x
-    atom_step: float = 0.2
-    normalizer_step: float = 0.1  # as a share of the step
-    dense_start: float = 0.0  # the fraction of the run that has no codes yet
-    rotation_turns: int = 16
-    export_contexts: float = 0.0  # the weight of the context's side in an exported code
-    stays_dense: bool = False  # in a warm start from a dense one
-    # The defaults of the rest are for runs of version 0.1, whose atoms could die or become copies of a few.
-    length_power: float = 0.5  # of the pull on an atom: at 0, all atoms are drawn to one length
-    nearest_pulls: bool = False  # whether a word pulls only its nearest atom, which keeps atoms distinct
-    keeps_centring: bool = False
+    atom_step: float
 
+    @property
+    def codes(self) -> list[slice]:
+        """The columns that each code is made from."""
+        context, word = (self.skipgram.layout.columns(side) for side in SIDES)
+        return [slice(context.start, word.stop)] if self.model.shared_codes else [context, word]
+
+    @property
+    def absorption(self) -> float:
+        """x̃ moves this many times as far as the dense vector did."""
+        return 1.5 if self.model.shared_codes else 2.5
+
+    def begin(self, state: SPVECState, matrix: DenseMatrix) -> None:
+        common = matrix.first(COMMON_WORDS)
+        first = fit_dictionary(common, self.skipgram.layout, self.model.dim, self.model.shared_codes, _ITERATIONS)
+        state.atoms[:], state.mean[:] = first.atoms, first.mean
+        for code in self.codes:
+            state.factors[code] = self._lengthening(first.sample[:, code], first.atoms[:, code])
+
+    def _lengthening(self, x: Array, atoms: Array) -> float:
+        """The factor on x at which u, which the threshold now shortens, is as long as it was in the dense start."""
+        factors, lengths, high = self.absorption * np.geomspace(0.25, 16, 10), [], np.empty(len(atoms), np.float32)
+        projections = x @ atoms.T
+        for factor in factors.tolist():
+            sums = factor * projections
+            self.threshold.set(high, sums, self.model.dense_start)
+            lengths.append(np.linalg.norm((sums - np.clip(sums, self._low(high), high)) @ atoms))
+        return float(np.interp(np.linalg.norm(x), lengths, factors))
+
+    def _low(self, high: Array) -> Array:
+        """The lower bounds in α = Bᵀx̃ - clip(Bᵀx̃, low, high)."""
+        return -high if self.model.signed else np.full_like(high, -np.inf)
+
+    @contextmanager
+    def round(self, space: Workspace, now: Moment) -> Iterator[None]:
+        tasks = [(space, *span) for span in spans(len(space.rows), _TASK)]
+        space.state.gradient[:] = sum(now.map(self._decode, tasks))
+        with self.skipgram.round(replace(space, rows=space.scratch["dense"]), now):
+            yield
+        list(now.map(self._absorb, tasks))
+
+    def train(self, space: Workspace, work: Slice) -> tuple[float, int]:
+        return self.skipgram.train(replace(space, rows=space.scratch["dense"]), work)
+
+    def decoded(self, state: SPVECState, rows: Array, voting: int = 0, gradient: Array | None = None) -> Array:
+        """The rows with v and u in place of x. The first `voting` of them add to the atoms' `gradient`."""
+        dense, x = rows.copy(), state.centred(rows)
+        for code, high in zip(self.codes, state.thresholds, strict=True):
+            dictionary = kernels.codes.Dictionary(state.atoms, code.start, code.stop, self._low(high), high)
+            kernels.codes.decode(dictionary, x, voting, dense, state.gradient if gradient is None else gradient)
+        return dense
+
+    def _decode(self, space: Workspace, start: int, stop: int) -> Array:
+        """Set these words' dense vectors, and take them out of x until `_absorb`. Return their part of the gradient."""
+        gradient, narrowed = np.zeros_like(space.state.atoms), self.skipgram.layout.narrowed
+        for first, last in spans(stop, _BATCH, start):
+            rows = widened(space.rows[first:last])
+            dense = self.decoded(space.state, rows, COMMON_WORDS - first, gradient)
+            space.scratch["dense"][first:last] = narrowed(dense)
+            space.rows[first:last] = narrowed(rows - self._moves(space, first, last))
+        return gradient
+
+    def _absorb(self, space: Workspace, start: int, stop: int) -> None:
+        for first, last in spans(stop, _BATCH, start):
+            rows = widened(space.rows[first:last]) + self._moves(space, first, last)
+            space.rows[first:last] = self.skipgram.layout.narrowed(rows)
+
+    def _moves(self, space: Workspace, start: int, stop: int) -> Array:
+        """These words' dense rows, in the units of x."""
+        dense = widened(space.scratch["dense"][start:stop])
+        dense[:, : len(space.state.factors)] *= self.absorption / space.state.factors
+        return dense
+
+    def adjust(self, state: SPVECState, sample: Array, now: Moment) -> float:
+        list(now.map(self._turn_atoms, ((state, side, now.fraction_done) for side in SIDES)))
+        x = state.centred(sample)
+        calls = ((state, number, x[:, code], now.fraction_done) for number, code in enumerate(self.codes))
+        return list(now.map(self._set_thresholds, calls))[-1]
+
+    def _turn_atoms(self, state: SPVECState, side: str, fraction_done: float) -> None:
+        """Every atom takes a step of one length, so none dies. Whitening stops them from drifting together."""
+        atoms, gradient = (self.skipgram.layout.view(side, each) for each in (state.atoms, state.gradient))
+        target = gradient / (np.linalg.norm(gradient, axis=1, keepdims=True) + 1e-30)
+        target *= np.linalg.norm(atoms) / (np.linalg.norm(target) + 1e-30)
+        atoms[:] = orthonormal(atoms + self.atom_step * (1 - fraction_done) * target)
+
+    def _set_thresholds(self, state: SPVECState, number: int, x: Array, fraction_done: float) -> float:
+        return self.threshold.set(state.thresholds[number], x @ state.atoms[:, self.codes[number]].T, fraction_done)
+
+
+class SPVECRule(Rule[SPVEC]):
     @classmethod
-    def of(cls, model: SPVEC, run: RunSize) -> Self:
-        lr = run.falling_step(0.045)
-        is_dense = model.dense_start != 0  # If not, x bends to suit training's threshold, so that must export it.
-        return cls(
-            dim=model.dim,
-            sampling=Sampling(model.window, model.negatives),
-            rounds=Rounds(longest_round=160, sampled_rows=1000, hot_words=COMMON_WORDS),
-            sgd=SGD(lr, lr, run.decay(0.8)),
-            threshold=Threshold(
-                model.sparsity,
-                model.l1,
-                bool(model.signed),
-                run.epochs,
-                least_use=0.0 if is_dense else 0.2,  # atoms that start at random can lose all their words
-                export_floor=0.6 if is_dense else 0.3,
-                export_give_back=1.0 if is_dense else 0.37,
-                export_favour=0.25 * is_dense,
-            ),
-            noise=AdaptiveNoise(clusters=model.clusters) if model.clusters else None,
-            atom_dim=model.atom_dim,
-            shared_codes=model.shared_codes,
-            prune=model.prune or 0.0,
-            absorb=1.5 if model.shared_codes else 2.5,
-            dense_start=run.dense_start(model.dense_start, 0.95),
-            first_spread=0.002 if is_dense else 0.02,
-            nearest_pulls=True,
-            length_power=0.0,
-            keeps_centring=True,
-            export_contexts=0.7 if is_dense and not model.shared_codes else 0.0,
-        )
+    def default_steps(cls, model: SPVEC, size: RunSize) -> tuple[float, float]:
+        return size.falling_step(0.045), size.decay(0.8)
 
     @property
     def layout(self) -> RowLayout:
         """The sums x for the context's code and for the word's, and under NCE the word's normaliser z."""
-        normalizer = [RowPart("normalizer", 1, "scalar")] if self.noise else []
-        return RowLayout(*(RowPart(side, self.atom_dim) for side in SIDES), *normalizer)
+        normalizer = [RowPart("normalizer", 1, "scalar")] if self._noise else []
+        return RowLayout(*(RowPart(side, self.model.atom_dim) for side in SIDES), *normalizer)
 
     @property
-    def _both(self) -> slice:
-        """The columns of the two sides together. Atoms and the dense vectors [v | u] have only these."""
-        return slice(0, self.layout.columns("word").stop)
+    def _noise(self) -> AdaptiveNoise | None:
+        return AdaptiveNoise(self.model.clusters) if self.model.clusters else None
 
     @property
-    def _codes(self) -> list[slice]:
-        """The columns that each code is made from."""
-        return [self._both] if self.shared_codes else [self.layout.columns(side) for side in SIDES]
+    def _stays_dense(self) -> bool:
+        return bool(self.config.parent) and self.config.began_dense and self.model.l1 is None
 
     @property
-    def needs(self) -> Needs:
-        window, k = self.sampling.window, self.sampling.negatives
-        per_pair = 32 + k + (20 + 2 * k) * bool(self.noise)
-        names, fitting = ("skipgram", "codes", "axes"), fitting_bytes(self.dim, self.atom_dim)
-        return Needs(names, SGD.CONSTANTS, (window + 1) * per_pair, fitting_bytes=fitting, barrier=True)
+    def _coded(self) -> CodeStage:
+        dense = SkipGramStage(self.sgd, self.layout, self.model.dense_start)
+        if self._noise:
+            dense = NCEStage(**vars(dense), noise=self._noise, negatives=self.model.negatives)
+        threshold = Threshold(self.config, least_use=0.0 if self.config.began_dense else 0.2)  # random atoms can die
+        # After a warm start, atoms that turned freely would trade meanings, and leave the words that are not trained.
+        parent = self.config.parent
+        return CodeStage(dense, self.model, threshold, atom_step=0.02 / (1 + parent.length) if parent else 0.2)
+
+    @property
+    def stages(self) -> list[Stage]:
+        coded = self._coded
+        return [replace(coded.skipgram, until=1.0)] if self._stays_dense else [coded.skipgram, coded]
+
+    def needs(self, words: int) -> Needs:
+        model, scratch = self.model, {"dense": ((words, self.layout.width), "f2")} if not self._stays_dense else {}
+        per_pair = 32 + model.negatives + (20 + 4 * model.negatives) * bool(self._noise)
+        nce = self._noise.scratch(words) | {"normalizers": ((words,), "f4")} if self._noise else {}
+        return Needs(
+            ("skipgram", "codes", "axes"),
+            (model.window + 1) * per_pair,
+            fitting_bytes(model.dim, model.atom_dim),
+            {**scratch, **nce},
+            sampled_rows=1000,
+            longest_round=max(160, words // 200),  # since each round decodes every word
+        )
 
     def new_state(self, new: Allocate, words: int) -> SPVECState:
-        atoms, pull = (new((self.dim, self._both.stop), "f4") for _ in range(2))
-        hot = min(words, self.rounds.hot_words or words)
-        noise = self.noise.new_state(new, hot, self.atom_dim) if self.noise else None
-        centring = Centring(*(new((self._both.stop,), "f4") for _ in range(2))) if self.keeps_centring else None
-        return SPVECState(atoms, pull, new((len(self._codes), self.dim), "f4"), noise, centring)
+        dim, width = self.model.dim, self.layout.columns("word").stop
+        return SPVECState(
+            noise=self._noise.new_state(new, words, self.model.atom_dim) if self._noise else None,
+            atoms=new((dim, width), "f4"),
+            gradient=new((dim, width), "f4"),
+            thresholds=new((len(self._coded.codes), dim), "f4"),
+            mean=new((width,), "f4"),
+            factors=new((width,), "f4"),
+        )
 
-    def new_scratch(self, new: Allocate, slots: int) -> dict[str, Array]:
-        nce = {"normalizers": new((slots,), "f4"), "clusters": new((slots,), "u2")} if self.noise else {}
-        return {"dense": new((slots, self._both.stop), "f4"), **nce}
-
-    def initialize_state(self, state: SPVECState, random: np.random.Generator) -> None:
-        atoms = orthonormal(random.standard_normal((self.dim, self.atom_dim)))
+    def initial_state(self, random: np.random.Generator) -> dict[str, Array]:
+        atoms, axes = self.layout.zeros(self.model.dim), random.standard_normal((self.model.dim, self.model.atom_dim))
         for side in SIDES:
-            self.layout.view(side, state.atoms)[:] = atoms
+            self.layout.view(side, atoms)[:] = orthonormal(axes)
+        return {"atoms": atoms, "factors": np.full(self.layout.width, self._coded.absorption)}
 
     def initial_rows(self, words: int, random: np.random.Generator) -> Array:
-        rows = self.layout.zeros(words)
+        rows, spread = self.layout.zeros(words), (0.002 if self.config.began_dense else 0.02) / self._coded.absorption
         for side in SIDES:
-            self.layout.view(side, rows)[:] = self.first_spread * random.standard_normal((words, self.atom_dim), "f4")
+            self.layout.view(side, rows)[:] = spread * random.standard_normal((words, self.model.atom_dim), "f4")
         return rows
 
-    def word_constants(self, counts: Array, novelty: Array | None, frequencies: Frequencies) -> Array:
-        return self.sgd.word_constants(counts, novelty, frequencies, self.sampling.negatives)
+    def cold_problem(self, state: SPVECState, sample: Array) -> ColdProblem:
+        problem = ColdProblem(layout=self.layout, averages=False, sgd=self.sgd)
+        if self.config.began_dense:
+            return problem
+        decode = partial(self._coded.decoded, state)
+        lengths = [np.linalg.norm(self.layout.view("word", rows)) for rows in (sample, decode(sample))]
+        return replace(problem, decode=decode, encode=partial(self.layout.scaled, lengths[0] / (lengths[1] + 1e-30)))
 
-    def begin_round(self, space: Space, now: RoundContext) -> None:
-        calls = ((space, now.fraction_done, *span) for span in spans(len(space.rows), _TASK))
-        space.state.pull[:] = sum(now.map(self._decode, calls))
-        if self.noise:
-            v, u = (self.layout.view(side, space.scratch["dense"]) for side in SIDES)
-            gain = self.sgd.scale(now.fraction_done) ** 2
-            self.noise.begin_round(space, u, v, gain, now)
+    def pipeline(self, state: SPVECState, matrix: DenseMatrix) -> Pipeline:
+        model, code = self.model, self._coded.codes[-1]
+        if self.config.began_dense and model.sparsity is not None:
+            pipeline = self._as_sparsify(state, matrix.first(COMMON_WORDS))
+        else:  # x has bent to suit training's threshold, or a penalty has set it, so that must export it
+            floor, debias = (0.6, 1.0) if self.config.began_dense else (0.3, 0.37)
+            shrinkage = Shrinkage(model.signed, model.sparsity, state.thresholds[-1], floor, debias)
+            pipeline = Pipeline(model.dim, partial(_projections, state, code), shrinkage=shrinkage)
+        atoms = self.layout.view("word", state.atoms)
+        return replace(pipeline, spelling_weight=model.spelling_weight, prune=model.prune, arrays={"atoms": atoms})
 
-    def _decode(self, space: Space, fraction_done: float, start: int, stop: int) -> Array:
-        """Set the dense vectors of these slots, and return their part of the pull."""
-        atoms, pull, hot = space.state.atoms, np.zeros_like(space.state.atoms), space.noise.hot
-        is_dense, absorb = self._is_dense(fraction_done), self._absorbing(space.state)
-        for first, last in spans(stop, _BATCH, start):
-            rows, dense = space.rows[first:last], space.scratch["dense"][first:last]
-            if is_dense:
-                np.divide(rows[:, self._both], absorb, out=dense)
-            if self.stays_dense and space.state.centring:
-                dense += space.state.centring.mean / (self.absorb * self.sgd.scale(fraction_done))
-            for code, high in () if is_dense else zip(self._codes, space.state.thresholds, strict=True):
-                dictionary = kernels.codes.Dictionary(
-                    atoms, code.start, code.stop, self._low(high), high, self.nearest_pulls
-                )
-                kernels.codes.decode(dictionary, _projections(atoms, code, rows), rows, hot - first, dense, pull)
-            rows[:, self._both] -= absorb * dense  # `_absorb` adds it again once it has moved
-        if self.noise:
-            space.scratch["normalizers"][start:stop] = self.layout.view("normalizer", space.rows[start:stop])[:, 0]
-        return pull
+    def _as_sparsify(self, state: SPVECState, common: DenseMatrix) -> Pipeline:
+        """Code each x, after it has been blended with what the context's side predicts of it."""
+        code, mean = self._coded.codes[-1], common.mean(np.asarray)[: len(state.mean)]
+        state = replace(state, mean=mean, noise=None)  # the mean has moved, if the run continued another
+        vectors_of: RowMap = partial(_side, state, code)
+        if not self.model.shared_codes:
+            contexts_of = partial(_side, state, self.layout.columns("context"))
+            vectors_of = blended_with_contexts(common, vectors_of, contexts_of, _CONTEXT_WEIGHT)
+        projection = Projection(common.share(state.atoms[:, code]), self.model.sparsity or 0)
+        if self.model.signed:
+            projection = replace(projection, step=0.0)  # whose trial code is non-negative
+        return coding(partial(_at_unit_length, vectors_of), projection, self.model.signed)
 
-    def _is_dense(self, fraction_done: float) -> bool:
-        return self.stays_dense or fraction_done < self.dense_start
-
-    def _absorbing(self, state: SPVECState) -> Array | float:
-        """How far x moves for a step of the dense vector."""
-        return self.absorb * state.centring.factors if self.stays_dense and state.centring else self.absorb
-
-    def _low(self, high: Array) -> Array:
-        """The lower bounds in α = Bᵀx - clip(Bᵀx, low, high)."""
-        return -high if self.threshold.signed else np.full_like(high, -np.inf)
-
-    def train(self, space: Space, work: Slice) -> tuple[float, int]:
-        p = self.sgd.parameters(
-            space.scratch["dense"], self.layout.columns("word"), space.constants, work.fraction_done
-        )
-        pairs = kernels.skipgram.pairs(work.stream)
-        if not self.noise:
-            return kernels.skipgram.train(p, kernels.skipgram.arrange(*pairs, work.draw_negatives))
-        if not len(pairs[0]):
-            return 0.0, 0
-        steps, shifts = self.noise.steps(space, *pairs, work.key, self.sampling.negatives)
-        nce = kernels.skipgram.NCETerms(space.scratch["normalizers"], self.normalizer_step * p.step, shifts)
-        return kernels.skipgram.train(p, steps, nce)
-
-    def end_round(self, space: Space, now: RoundContext) -> None:
-        list(now.map(self._absorb, ((space, *span) for span in spans(len(space.rows), _TASK))))
-
-    def _absorb(self, space: Space, start: int, stop: int) -> None:
-        for first, last in spans(stop, _BATCH, start):
-            space.rows[first:last, self._both] += self._absorbing(space.state) * space.scratch["dense"][first:last]
-        if self.noise:
-            self.layout.view("normalizer", space.rows[start:stop])[:, 0] = space.scratch["normalizers"][start:stop]
-
-    def adjust(self, state: SPVECState, rows: Array, sample: Array, now: RoundContext) -> float:
-        if self._is_dense(now.fraction_done) and self.threshold.l1 is None:  # only a penalty's snapshots need τ yet
-            return 0.0
-        list(now.map(self._turn_atoms, ((state, side, now.fraction_done) for side in SIDES)))
-        calls = ((state, rows, sample, number, now.fraction_done) for number in range(len(self._codes)))
-        return list(now.map(self._set_thresholds, calls))[-1]
-
-    def _turn_atoms(self, state: SPVECState, side: str, fraction_done: float) -> None:
-        atoms, pull = self.layout.view(side, state.atoms), self.layout.view(side, state.pull)
-        strength = np.linalg.norm(pull, axis=1, keepdims=True) + 1e-30
-        target = pull / strength * (strength / strength.mean()) ** self.length_power
-        target *= np.linalg.norm(atoms) / (np.linalg.norm(target) + 1e-30)
-        # Without the whitening, the atoms would all drift to the strongest directions.
-        atoms[:] = orthonormal(atoms + self.atom_step * (1 - fraction_done) * target)
-
-    def _set_thresholds(self, state: SPVECState, rows: Array, sample: Array, code: int, fraction_done: float) -> float:
-        sums = _projections(state.atoms, self._codes[code], rows[sample])
-        return self.threshold.set(state.thresholds[code], sums, self.sgd, fraction_done)
-
-    @property
-    def rotation_at(self) -> float:
-        return self.dense_start
-
-    def rotation(self, matrix: DenseMatrix, provisional: bool = False) -> Rotation:
-        words, turns = (COMMON_WORDS // 3, 2) if provisional else (COMMON_WORDS, self.rotation_turns)
-        first = FirstDictionary.fitted(matrix.first(words), self.layout, self.dim, self.shared_codes, turns)
-        factors = np.ones(self._both.stop, np.float32)
-        for code in self._codes:
-            factors[code] = self._lengthening(first.sample[:, code], first.atoms[:, code])
-        centring = Centring(first.mean * self.sgd.scale(self.dense_start), factors)
-        return Rotation(partial(self._centred, first.mean, factors), matrix.share(first.atoms), centring)
-
-    def _lengthening(self, x: Array, atoms: Array) -> float:
-        """The factor on x at which u, which the threshold now shortens, is as long as it was in the dense start."""
-        factors, lengths, high = np.geomspace(0.25, 16, 10), [], np.empty(self.dim, np.float32)
-        for factor in factors.tolist():
-            self.threshold.set(high, sums := factor * x @ atoms.T, self.sgd, self.dense_start)
-            lengths.append(np.linalg.norm((sums - np.clip(sums, self._low(high), high)) @ atoms))
-        return float(np.interp(np.linalg.norm(x) / self.absorb, lengths, factors))
-
-    def _centred(self, mean: Array, factors: Array, rows: Array) -> Array:
-        return np.hstack([(rows[:, self._both] - mean) * factors, rows[:, self._both.stop :]])
-
-    def after_merge(self, state: SPVECState, frequencies: Frequencies) -> None:
-        if state.noise:
-            state.noise.rebuild_tables(frequencies)
-
-    def exporter(self, state: SPVECState, matrix: DenseMatrix) -> Exporter:
-        sums_of, projection = partial(_projections, state.atoms, code := self._codes[-1]), None
-        if self.threshold.export_favour and self.threshold.sparsity is not None:  # then counts alone set lengths
-            contexts = self._context_estimate(matrix) if self.export_contexts else None
-            sums_of = partial(_blended, code, contexts)
-            projection = Projection(partial(np.asarray, state.atoms[:, code]), self.threshold.sparsity)
-            if self.threshold.signed:  # the trial code has no negative values
-                projection = replace(projection, step=0.0)
-        return replace(self.threshold.sparsifier(sums_of, state.thresholds[-1], matrix, projection), prune=self.prune)
-
-    def _context_estimate(self, matrix: DenseMatrix) -> ContextEstimate:
-        contexts_of, word = partial(self.layout.view, "context"), self.layout.columns("word")
-        words, width = partial(_dense_vectors, word), word.stop - word.start
-        return ContextEstimate.fitted(matrix.first(COMMON_WORDS), contexts_of, words, width, self.export_contexts)
-
-    def snapshot_arrays(self, state: SPVECState) -> dict[str, Array]:
-        return {"atoms": self.layout.view("word", state.atoms)}
-
-    def warm_start(self, parent: ParentRun, state: SPVECState) -> tuple[Self, float]:
-        sgd, factor = self.sgd.warm_start(parent)
-        state.atoms[:], state.thresholds[:] = parent.state.atoms, parent.state.thresholds * factor
-        threshold = self.threshold.warm_start(parent, float(parent.state.thresholds[-1].max()) * factor)
-        # Atoms that turn freely trade meanings with their neighbours, and leave the words that are not trained.
-        atom_step, old = self.atom_step / 10 / (1 + parent.length), parent.rule
-        if state.centring and parent.state.centring:
-            state.centring.load(parent.state.centring.arrays())
-        # The parent's rows suit the parent's export.
-        threshold = msgspec.structs.replace(threshold, **{name: getattr(old.threshold, name) for name in _EXPORT})
-        rule = msgspec.structs.replace(self, sgd=sgd, threshold=threshold, export_contexts=old.export_contexts)
-        stays_dense = bool(old.dense_start or old.stays_dense) and threshold.l1 is None
-        return msgspec.structs.replace(
-            rule, atom_step=atom_step, stays_dense=stays_dense, first_spread=old.first_spread
-        ), factor
-
-    def inherited_growth(self, first: SPVECState, state: SPVECState, fraction_done: float) -> float:
-        growth = None if self.stays_dense else tau_growth(first.thresholds[-1], state.thresholds[-1])
+    def growth(self, first: SPVECState, state: SPVECState, fraction_done: float) -> float:
+        growth = None if self._stays_dense else tau_growth(first.thresholds[-1], state.thresholds[-1])
         return growth or self.sgd.growth(fraction_done)
 
 
-def _projections(atoms: Array, code: slice, rows: Array) -> Array:
-    """Bᵀx: each row's summed gradients for one code, with a value for each atom."""
-    return rows[:, code] @ atoms[:, code].T
+def _side(state: SPVECState, columns: slice, rows: Array) -> Array:
+    return state.centred(rows)[:, columns]
 
 
-def _dense_vectors(code: slice, rows: DenseRows) -> SparseRows:
-    return SparseRows.from_dense(rows.values[:, code])
+def _at_unit_length(vectors_of: RowMap, rows: Array) -> Array:
+    return unit(vectors_of(rows))
 
 
-def _blended(code: slice, contexts: ContextEstimate | None, rows: Array) -> Array:
-    """x at unit length, after it has been blended with what the context's side predicts of it."""
-    x = unit(rows[:, code])
-    return unit(x + contexts.of(rows)) if contexts else x
+def _projections(state: SPVECState, code: slice, rows: Array) -> Array:
+    """Bᵀx̃, with a value for each atom."""
+    return _side(state, code, rows) @ state.atoms[:, code].T

@@ -12,30 +12,32 @@ Skip-gram trains v and u, which meanwhile lie at the two ends of a row's codes. 
 atoms, and each word's largest projections onto them become its code.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import count
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from streamvec import kernels
-from streamvec.config.models import SPVEC
-from streamvec.errors import require
-from streamvec.models.adaptive_noise import AdaptiveNoise, NoiseState, PairGroup
-from streamvec.models.dictionary import SIDES, FirstDictionary, fitting_bytes
-from streamvec.models.frequencies import COMMON_WORDS, Frequencies
-from streamvec.models.layout import Allocate, RowLayout, RowPart, State, mean_of, merged_by
-from streamvec.models.rule import Needs, ParentRun, Rotation, RoundContext, Rounds, Rule, Sampling, Slice, Workspace
-from streamvec.models.sgd import SGD, RunSize
-from streamvec.sparsifying.matrix import DenseMatrix, Exporter
-from streamvec.sparsifying.thresholds import Sparsifier, pruned, quantile, strengths
-from streamvec.store.vectors import SparseRows
+from streamvec.models.dense import SkipGramStage
+from streamvec.models.dictionary import SIDES, fit_dictionary, fitting_bytes
+from streamvec.models.layout import Allocate, RowLayout, RowPart, State, array
+from streamvec.models.model import RunSize
+from streamvec.models.nce import AdaptiveNoise, Cluster, NoiseState
+from streamvec.models.rule import ColdProblem, Moment, Needs, Rule, Stage, Workspace
+from streamvec.models.sgd import SGD, Slice
+from streamvec.models.spvec import SPARSITY, SPVEC
+from streamvec.sparsifying.matrix import DenseMatrix, RowMap
+from streamvec.sparsifying.pipeline import Pipeline
+from streamvec.sparsifying.thresholds import Shrinkage, pruned, quantile, strengths
 from streamvec.system.arrays import Array, spans
 
-_TASK = 1024  # slots
+_TASK = 1024  # words
+_BATCH = 1024  # pairs
+_NEGATIVE_SETS = 16  # that a batch's pairs take in turn: every distinct context costs three products with C
+_LAST_STEP = 0.02  # of the first
 _ATOM_SCALE = 6.7  # of a tight frame, which makes the first atoms about as long as the words that they come from
 
 
@@ -64,238 +66,278 @@ def gradients(alpha: Array, beta: Array, b: Array, c: Array, offsets: Array, rea
 
 @dataclass(frozen=True)
 class SPVECPaperState(State):
-    atoms: Array = merged_by(mean_of)  # B, and then C
-    l1: Array = merged_by(mean_of)  # λ, which a target sparsity steers
-    noise: NoiseState | None = None
+    noise: NoiseState | None
+    atoms: Array = array()  # B, and then C
+    l1: Array = array()  # λ, which a target sparsity steers
 
 
-Space = Workspace[SPVECPaperState]
+@dataclass(frozen=True)
+class Codes:
+    """A word's row: its code α, then β unless it is shared, then the normaliser z."""
 
-
-class SPVECPaperRule(Rule[SPVECPaperState], frozen=True, kw_only=True):
-    TAG = "proximal-spvec"
-
-    lr: float
-    sparsity: float | None
-    l1: float | None
-    signed: bool
-    atom_dim: int
-    shared_codes: bool
-    prune: float
-    noise: AdaptiveNoise | None
-    batch: int = 1024  # pairs
-    negative_sets: int = 16  # that a batch's pairs take in turn: every distinct context costs three products with C
-    last_step: float = 0.02  # of the first
-    code_scale: float = 0.1  # at the start
-    first_l1: float = 0.1
-    dense_start: float = 0.0  # the fraction of the run that has no codes yet
-    dense_decay: float = 0.0  # as in `SGD`
-    biased: bool = False  # whether negative sampling has the dense start's fixed bias as its offset
-    dictionary_every: int = 1  # batches, of which only the first moves the dictionaries
-    hard_export: bool = False  # whether the values that pass the export's threshold stay as they were trained
-
-    @classmethod
-    def of(cls, model: SPVEC, run: RunSize) -> Self:
-        fits = not model.shared_codes or model.dim >= 2 * model.atom_dim  # whether a row has room for u and v
-        require(fits or not model.dense_start, "With shared codes, --dense-start needs a --dim of twice --atom-dim.")
-        share = run.dense_start(model.dense_start, 0.8 if fits else 0.0)
-        started: dict[str, Any] = {
-            "dense_decay": run.decay(0.8),
-            "first_l1": 0.02,
-            "biased": True,
-            "dictionary_every": 100,
-            "hard_export": True,
-        }
-        return cls(
-            **(started if share else {}),
-            dense_start=share,
-            **{
-                name: getattr(model, name)
-                for name in ("dim", "sparsity", "l1", "signed", "atom_dim", "shared_codes", "prune")
-            },
-            sampling=Sampling(model.window, model.negatives),
-            rounds=Rounds(longest_round=160, sampled_rows=1000, hot_words=COMMON_WORDS),
-            lr=run.step(1e-3 if share or run.parent_lr else 5e-5),
-            noise=AdaptiveNoise(clusters=model.clusters) if model.clusters else None,
-        )
+    model: SPVEC
 
     @property
     def layout(self) -> RowLayout:
-        """The word's code α, then β unless it is shared, then the normaliser z."""
-        codes = (RowPart(name, self.dim) for name in ("word", "context")[: 2 - self.shared_codes])
-        return RowLayout(*codes, RowPart("normalizer", 1, "scalar"), padded=False)
+        codes = (RowPart(name, self.model.dim) for name in ("word", "context")[: 2 - self.model.shared_codes])
+        return RowLayout(*codes, RowPart("normalizer", 1, "scalar"), dtype="<f4", padded=False)
 
     @property
-    def _columns(self) -> tuple[slice, slice, slice]:
+    def dense_layout(self) -> RowLayout:
+        return RowLayout(*(RowPart(side, self.model.atom_dim) for side in SIDES))
+
+    @property
+    def columns(self) -> tuple[slice, slice, slice]:
         """Those of α, β and z."""
         columns = self.layout.columns
-        return columns("word"), columns("word" if self.shared_codes else "context"), columns("normalizer")
+        return columns("word"), columns("word" if self.model.shared_codes else "context"), columns("normalizer")
 
-    @property
-    def needs(self) -> Needs:
-        per_token = (self.sampling.window + 1) * max(52, 32 + self.sampling.negatives)
-        fitting = fitting_bytes(self.dim, self.atom_dim) * bool(self.dense_start)
-        return Needs(("skipgram", "axes"), SGD.CONSTANTS, per_token, fitting_bytes=fitting, barrier=True)
+    def shrunk(self, codes: Array, threshold: Array | float) -> Array:
+        return codes - np.clip(codes, -threshold if self.model.signed else -np.inf, threshold)
 
-    @property
-    def _dense_layout(self) -> RowLayout:
-        return RowLayout(*(RowPart(side, self.atom_dim) for side in SIDES))
-
-    @property
-    def _dense_sgd(self) -> SGD:
-        """Its step moves u as far as the rule's own will, through atoms of their first length."""
-        return SGD(step := self.lr * _ATOM_SCALE**2, step, self.dense_decay)
-
-    def _held(self, rows: Array) -> dict[str, Array]:
+    def held(self, rows: Array) -> dict[str, Array]:
         """Where these rows keep v and u during the dense start."""
-        return {"word": rows[:, : self.atom_dim], "context": rows[:, self._columns[1]][:, -self.atom_dim :]}
+        size = self.model.atom_dim
+        return {"word": rows[:, :size], "context": rows[:, self.columns[1]][:, -size:]}
 
-    def _dense(self, rows: Array) -> Array:
-        dense = self._dense_layout.zeros(len(rows))
-        for side, held in self._held(rows).items():
-            self._dense_layout.view(side, dense)[:] = held
+    def dense(self, atoms: Array | None, rows: Array) -> Array:
+        """Rows of v and u: decoded by these dictionaries, or with none, as the dense start holds them."""
+        alpha, beta, _ = self.columns
+        sides = (
+            self.held(rows)
+            if atoms is None
+            else {"word": rows[:, alpha] @ atoms[0], "context": rows[:, beta] @ atoms[1]}
+        )
+        dense = self.dense_layout.zeros(len(rows))
+        for side, vectors in sides.items():
+            self.dense_layout.view(side, dense)[:] = vectors
         return dense
 
-    def new_state(self, new: Allocate, words: int) -> SPVECPaperState:
-        hot = min(words, self.rounds.hot_words or words)
-        noise = self.noise.new_state(new, hot, self.atom_dim) if self.noise else None
-        return SPVECPaperState(new((2, self.dim, self.atom_dim), "f4"), new((1,), "f8"), noise)
+    def decode_all(self, space: Workspace, atoms: Array | None, now: Moment) -> None:
+        """Fill the scratch with every word's dense row."""
+        batches = (slice(*span) for span in spans(len(space.rows), _TASK))
+        list(now.map(self._decode, ((atoms, space.rows[each], space.scratch["dense"][each]) for each in batches)))
 
-    def new_scratch(self, new: Allocate, slots: int) -> dict[str, Array]:
-        dense = {"dense": new((slots, self._dense_layout.width), "f4")} if self.noise or self.dense_start else {}
-        return dense | ({"clusters": new((slots,), "u2")} if self.noise else {})
+    def _decode(self, atoms: Array | None, rows: Array, dense: Array) -> None:
+        dense[:] = self.dense_layout.narrowed(self.dense(atoms, rows))
 
-    def initialize_state(self, state: SPVECPaperState, random: np.random.Generator) -> None:
-        state.atoms[:] = random.standard_normal((self.dim, self.atom_dim)) / self.atom_dim**0.5
-        state.l1[:] = self.first_l1 if self.l1 is None else self.l1
-
-    def initial_rows(self, words: int, random: np.random.Generator) -> Array:
-        codes = (rows := self.layout.zeros(words))[:, : self._columns[1].stop]
-        if self.dense_start:
-            self._held(rows)["word"][:] = (random.random((words, self.atom_dim), np.float32) - 0.5) / self.atom_dim
-        else:
-            codes[:] = self._shrunk(self.code_scale * random.standard_normal(codes.shape, np.float32), 0)
+    def encoded(self, inverses: Array, density: float, dense: Array) -> Array:
+        """Rows whose codes are the largest `density` of the vectors' coefficients, at the length that fits best."""
+        rows, coded = self.layout.zeros(len(dense)), zip(self.columns[:2], SIDES[::-1], inverses, strict=True)
+        for columns, side, inverse in list(coded)[: 2 - self.model.shared_codes]:
+            exact = self.dense_layout.view(side, dense) @ inverse
+            code = self.shrunk(
+                exact, np.quantile(strengths(exact, self.model.signed), 1 - density, 1, keepdims=True).clip(0)
+            )
+            squares, along = (np.sum(exact * each, axis=1, keepdims=True) for each in (exact, code))
+            rows[:, columns] = code * squares / (along + 1e-30)
         return rows
 
-    def word_constants(self, counts: Array, novelty: Array | None, frequencies: Frequencies) -> Array:
-        return self._dense_sgd.word_constants(counts, None, frequencies, self.sampling.negatives)
 
-    def begin_round(self, space: Space, now: RoundContext) -> None:
-        is_dense = now.fraction_done < self.dense_start
-        if is_dense or self.noise:
-            list(now.map(self._decode, ((space, is_dense, slice(*span)) for span in spans(len(space.rows), _TASK))))
-        if self.noise and not is_dense:
-            v, u = (self._dense_layout.view(side, space.scratch["dense"]) for side in SIDES)
-            self.noise.begin_round(space, u, v, 1.0, now)
+@dataclass(frozen=True)
+class DenseStart(Stage):
+    synchronized = True
 
-    def _decode(self, space: Space, is_dense: bool, slots: slice) -> None:
-        (b, c), (alpha, beta, _), rows = space.state.atoms, self._columns, space.rows[slots]
-        dense = self._held(rows) if is_dense else {"word": rows[:, alpha] @ b, "context": rows[:, beta] @ c}
-        for side, vectors in dense.items():
-            self._dense_layout.view(side, space.scratch["dense"][slots])[:] = vectors
+    skipgram: SkipGramStage
+    codes: Codes
+    until: float
 
-    def end_round(self, space: Space, now: RoundContext) -> None:
-        if now.fraction_done < self.dense_start:
-            for side, held in self._held(space.rows).items():
-                held[:] = self._dense_layout.view(side, space.scratch["dense"])
+    @contextmanager
+    def round(self, space: Workspace, now: Moment) -> Iterator[None]:
+        self.codes.decode_all(space, None, now)
+        yield
+        for side, held in self.codes.held(space.rows).items():
+            held[:] = self.codes.dense_layout.view(side, space.scratch["dense"])
 
-    def train(self, space: Space, work: Slice) -> tuple[float, int]:
-        centres, neighbours = kernels.skipgram.pairs(work.stream)
-        if work.fraction_done < self.dense_start:
-            inputs = self._dense_layout.columns("word")
-            p = self._dense_sgd.parameters(space.scratch["dense"], inputs, space.constants, work.fraction_done)
-            return kernels.skipgram.train(p, kernels.skipgram.arrange(centres, neighbours, work.draw_negatives))
-        plain = [PairGroup(centres, neighbours, space.noise, np.empty(0))]
-        step, loss, batches = self.lr * (1 - (1 - self.last_step) * work.fraction_done), 0.0, count()
+    def train(self, space: Workspace, work: Slice) -> tuple[float, int]:
+        return self.skipgram.train(replace(space, rows=space.scratch["dense"]), work)
+
+
+@dataclass(frozen=True)
+class ProximalStage(Stage):
+    synchronized = True
+
+    codes: Codes
+    lr: float
+    sparsity: float | None  # that λ is steered to
+    noise: AdaptiveNoise | None
+    began_dense: bool  # then logits keep the dense start's fixed bias, and only every 100th batch moves the atoms
+    dense_scale: float  # what weight decay left of the dense start's vectors
+
+    def begin(self, state: SPVECPaperState, matrix: DenseMatrix) -> RowMap:
+        model, layout = self.codes.model, self.codes.dense_layout
+        words = matrix.first(model.dim).mapped(partial(self.codes.dense, None))
+        first = fit_dictionary(words, layout, model.dim, model.shared_codes, iterations=2)
+        state.atoms[:] = _ATOM_SCALE * np.stack([layout.view(side, first.atoms) for side in SIDES[::-1]])
+        sides = [slice(None)] if model.shared_codes else [layout.columns(side) for side in SIDES[::-1]]
+        encoders, thresholds = np.zeros((len(sides), *first.atoms.shape), np.float32), []
+        for encoder, side in zip(encoders, sides, strict=True):
+            x, atoms = first.sample[:, side], first.atoms[:, side]
+            tau = quantile(strengths(x @ atoms.T, model.signed), self.sparsity or SPARSITY)
+            decoded = _ATOM_SCALE * self.codes.shrunk(x @ atoms.T, tau) @ atoms
+            factor = self.dense_scale * np.linalg.norm(x) / (np.linalg.norm(decoded) + 1e-30)  # so u keeps its length
+            encoder[:, side] = factor * atoms
+            thresholds.append(float(factor * tau))
+        return partial(self._coded, first.mean, matrix.share(encoders), thresholds)
+
+    def _coded(self, mean: Array, encoders: Callable[[], Array], thresholds: list[float], rows: Array) -> Array:
+        dense = self.codes.dense(None, rows) - mean
+        codes = [self.codes.shrunk(dense @ each.T, tau) for each, tau in zip(encoders(), thresholds, strict=True)]
+        return np.hstack([*codes, self.codes.layout.view("normalizer", rows)])
+
+    @contextmanager
+    def round(self, space: Workspace, now: Moment) -> Iterator[None]:
+        if self.noise:
+            self.codes.decode_all(space, space.state.atoms, now)
+            v, u = (self.codes.dense_layout.view(side, space.scratch["dense"]) for side in SIDES)
+            self.noise.prepare(space, u, v, 1.0, now)
+        yield
+
+    def train(self, space: Workspace, work: Slice) -> tuple[float, int]:
+        step, loss, pairs = self.lr * (1 - (1 - _LAST_STEP) * work.fraction_done), 0.0, 0
         with np.errstate(all="ignore"):  # the trainer reports divergence
-            for number, group in enumerate(self.noise.groups(space, centres, neighbours) if self.noise else plain):
-                for start, stop in spans(len(group.centres), self.batch):
-                    draw = group.noise.sampler(work.key ^ (number << 32 | start), self.sampling.negatives)
-                    negatives = draw(self.negative_sets)[np.arange(stop - start) % self.negative_sets]
-                    contexts = np.column_stack([group.neighbours[start:stop], negatives])
-                    moves_atoms = next(batches) % self.dictionary_every == 0
-                    loss += self._step(space, group.centres[start:stop], contexts, group.shift, step, moves_atoms)
-        return loss, len(centres)
+            for number, (centres, contexts, cluster) in enumerate(self._batches(space, work)):
+                moves_atoms = number % 100 == 0 or not self.began_dense
+                loss += self._step(space, centres, contexts, cluster, step, moves_atoms)
+                pairs += len(centres)
+        return loss, pairs
+
+    def _batches(self, space: Workspace, work: Slice) -> Iterator[tuple[Array, Array, Cluster | None]]:
+        """Each has its centres, a row for each with its real context and then its negatives, and any cluster."""
+        pairs, k = kernels.skipgram.pairs(work.stream), self.codes.model.negatives
+        groups = self.noise.groups(space, *pairs) if self.noise else [(*pairs, None)]
+        for number, (centres, neighbours, cluster) in enumerate(groups):
+            for start, stop in spans(len(centres), _BATCH):
+                key = work.key ^ (number << 32 | start)
+                sets = cluster.draw(key, k, _NEGATIVE_SETS) if cluster else space.noise.sampler(key, k)(_NEGATIVE_SETS)
+                negatives = sets[np.arange(stop - start) % _NEGATIVE_SETS]
+                yield centres[start:stop], np.column_stack([neighbours[start:stop], negatives]), cluster
 
     def _step(
-        self, space: Space, centres: Array, contexts: Array, shift: Array, step: float, moves_atoms: bool
+        self, space: Workspace, centres: Array, contexts: Array, cluster: Cluster | None, step: float, moves_atoms: bool
     ) -> float:
-        """Train on one batch. A row of `contexts` is a centre's real context and then its negatives."""
-        rows, (b, c), (alpha, beta, z) = space.rows, space.state.atoms, self._columns
-        (words, word_of), (others, other_of) = (np.unique(each, return_inverse=True) for each in (centres, contexts))
+        """Train on one batch."""
+        rows, shrunk = space.rows, self.codes.shrunk
+        b, c = space.state.atoms
+        alpha, beta, z = self.codes.columns
+        words, word_of = np.unique(centres, return_inverse=True)
+        others, other_of = np.unique(contexts, return_inverse=True)
         cells, shape = word_of[:, None] * len(others) + other_of, (len(words), len(others))
         counts = (np.bincount(each.ravel(), minlength=len(words) * len(others)) for each in np.hsplit(cells, [1]))
         real, noise = (each.reshape(shape).astype(np.float32) for each in counts)
-        bias = space.constants[others, -1]
-        offsets = rows[words, z] + bias + shift[others] if self.noise else bias * self.biased
-        g = gradients(alphas := rows[words, alpha], betas := rows[others, beta], b, c, offsets, real, noise)
+
+        bias = space.constants[others, kernels.prediction.BIAS]
+        offsets = rows[words, z] + bias + cluster.shift(others) if cluster else bias * self.began_dense
+        alphas, betas = rows[words, alpha], rows[others, beta]
+        g = gradients(alphas, betas, b, c, offsets, real, noise)
         if moves_atoms:
             b -= alphas.T @ (step * g.u)
             c -= betas.T @ (step * g.v)
-        rows[words, z] -= step * g.z[:, None] * bool(self.noise)
+        if cluster:
+            rows[words, z] -= step * g.z[:, None]
         shrinking = step * space.state.l1.item()
-        if self.shared_codes:  # a word on both sides takes both steps, and shrinks once
+        if self.codes.model.shared_codes:  # a word on both sides takes both steps, and shrinks once
             rows[words, alpha] -= step * g.alpha
             rows[others, alpha] -= step * g.beta
             both = np.union1d(words, others)
-            rows[both, alpha] = self._shrunk(rows[both, alpha], shrinking)
+            rows[both, alpha] = shrunk(rows[both, alpha], shrinking)
         else:
-            rows[words, alpha] = self._shrunk(alphas - step * g.alpha, shrinking)
-            rows[others, beta] = self._shrunk(betas - step * g.beta, shrinking)
+            rows[words, alpha] = shrunk(alphas - step * g.alpha, shrinking)
+            rows[others, beta] = shrunk(betas - step * g.beta, shrinking)
         return g.loss
 
-    def _shrunk(self, codes: Array, threshold: float) -> Array:
-        return codes - np.clip(codes, -threshold if self.signed else -np.inf, threshold)
-
-    def adjust(self, state: SPVECPaperState, rows: Array, sample: Array, now: RoundContext) -> float:
-        if now.fraction_done < self.dense_start:
-            return 0.0
-        kept = pruned(SparseRows.from_dense(self.layout.view("word", rows[sample])), self.prune)
-        zeros = 1 - len(kept.values) / (len(sample) * self.dim)
+    def adjust(self, state: SPVECPaperState, sample: Array, now: Moment) -> float:
+        model = self.codes.model
+        zeros = float(np.mean(pruned(self.codes.layout.view("word", sample), model.prune) == 0))
         if self.sparsity is not None:
             state.l1[:] *= 1.05 if zeros < self.sparsity else 0.7
         return zeros
 
-    @property
-    def rotation_at(self) -> float:
-        return self.dense_start
 
-    def rotation(self, matrix: DenseMatrix, provisional: bool = False) -> Rotation:
-        layout, words = self._dense_layout, matrix.first(self.dim).mapped(self._dense)
-        first = FirstDictionary.fitted(words, layout, self.dim, self.shared_codes, turns=2)
-        sides = [slice(None)] if self.shared_codes else [layout.columns(side) for side in SIDES[::-1]]
-        encoders, thresholds = np.zeros((len(sides), *first.atoms.shape), np.float32), []
-        for encoder, side in zip(encoders, sides, strict=True):
-            sums = (x := first.sample[:, side]) @ (atoms := first.atoms[:, side]).T
-            tau = quantile(strengths(sums, self.signed), self.sparsity or SPVEC._SPARSITY)
-            decoded = _ATOM_SCALE * self._shrunk(sums, tau) @ atoms  # which is to be as long as the dense vector was
-            factor = self._dense_sgd.scale(self.dense_start) * np.linalg.norm(x) / (np.linalg.norm(decoded) + 1e-30)
-            encoder[:, side] = factor * atoms
-            thresholds.append(float(factor * tau))
-        dictionaries = _ATOM_SCALE * np.stack([layout.view(side, first.atoms) for side in SIDES[::-1]])
-        return Rotation(
-            partial(self._coded, first.mean, matrix.share(encoders), thresholds), matrix.share(dictionaries)
+class SPVECPaperRule(Rule[SPVEC]):
+    @classmethod
+    def default_steps(cls, model: SPVEC, size: RunSize) -> tuple[float, float]:
+        if model.dense_start:
+            return 1e-3, size.decay(0.8)
+        return 1e-3 if size.is_continued else 5e-5, 0.0
+
+    @property
+    def sgd(self) -> SGD:
+        """The dense start's. Its step moves u as far as the rule's own will, through atoms of their first length."""
+        step = self.config.schedule.lr * _ATOM_SCALE**2
+        return SGD(step, step, self.config.decay)
+
+    @property
+    def _codes(self) -> Codes:
+        return Codes(self.model)
+
+    @property
+    def _noise(self) -> AdaptiveNoise | None:
+        return AdaptiveNoise(self.model.clusters) if self.model.clusters else None
+
+    @property
+    def layout(self) -> RowLayout:
+        return self._codes.layout
+
+    @property
+    def stages(self) -> list[Stage]:
+        config, start, codes = self.config, self.model.dense_start, self._codes
+        return [
+            DenseStart(SkipGramStage(self.sgd, codes.dense_layout), codes, until=start),
+            ProximalStage(
+                codes, config.schedule.lr, config.hot_sparsity, self._noise, config.began_dense, self.sgd.scale(start)
+            ),
+        ]
+
+    def needs(self, words: int) -> Needs:
+        model, noise = self.model, self._noise
+        dense = {"dense": ((words, self._codes.dense_layout.width), "f2")} if noise or model.dense_start else {}
+        return Needs(
+            ("skipgram", "axes"),
+            (model.window + 1) * max(52, 32 + model.negatives),
+            fitting_bytes(model.dim, model.atom_dim) * bool(model.dense_start),
+            {**dense, **(noise.scratch(words) if noise else {})},
+            sampled_rows=1000,
+            longest_round=max(160, words // 200),
         )
 
-    def _coded(self, mean: Array, encoders: Callable[[], Array], thresholds: list[float], rows: Array) -> Array:
-        dense = self._dense(rows) - mean
-        codes = [self._shrunk(dense @ encoder.T, tau) for encoder, tau in zip(encoders(), thresholds, strict=True)]
-        return np.hstack([*codes, self.layout.view("normalizer", rows)])
+    def new_state(self, new: Allocate, words: int) -> SPVECPaperState:
+        noise = self._noise.new_state(new, words, self.model.atom_dim) if self._noise else None
+        return SPVECPaperState(noise, new((2, self.model.dim, self.model.atom_dim), "f4"), new((1,), "f8"))
 
-    def after_merge(self, state: SPVECPaperState, frequencies: Frequencies) -> None:
-        if state.noise:
-            state.noise.rebuild_tables(frequencies)
+    def initial_state(self, random: np.random.Generator) -> dict[str, Array]:
+        model = self.model
+        first_l1 = 0.02 if model.dense_start else 0.1
+        atoms = random.standard_normal((model.dim, model.atom_dim)) / model.atom_dim**0.5
+        return {"atoms": atoms, "l1": np.array([first_l1 if model.l1 is None else model.l1])}
 
-    def exporter(self, state: SPVECPaperState, matrix: DenseMatrix) -> Exporter:
-        codes = Sparsifier(partial(self.layout.view, "word"), self.signed, 0.0, prune=self.prune)
-        codes = replace(codes, give_back=self.dim, most_back=1.0) if self.hard_export else codes
-        codes.mean_passing(matrix)
-        return codes if self.sparsity is None else codes.fitted(self.sparsity, matrix)
+    def initial_rows(self, words: int, random: np.random.Generator) -> Array:
+        rows, size = self.layout.zeros(words), self.model.atom_dim
+        if self.model.dense_start:
+            self._codes.held(rows)["word"][:] = (random.random((words, size), np.float32) - 0.5) / size
+        else:
+            rows[:, :-1] = self._codes.shrunk(0.1 * random.standard_normal((words, rows.shape[1] - 1), np.float32), 0)
+        return rows
 
-    def snapshot_arrays(self, state: SPVECPaperState) -> dict[str, Array]:
-        return {"atoms": state.atoms[0]}
+    def cold_problem(self, state: SPVECPaperState, sample: Array) -> ColdProblem:
+        codes, density = self._codes, float(np.mean(self.layout.view("word", sample) != 0))
+        return ColdProblem(
+            layout=codes.dense_layout,
+            decode=partial(codes.dense, state.atoms),
+            encode=partial(codes.encoded, np.linalg.pinv(state.atoms), density),
+            averages=False,
+            sgd=replace(self.sgd, decay=0),
+            biased=self.config.began_dense or bool(self._noise),
+        )
 
-    def warm_start(self, parent: ParentRun, state: SPVECPaperState) -> tuple[Self, float]:
-        state.atoms[:], state.l1[:] = parent.state.atoms, parent.state.l1
-        kept = {name: getattr(parent.rule, name) for name in ("biased", "dictionary_every", "hard_export")}
-        return msgspec.structs.replace(self, **kept), 1.0
+    def pipeline(self, state: SPVECPaperState, matrix: DenseMatrix) -> Pipeline:
+        """After a dense start, the values that pass the export's threshold stay as they were trained."""
+        model = self.model
+        return Pipeline(
+            model.dim,
+            partial(self.layout.view, "word"),
+            shrinkage=Shrinkage(model.signed, model.sparsity, np.zeros(1), is_hard=self.config.began_dense),
+            spelling_weight=model.spelling_weight,
+            prune=model.prune,
+            arrays={"atoms": state.atoms[0]},
+        )

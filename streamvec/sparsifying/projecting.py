@@ -8,6 +8,9 @@ import numpy as np
 
 from streamvec.system.arrays import Array
 
+_TRIAL_SHRINKAGE = 0.4  # of the trial's threshold, as the export has it after debiasing
+_RELIABILITY_POWER = 0.25
+
 
 @dataclass(frozen=True)
 class Projection:
@@ -15,24 +18,29 @@ class Projection:
 
     The trial code keeps twice the share of values that `sparsity` allows, as a common word's does. A rare word keeps
     far fewer and would only gain noise, so η is `step` times the square root of the word's reliability.
+
+    Vectors of one length would all get equally many values over a threshold. Common words make better use of more, so
+    each word's projections are also multiplied by a power of its reliability.
     """
 
     atoms: Callable[[], Array]  # a tight frame, with an atom in each row
     sparsity: float
     step: float = 0.35  # a larger one lets atoms compete for a word, and similar words then share fewer
-    give_back: float = 0.6  # of the trial's threshold, as in the export
 
     def __call__(self, x: Array, reliability: Array) -> Array:
-        code = x @ (atoms := self.atoms()).T
-        if not self.step:
-            return code
+        atoms = self.atoms()
+        if self.step:
+            x = x + self.step * reliability**0.5 * self._residual(x, atoms)
+        return (x * reliability**_RELIABILITY_POWER) @ atoms.T
+
+    def _residual(self, x: Array, atoms: Array) -> Array:
+        code = x @ atoms.T
         deviations = NormalDist().inv_cdf(min(max(2 * self.sparsity - 1, 0.5), 0.999))
-        thresholds = deviations * np.linalg.norm(code, axis=1, keepdims=True) / len(atoms) ** 0.5
+        thresholds = deviations * np.linalg.norm(x, axis=1, keepdims=True) / len(atoms) ** 0.5
         passes = code > thresholds
-        code -= (1 - self.give_back) * thresholds
+        code -= _TRIAL_SHRINKAGE * thresholds
         code *= passes
         decoded = code @ atoms
         along, squares = (np.sum(each * x, axis=1, keepdims=True) for each in (decoded, x))
         # Scaled like this, `decoded` differs from x only at right angles to it.
-        decoded = np.divide(decoded * squares, along, out=x.copy(), where=along > 0)
-        return (x + self.step * reliability[:, None] ** 0.5 * (x - decoded)) @ atoms.T
+        return x - np.divide(decoded * squares, along, out=x.copy(), where=along > 0)

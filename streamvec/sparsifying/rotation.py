@@ -1,64 +1,72 @@
 """Readable axes for dense vectors: the directions in which a few words stand far out.
 
 Dense vectors can be rotated freely, and their own axes mean nothing. Here axes start at some of the words. In each
-turn, every word pulls the axes on which it is strongest, as in k-means, and the axes are then made orthonormal again.
-Words are taken at unit length, less their mean.
+iteration, every word moves the axes on which it is strongest towards itself, as in k-means, and the axes are then made
+orthonormal again. Words are taken at unit length, less their mean, and rare ones count for less.
 
 With more axes than dimensions, they are the atoms of a dictionary. It is a tight frame: its columns are orthonormal.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from streamvec import kernels
-from streamvec.sparsifying.matrix import DenseMatrix, DenseRows
+from streamvec.sparsifying.matrix import DenseMatrix, DenseRows, RowMap
 from streamvec.system.arrays import Array, unit
 
-# The axes that a word pulls, in the first turn and from the middle one on. Many lead two seeds to the same coherent
-# dimensions, and few then draw twins apart.
-_FIRST_PULLED, _LAST_PULLED = 8, 2
+# The axes that a word moves, at first and in the end. Many lead two seeds to the same coherent dimensions, and few
+# then draw twins apart.
+_FIRST_MOVED, _LAST_MOVED = 8, 2
+_HALF_WEIGHT = 30  # the count of a word that has half the weight of a common one
+# Each gradient is taken this many steps ahead, as in Nesterov's method, except in the last few iterations. That carries
+# the axes past poor optima, in which two seeds would differ.
+_MOMENTUM, _SETTLING = 2.0, 3
+_PARTS = 2  # of the words. An iteration renews the gradient of one, which is nearly as good as of all.
 
-VectorsOf = Callable[[Array], Array]  # picks the dense vectors out of whole rows
 
-
-def readable_axes(matrix: DenseMatrix, vectors_of: VectorsOf, turns: int, count: int | None = None) -> Array:
+def readable_axes(matrix: DenseMatrix, vectors_of: RowMap, iterations: int, count: int | None = None) -> Array:
     """`count` axes, by default a basis, with an axis in each row and related axes next to each other."""
-    centred, dim = centring(matrix, vectors_of), vectors_of(matrix.read(0, 1)).shape[1]
+    words = matrix.computed(partial(_weighted, centring(matrix, vectors_of)))
+    dim = words.read(0, 1).shape[1]
     count = count or dim
-    # Where axes outnumber dimensions, words that pull several would draw them into copies of one basis.
-    schedule = np.interp(range(turns), [0, turns // 2], [_FIRST_PULLED, _LAST_PULLED]) * min(dim / count, 1) ** 2
+    # Where axes outnumber dimensions, words that move several would draw them into copies of one basis.
+    schedule = np.interp(range(iterations), [iterations // 2, iterations * 3 // 4], [_FIRST_MOVED, _LAST_MOVED])
+    schedule = np.rint(schedule * min(dim / count, 1) ** 2).clip(1, count - 1)
     # The first axes are the same words under every seed, which is why two seeds find the same dimensions.
-    chosen = np.resize(np.random.default_rng(0).permutation(matrix.words), count)
-    axes = orthonormal(np.concatenate([centred(matrix.read(word, word + 1)) for word in chosen.tolist()]))
-    halves = [replace(matrix, batches=matrix.batches[first::2] or matrix.batches) for first in (0, 1)]
-    pulls = [np.zeros_like(axes)] * 2
-    for turn in range(turns):  # each renews the pulls of half the words, which is nearly as good as of all
-        pulled = min(max(round(schedule[turn]), 1), count - 1)
-        pulls[turn % 2] = halves[turn % 2].total(partial(_pulls, centred, axes, pulled))
-        axes = orthonormal(targets := unit(sum(pulls, 1e-6 * axes)))  # with pulls of one length, no axis dies
+    chosen = np.resize(np.random.default_rng(0).permutation(words.words), count)
+    axes = orthonormal(np.concatenate([words.read(word, word + 1) for word in chosen.tolist()]))
+    parts = [replace(words, batches=words.batches[first::_PARTS] or words.batches) for first in range(_PARTS)]
+    gradients = np.zeros((_PARTS, *axes.shape), np.float32)
+    before = axes
+    for iteration, moved in enumerate(schedule.tolist()):
+        part, momentum = iteration % _PARTS, _MOMENTUM if 0 < iteration < iterations - _SETTLING else 0
+        ahead, before = axes + momentum * (axes - before), axes
+        gradients[part] = parts[part].total(partial(_gradient, ahead, int(moved)))
+        targets = unit(gradients.sum(axis=0) + 1e-6 * axes)  # with targets of one length, no axis dies
+        axes = orthonormal(targets)
     return axes[shortest_path(targets @ targets.T)]
 
 
-def centring(matrix: DenseMatrix, vectors_of: VectorsOf) -> VectorsOf:
+def centring(matrix: DenseMatrix, vectors_of: RowMap) -> RowMap:
     """The function from rows to their vectors at unit length, less the mean of the matrix's."""
-    return partial(_centred, vectors_of, matrix.total(partial(_summed, vectors_of)) / matrix.words)
+    return partial(_centred, vectors_of, matrix.mean(partial(_centred, vectors_of, np.float32(0))))
 
 
-def _summed(vectors_of: VectorsOf, rows: DenseRows) -> Array:
-    return unit(vectors_of(rows.values)).sum(axis=0)
+def _centred(vectors_of: RowMap, mean: Array | np.float32, rows: Array) -> Array:
+    vectors = unit(vectors_of(rows))
+    return vectors - mean * vectors.any(axis=1, keepdims=True)
 
 
-def _centred(vectors_of: VectorsOf, mean: Array, rows: Array) -> Array:
-    return (vectors := unit(vectors_of(rows))) - mean * vectors.any(axis=1, keepdims=True)
+def _weighted(centred: RowMap, rows: DenseRows) -> Array:
+    return centred(rows.values) * rows.reliability(_HALF_WEIGHT)
 
 
-def _pulls(centred: VectorsOf, axes: Array, pulled: int, rows: DenseRows) -> Array:
-    words, pulls = centred(rows.values), np.zeros_like(axes)
-    kernels.axes.add_pulls(words @ axes.T, words, pulled, pulls)
-    return pulls
+def _gradient(axes: Array, moved: int, words: DenseRows) -> Array:
+    gradient = np.zeros_like(axes)
+    kernels.axes.add_gradient(words.values @ axes.T, words.values, moved, gradient)
+    return gradient
 
 
 def orthonormal(axes: Array) -> Array:

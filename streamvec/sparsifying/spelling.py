@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamvec.corpus.vocabulary import Vocabulary
-from streamvec.sparsifying.matrix import DenseMatrix, DenseRows, Exporter
+from streamvec.sparsifying.matrix import DenseMatrix, DenseRows, VectorsOf
 from streamvec.sparsifying.thresholds import strengths
 from streamvec.store.spelling import NGrams, SpellingTable
 from streamvec.store.vectors import SparseRows, batch_words
@@ -72,22 +72,20 @@ class _UnitVectors:
         return SparseRows(bounds - bounds[0], dims.read(bounds[0], bounds[-1]), values.read(bounds[0], bounds[-1]))
 
 
-def fit_spelling(matrix: DenseMatrix, exporter: Exporter, dim: int, signed: bool) -> SpellingTable:
-    """The table for the exporter's vectors."""
+def fit_spelling(matrix: DenseMatrix, vectors_of: VectorsOf, dim: int, signed: bool) -> SpellingTable:
+    """The table for these vectors of the most frequent words."""
     offsets = matrix.vocabulary.offsets.read(0, min(matrix.words, _MOST_WORDS) + 1)
     matrix = matrix.first(int(np.searchsorted(offsets[:-1], _MOST_BYTES)))
-    (ends, dims, values), total, lengths = _UnitVectors.files(matrix.scratch), np.zeros(dim), []
+    ends, dims, values = _UnitVectors.files(matrix.scratch)
+    total, lengths, written = np.zeros(dim), [], 0
     ends.append(np.zeros(1))
-    for vectors in matrix.scan(exporter):
-        squares = np.bincount(
-            vectors.row_numbers(), np.square(vectors.values, dtype=np.float64), len(vectors.indptr) - 1
-        )
-        lengths.append(np.sqrt(squares))
-        units = vectors.values / vectors.per_value(lengths[-1])
-        ends.append(vectors.indptr[1:] + (len(dims) if dims.path.exists() else 0))
+    for vectors, own_lengths, summed in matrix.scan(partial(_unit_vectors, vectors_of)):
+        ends.append(vectors.indptr[1:] + written)
         dims.append(vectors.indices)
-        values.append(units)
-        total += np.bincount(vectors.indices, units, dim)
+        values.append(vectors.values)
+        lengths.append(own_lengths)
+        total += summed
+        written += len(vectors.values)
 
     stored = _UnitVectors(matrix.scratch, matrix.vocabulary, matrix.words, (total / matrix.words).astype(np.float32))
     typical = max(round(len(dims) / matrix.words), 1)
@@ -112,6 +110,13 @@ def fit_spelling(matrix: DenseMatrix, exporter: Exporter, dim: int, signed: bool
     )
 
 
+def _unit_vectors(vectors_of: VectorsOf, rows: DenseRows) -> tuple[SparseRows, Array, Array]:
+    """A batch's vectors at unit length, their former lengths, and their sum."""
+    vectors = vectors_of(rows)
+    units = unit(vectors)
+    return SparseRows.from_dense(units), np.linalg.norm(vectors, axis=1), units.sum(axis=0)
+
+
 class _Listed(NamedTuple):
     """Scratch files with every n-gram of some words. Those of one share of all hashes lie between two `bounds`."""
 
@@ -122,9 +127,12 @@ class _Listed(NamedTuple):
 
 def _list_ngrams(stored: _UnitVectors, parts: int, start: int, stop: int) -> _Listed:
     ngrams = NGrams.of(stored.vocabulary.read(start, stop).decoded())
-    order = np.argsort(part_of := (ngrams.hashes % np.uint64(parts)).astype(np.uint16), kind="stable")
-    (words := ArrayFile(stored.folder / f"words-{start}.npy", "<i4")).append(start + ngrams.words[order])
-    (hashes := ArrayFile(stored.folder / f"hashes-{start}.npy", "<u8")).append(ngrams.hashes[order])
+    part_of = (ngrams.hashes % np.uint64(parts)).astype(np.uint16)
+    order = np.argsort(part_of, kind="stable")
+    words = ArrayFile(stored.folder / f"words-{start}.npy", "<i4")
+    hashes = ArrayFile(stored.folder / f"hashes-{start}.npy", "<u8")
+    words.append(start + ngrams.words[order])
+    hashes.append(ngrams.hashes[order])
     return _Listed(words, hashes, offsets_of(np.bincount(part_of, minlength=parts)))
 
 

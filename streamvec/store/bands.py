@@ -11,11 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamvec.config.models import MAX_DIM
 from streamvec.store import records
 from streamvec.store.file import DAMAGE, StoreFile
 from streamvec.store.records import Scaled, widened
-from streamvec.store.vectors import Batch, batch_words
+from streamvec.store.vectors import MAX_DIM, Batch, batch_words
 from streamvec.system.arrays import Array, offsets_of, spans
 
 _KEY = struct.Struct(">IH")  # band, and a dimension or else:

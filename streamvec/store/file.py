@@ -19,11 +19,11 @@ import msgspec
 import numpy as np
 import xxhash
 
-from streamvec.config.models import MAX_DIM
 from streamvec.errors import DamagedError, StreamvecError, explained
 from streamvec.migrate.stores import upgraded_store
 from streamvec.store.records import VALUES, Precision, key_of
 from streamvec.store.typos import TypoIndex
+from streamvec.store.vectors import MAX_DIM
 from streamvec.system import forking
 from streamvec.system.arrays import Array, spans
 from streamvec.system.atomic import opened

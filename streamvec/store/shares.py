@@ -60,8 +60,6 @@ def frequencies_at(file: StoreFile, ranks: Array) -> Array:
 
     Where its order says nothing either, all words have the same share.
     """
-    if file.tokens is None:
-        file.tokens = sum(int(batch.counts.sum()) for batch in read_batches(file))
     if file.tokens:
         return counts_at(file, ranks) / file.tokens
     if not file.manifest.is_ranked:

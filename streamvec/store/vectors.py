@@ -11,6 +11,8 @@ from streamvec.system.arrays import Array, offsets_of
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+MAX_DIM = 2**16 - 1  # a dimension's number is kept in 16 bits
+
 
 class SparseVector:
     """The non-zero `values` of a vector, at ascending `indices`."""

@@ -131,6 +131,14 @@ def create_shared(size: int) -> int:
     return descriptor
 
 
+def empty_shared(descriptor: int) -> None:
+    """Free the pages of `create_shared` memory in every process that maps it. Windows cannot, and pages them out."""
+    if not WINDOWS:
+        size = os.fstat(descriptor).st_size
+        os.ftruncate(descriptor, 0)
+        os.ftruncate(descriptor, size)
+
+
 def map_shared(descriptor: int) -> NDArray[np.uint8]:
     """Map `create_shared` memory, at a huge page's boundary so that it can use them."""
     size = os.fstat(descriptor).st_size

@@ -83,6 +83,11 @@ def kind_of(folder: Path) -> str | None:
         return None
 
 
+def version_of(folder: Path) -> int:
+    """The format that is on the disk. A manifest that has been read is always in the latest."""
+    return msgspec.json.decode((folder / NAME).read_bytes(), type=_Header).format_version
+
+
 def part_of_build(path: Path, kind: str) -> Path:
     """The corpus or the run in a folder that `build` wrote. Any other path is returned as it is."""
     return path / kind if not os.path.exists(path / NAME) and os.path.exists(path / kind / NAME) else path

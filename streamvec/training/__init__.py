@@ -1,1 +1,1 @@
-"""From a corpus to a run. `train.py` is the way in, and each folder is one subject."""
+"""From a corpus to a run. `train.py` is the way in, and docs/architecture.md follows the steps from there."""

@@ -1,4 +1,4 @@
-"""The order of an epoch's blocks, and the keys of its random choices. Both are computed, never stored."""
+"""The order of the corpus's blocks, and the keys of training's random choices. Both are computed, never stored."""
 
 import numpy as np
 import xxhash
@@ -10,7 +10,7 @@ def key(*parts: object) -> int:
     return xxhash.xxh3_64_intdigest(repr(parts).encode()) >> 1
 
 
-def shuffled(places: Array, size: int, seed: int, epoch: int) -> Array:
+def shuffled(places: Array, size: int, seed: int) -> Array:
     """The items at these places of a permutation of range(size).
 
     A Feistel network permutes the next power of four, and is applied again to whatever lands beyond `size`.
@@ -21,7 +21,7 @@ def shuffled(places: Array, size: int, seed: int, epoch: int) -> Array:
     while len(pending):
         left, right = items[pending] >> bits, items[pending] & mask
         for stage in range(4):
-            mixed = (right + key(seed, epoch, "order", stage)) * 0x9E3779B97F4A7C15
+            mixed = (right + key(seed, "order", stage)) * 0x9E3779B97F4A7C15
             mixed = (mixed ^ (mixed >> 32)) * 0xBF58476D1CE4E5B9
             left, right = right, left ^ (mixed >> (64 - bits))
         items[pending] = (left << bits) | right

@@ -1,35 +1,31 @@
-"""`train`: resolve the options, open or create the run, find where it stands, and hand it to the supervisor."""
+"""`train`: plan the job, open or create the run, find where it stands, and hand it to the supervisor."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
-from functools import partial
 from itertools import count
 from pathlib import Path
 
-from streamvec.config.models import Model
-from streamvec.config.training import TrainingOptions
 from streamvec.corpus.corpus import Corpus
-from streamvec.errors import DamagedError, StreamvecError, advising, explained, flag
+from streamvec.errors import DamagedError, StreamvecError, advising, explained, flag, require
 from streamvec.events import Listener, Notice, default_listener
 from streamvec.models.frequencies import COMMON_WORDS
-from streamvec.models.recipes import rule_of
-from streamvec.sparsifying.twins import TOP_WORDS, count_twins, top_ranks
+from streamvec.models.model import Model, SparseModel
+from streamvec.sparsifying.twins import count_twins, top_ranks
 from streamvec.store.vectors import batch_words
 from streamvec.system import locks, manifest
 from streamvec.system.arrays import spans
-from streamvec.system.atomic import StrPath, clear, discard, hidden_sibling
+from streamvec.system.atomic import StrPath, clear, discard, hidden_sibling, resolved
 from streamvec.system.stopping import Deadline
-from streamvec.training.cluster.trainer import DaskCluster
-from streamvec.training.loop.rounds import require_positions
-from streamvec.training.loop.supervisor import Supervisor
-from streamvec.training.loop.trainer import open_local_trainer
-from streamvec.training.paging.table import DivergedError
-from streamvec.training.planning.job import Job, require_apart, resolve
-from streamvec.training.planning.resources import OneMachine
+from streamvec.training.job import Job
+from streamvec.training.planning import plan
+from streamvec.training.request import STEPS, Request, with_steps_times
+from streamvec.training.rounds import require_positions
 from streamvec.training.run.checkpoints import Checkpoint
-from streamvec.training.run.run import RUN_FILES, NumberedFolders, Run, RunFolder, RunManifest
+from streamvec.training.run.rows import DivergedError
+from streamvec.training.run.run import RUN_FILES, NumberedFolders, Run, RunManifest
 from streamvec.training.run.tables import load_zarr
+from streamvec.training.supervisor import Supervisor
 from streamvec.training.warm_start import warm_start
 
 _RETRIES = 8  # with ever smaller steps
@@ -46,6 +42,7 @@ def train(
     seed: int | None = None,
     min_count: int | None = None,
     max_vocab: int | None = None,
+    hot_words: int | None = None,
     init_from: StrPath | None = None,
     workers: int | None = None,
     memory: str | int | None = None,
@@ -59,115 +56,115 @@ def train(
     force: bool = False,
     progress: Listener | None = None,
 ) -> Run:
-    """Train `model` on a corpus, writing checkpoints and a snapshot of each epoch to the folder `output`.
+    """Train `model` on a corpus, writing checkpoints and snapshots of the vectors to the folder `output`.
 
     An option that is left out takes its default or, with `resume`, the run's value. `streamvec train --help` lists
     the defaults, and the default model is SparseCBOW().
     Only a single worker gives the same vectors every time.
 
     With `init_from`, a finished run, this one starts from its vectors, and options that are left out come from it.
-    A `model` gives all of its options, so it must be like that run's.
 
     `dask` is a scheduler's address, or "local". Then `workers` is the number of replicas, `memory` is for each, and
     they are merged `merges` times in an epoch.
     """
-    given = {
+    options = {
         name: value for name, value in locals().items() if name not in ("corpus", "output", "time_limit", "progress")
     }
-    options = TrainingOptions.of(**given)
-    return Run(train_with(options, Corpus(corpus), Path(output), Deadline(time_limit), progress or default_listener))
+    request = Request.of(**options)
+    return train_with(request, Corpus(corpus), Path(output), Deadline(time_limit), progress or default_listener)
 
 
-def train_with(
-    options: TrainingOptions, corpus: Corpus, output: Path, deadline: Deadline, progress: Listener
-) -> RunFolder:
+def train_with(request: Request, corpus: Corpus, output: Path, deadline: Deadline, progress: Listener) -> Run:
     """What `train` does, once its arguments are sorted."""
-    how = "to continue" if options.resume else "with --resume in place of --force" if options.force else "with --resume"
-    with claiming(output, options):
-        return train_claimed(options, corpus, output, deadline, progress, f"Repeat the command {how}.")
-
-
-def place_of(options: TrainingOptions, deadline: Deadline) -> OneMachine | DaskCluster:
-    return OneMachine() if options.dask is None else DaskCluster(options.dask, deadline)
+    how = "to continue" if request.resume else "with --resume in place of --force" if request.force else "with --resume"
+    with claiming(output, request):
+        return train_claimed(request, corpus, output, deadline, progress, f"Repeat the command {how}.")
 
 
 @contextmanager
-def claiming(output: Path, options: TrainingOptions) -> Iterator[None]:
+def claiming(output: Path, request: Request) -> Iterator[None]:
     """Keep other writers out of a run, and with `force` its readers too."""
-    readers_out = locks.replacing(output) if options.force else nullcontext()
+    readers_out, parent = locks.replacing(output) if request.force else nullcontext(), request.init_from
     with explained(f"write the run {output}"), locks.writing(output), readers_out:
-        require_apart(options.init_from, output)
-        if options.force and not manifest.is_vacant(output):
+        is_within = parent and manifest.kind_of(parent) and resolved(output).is_relative_to(resolved(parent))
+        require(not is_within, "--init-from leaves its run as it is. Give another output.")
+        if request.force and not manifest.is_vacant(output):
             manifest.require_only_our_files(output, RunManifest.KIND, RUN_FILES)
         yield
 
 
 def train_claimed(
-    options: TrainingOptions, corpus: Corpus, output: Path, deadline: Deadline, progress: Listener, advice: str
-) -> RunFolder:
+    request: Request, corpus: Corpus, output: Path, deadline: Deadline, progress: Listener, advice: str
+) -> Run:
     """Train a run that has been claimed. The `advice` says how to continue it after a stop, once it exists."""
-    place, run = place_of(options, deadline), None
-    opener = place.open_trainer if isinstance(place, DaskCluster) else open_local_trainer
-    open_trainer = partial(opener, progress=progress)
+    run = None
     with corpus.in_use(), advising(lambda: advice if run else "Repeat the command."):
         corpus.verify()
-        with locks.reading(options.init_from) if options.init_from else nullcontext():
-            job = resolve(corpus, output, options, place.fit_resources)
-            if run := job.resumed:
+        with locks.reading(request.init_from) if request.init_from else nullcontext():
+            job, place, run, parent = plan(corpus, output, request, deadline)
+            if run:
                 run.verify_vocabulary()
-                _clear_working_rows(job)
+                clear(output / "working")
                 if run.is_finished:
                     progress(Notice(f"{output} is already finished."))
                     return run
             clear(hidden_sibling(output, "draft"))  # a killed copy of a parent is large
-            job = place.fit_disk(job)
-            if job.parent:
-                with open_trainer(job) as trainer:
+            place.require_disk(job)
+            _announce(job, run, progress)
+            if parent:
+                with place.open_trainer(job, progress) as trainer:
                     require_positions(job, trainer.pool)
-                run = (job := warm_start(job, job.parent, progress)).resumed
+                job = warm_start(job, parent, progress)
+                run = Run(output)
 
         for attempt in count():
             checkpoint = _recover(run, progress) if run else None
-            with open_trainer(job) as trainer, _tidying(job):
+            with place.open_trainer(job, progress) as trainer, _tidying(job):
                 load_zarr()  # while the workers load their kernels, and not when they could train
                 if not checkpoint:
                     require_positions(job, trainer.pool)
-                run = run or RunFolder.create(output, job.settings, corpus.vocabulary)
-                run.update_manifest(
-                    resources=job.settings.resources, recipe=job.settings.recipe, corpus_path=job.settings.corpus_path
-                )
+                run = run or Run.create(output, job.settings, corpus.vocabulary)
+                run.update_manifest(config=job.config, corpus_path=job.settings.corpus_path, is_finished=False)
                 with suppress(DivergedError), ThreadPoolExecutor(2) as threads:  # to publish and to measure
-                    Supervisor(run, corpus, trainer, threads, progress, advice).train(checkpoint, deadline)
+                    Supervisor(run, job, trainer, threads, progress, advice).finish(checkpoint, deadline)
                     break
             job = _with_smaller_steps(job, attempt, progress)
     assert run
-    _warn_of_result(run, progress)
+    if run.is_finished:
+        _report_result(run, progress)
     return run
 
 
-def _recover(run: RunFolder, progress: Listener) -> Checkpoint | None:
+def _announce(job: Job, resumed: Run | None, progress: Listener) -> None:
+    if job.hot < (resumed.manifest.config.schedule.hot_words if resumed else job.words):
+        rest = f"The other {job.words - job.hot:,} will be fitted afterwards"
+        progress(Notice(f"The {job.hot:,} most frequent words train together. {rest}."))
+
+
+def _recover(run: Run, progress: Listener) -> Checkpoint | None:
     """Clear away what is damaged in a run that is not finished, and return the last checkpoint that is whole."""
     run.checkpoints.remove_drafts()
     run.snapshots.remove_drafts()
-    if (last := run.snapshots.path(run.manifest.schedule.epochs)).exists():
+    last, start, numbers = run.snapshots.path(run.manifest.epochs), run.warm_start(), run.checkpoints.numbers()
+    if last.exists():
         with locks.replacing(last):
             progress(Notice(f"{last} is damaged, and will be written again.", warning=True))
             discard(last)
-    if start := run.warm_start():
+    if start:
         start.verify()
-    if run.snapshots.numbers() and not run.checkpoints.numbers():
+    if run.snapshots.numbers() and not numbers:
         progress(Notice(f"{run.path} has no checkpoint. Training from the beginning.", warning=True))
-    for number in reversed(numbers := run.checkpoints.numbers()):
+    for number in reversed(numbers):
         try:
-            (checkpoint := Checkpoint(run.checkpoints.path(number))).verify()
+            checkpoint = run.checkpoint(number)
+            checkpoint.verify()
         except DamagedError as error:
             fallback = "Using the checkpoint before." if number != numbers[0] else "Training from the beginning."
             progress(Notice(f"{error} {fallback}", warning=True))
             with locks.replacing(run.checkpoints.path(number)):
                 discard(run.checkpoints.path(number))
         else:
-            if run.fraction_done < 1:
-                progress(Notice(f"Resuming {run.path} at {run.fraction_done:.1%}."))
+            progress(Notice(f"Resuming {run.path} at {run.progress:.1%}."))
             return checkpoint
     return start
 
@@ -175,57 +172,45 @@ def _recover(run: RunFolder, progress: Listener) -> Checkpoint | None:
 @contextmanager
 def _tidying(job: Job) -> Iterator[None]:
     """However an attempt ends, remove its scratch files."""
-    _clear_working_rows(job)
     try:
         yield
     except StreamvecError:
         job.corpus.require_unchanged()  # if it has changed, that is the cause
         raise
     finally:
-        _clear_working_rows(job)
+        clear(job.output / "working")
         NumberedFolders(job.output / "snapshots").remove_drafts()
-
-
-def _clear_working_rows(job: Job) -> None:
-    clear(job.working_folder)
-    clear(job.output / "working")
+        if job.scratch_folder:
+            with suppress(OSError):  # it may hold uses of cold words, which a resumed run goes on from
+                job.scratch_folder.rmdir()
 
 
 def _with_smaller_steps(job: Job, attempt: int, progress: Listener) -> Job:
     """No one step suits every text: a few words, or long repeats of one, need less. So default steps back off."""
-    recipe, options = job.settings.recipe, job.settings.options
-    steps = {"lr": job.settings.schedule.lr, "context_lr": options.get("context_lr")}
-    if (given := [flag(name) for name, value in steps.items() if value]) or attempt == _RETRIES:
+    given = [flag(name) for name in STEPS if name in job.config.given]
+    if given or attempt == _RETRIES:
         smaller = " and ".join(given or ["--lr"])
         raise StreamvecError(
             f"Training diverged: this run's steps are too large. Start over with --force and a smaller {smaller}."
         )
-    progress(Notice(f"The default step is too large for this text. Going on with --lr {recipe['lr'] / 3:.3g}."))
-    return job.with_rule(rule_of(recipe | {name: recipe[name] / 3 for name in steps.keys() & recipe}))
+    config = with_steps_times(job.config, 1 / 3)
+    progress(Notice(f"The default step is too large for this text. Going on with --lr {config.schedule.lr:.3g}."))
+    return job.with_settings(config=config)
 
 
-def _warn_of_result(run: RunFolder, progress: Listener) -> None:
-    if run.fraction_done < 1:
-        return
-    made, options = (snapshot := run.snapshot()).manifest, run.manifest.options
+def _report_result(run: Run, progress: Listener) -> None:
+    snapshot, model = run.snapshot(), run.manifest.config.model
+    made = snapshot.manifest
     if made.empty:
-        progress(Notice(f"Words with an empty vector, such as those without a context: {made.empty:,}.", warning=True))
-    wanted = None if options.get("prune") else options.get("sparsity")
-    if wanted is not None and abs(made.sparsity - wanted) > 0.01:
-        advice = (
-            "Give --signed: negative values become zeros too."
-            if made.sparsity > wanted
-            else "Each word keeps at least one value."
-        )
-        progress(Notice(f"The vectors have {made.sparsity:.1%} zeros, not {wanted:.1%}. {advice}", warning=True))
-    if "sparsity" in options and made.words >= TOP_WORDS * made.dim:  # with fewer words, dimensions must share some
-        batches = spans(min(made.words, COMMON_WORDS), batch_words(made.dim))
-        twins = count_twins(top_ranks(snapshot.read(*batch).to_dense(made.dim) for batch in batches))
-        if twins > made.dim / 10:
-            progress(
-                Notice(
-                    f"{twins} of the {made.dim} dimensions are twins: they share half their top words with another. "
-                    f"Train with --epochs {2 * made.epoch} or more, with a lower --dim, or on more text.",
-                    warning=True,
-                )
-            )
+        progress(Notice(f"Words with no vector, such as those that are always alone on their line: {made.empty:,}."))
+    if not isinstance(model, SparseModel):
+        return
+    if model.sparsity is not None and not getattr(model, "prune", 0) and abs(made.sparsity - model.sparsity) > 0.01:
+        too_many = made.sparsity > model.sparsity
+        why = "Give --signed: negative values become zeros too." if too_many else "Each word keeps at least one value."
+        progress(Notice(f"The vectors have {made.sparsity:.1%} zeros, not {model.sparsity:.1%}. {why}", warning=True))
+    batches = spans(min(made.words, COMMON_WORDS), batch_words(made.dim))
+    twins = count_twins(top_ranks(snapshot.read(*batch).to_dense(made.dim) for batch in batches))
+    if twins > made.dim / 10:
+        fact = f"{twins} of the {made.dim} dimensions are twins: they share half their top words with another."
+        progress(Notice(f"{fact} Give a lower --dim, or more text.", warning=True))

@@ -4,30 +4,34 @@ The two vocabularies are matched by spelling. SQLite does that on disk, as neith
 the new corpus lacks are inherited: their rows are kept apart and never trained, and join the others in each snapshot.
 """
 
+import math
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import repeat
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from streamvec.config.option import declared_options, filled
 from streamvec.config.training import Schedule
 from streamvec.corpus.vocabulary import BATCH, Vocabulary, Words
 from streamvec.errors import StreamvecError, flag
 from streamvec.events import Listener, Notice, Progress
-from streamvec.models.layout import State
-from streamvec.models.recipes import rule_of
-from streamvec.models.rule import ParentRun
-from streamvec.system.arrays import Array, ArrayFile, offsets_of, spans
+from streamvec.models.catalog import rule_for
+from streamvec.models.layout import RunState
+from streamvec.models.model import Config
+from streamvec.system import manifest
+from streamvec.system.arrays import Array, offsets_of, spans
 from streamvec.system.atomic import publishing, raise_write_error, resolved
-from streamvec.training.paging.table import ParameterTable, batch_rows
-from streamvec.training.planning.job import Job
-from streamvec.training.randomness import key
-from streamvec.training.run.checkpoints import INHERITED, WARM_START_FOLDER, Checkpoint, WarmStart, write_checkpoint
-from streamvec.training.run.run import ParentFacts, RunFolder, initialize_run
+from streamvec.training.exporting import all_rows
+from streamvec.training.job import Job
+from streamvec.training.run.checkpoints import INHERITED, WARM_START_FOLDER, ColdManifest, WarmStart, write_checkpoint
+from streamvec.training.run.rows import Mapped, Part, Rows, Source
+from streamvec.training.run.run import Run, initialize_run
 from streamvec.training.run.tables import Table
 
 NO_ROW = -1
@@ -42,14 +46,12 @@ class Matching:
         columns = "word PRIMARY KEY, count, old_count, nonzeros, old_row, new_row"
         database.execute(f"CREATE TABLE words ({columns}) WITHOUT ROWID")
 
-    def add_old(self, run: RunFolder) -> None:
+    def add_old(self, run: Run) -> None:
         snapshot, start = run.snapshot(), run.warm_start()
         insert = f"INSERT INTO words VALUES (?1, ?2, ?2, ?3, ?4, {NO_ROW})"
         for span in spans(run.manifest.words, BATCH):
-            words, rows = (
-                run.vocabulary.read(*span),
-                start.order_in(start.folder).read(*span) if start else np.arange(*span),
-            )
+            words = run.vocabulary.read(*span)
+            rows = start.order_in(start.folder).read(*span) if start else np.arange(*span)
             columns = words.spellings(), words.counts.tolist(), snapshot.sizes(*span).tolist(), rows.tolist()
             self._database.executemany(insert, zip(*columns, strict=True))
 
@@ -90,7 +92,7 @@ class Matching:
 
 
 @contextmanager
-def matched(old: RunFolder, new: Vocabulary, trained: int, scratch: Path) -> Iterator[Matching]:
+def matched(old: Run, new: Vocabulary, trained: int, scratch: Path) -> Iterator[Matching]:
     scratch.parent.mkdir(exist_ok=True)
     try:
         with closing(sqlite3.connect(scratch)) as database:
@@ -104,76 +106,58 @@ def matched(old: RunFolder, new: Vocabulary, trained: int, scratch: Path) -> Ite
         scratch.unlink(missing_ok=True)
 
 
-@dataclass(frozen=True)
-class TableWithInherited(ParameterTable):
-    """The rows of a run's whole vocabulary. `take` is by row, and `read` by rank."""
-
-    inherited: Table
-    order: ArrayFile
-    growth: float  # brings inherited rows to the size that they would have reached in training
-
-    @property
-    def words(self) -> int:
-        return len(self.order)
-
-    def read(self, start: int, stop: int) -> Array:
-        return self.take(self.order.read(start, stop))
-
-    def take(self, ids: Array) -> Array:
-        trained, rows = super().words, self.rule.layout.zeros(len(ids))
-        rows[ids < trained] = super().take(ids[ids < trained])
-        rows[ids >= trained] = self.rule.layout.scaled(self.growth, self.inherited.take(ids[ids >= trained] - trained))
-        return rows
-
-
-def with_inherited(
-    table: ParameterTable, start: WarmStart | None, state: State, fraction_done: float
-) -> ParameterTable:
-    if start is None:
-        return table
-    growth = table.rule.inherited_growth(_saved_state(table, start), state, fraction_done)
-    return TableWithInherited(
-        table.hot, table.cold, table.rule, start.inherited(), start.order_in(start.folder), growth
-    )
-
-
-def _saved_state(table: ParameterTable, checkpoint: Checkpoint) -> State:
-    return table.rule.new_state(np.zeros, table.words).load(checkpoint.state())
-
-
-def warm_start(job: Job, parent: RunFolder, progress: Listener) -> Job:
+def warm_start(job: Job, parent: Run, progress: Listener) -> Job:
     """Create the job's run from its parent. Return the job that resumes that run."""
     _warn_of_other_words(job, parent, progress)
-    last, trained = _last_checkpoint(parent), job.plan.words
-    old = ParameterTable.on_disk(last.rows(), rule_of(parent.manifest.recipe))
-    old = with_inherited(old, parent.warm_start(), old_state := _saved_state(old, last), 1)
+    old, old_state = _last_rows(parent)
+    factor, state = math.exp(-job.config.decay), job.new_state()  # so that the run ends at its parent's scale
+    state.continue_from(old_state.arrays(), factor)
     progress(Notice(f"Matching words with {parent.path}."))
     with (
         publishing(job.output) as draft,
-        matched(parent, job.corpus.vocabulary, trained, draft / "matching") as matching,
+        matched(parent, job.corpus.vocabulary, job.words, draft / "matching") as matching,
     ):
         new, inherited, nonzeros = matching.totals()
-        length = parent.manifest.schedule.epochs * parent.vocabulary.spectrum().tokens
-        length_ratio = length / (job.settings.schedule.epochs * job.corpus.tokens)
-        known = ParentRun(old.rule, old_state, length_ratio, trained, inherited, nonzeros)
-        rule, factor = job.rule.warm_start(known, state := job.new_state())
-        facts = ParentFacts(parent.snapshot().fingerprint, new, inherited)
-        job = job.with_rule(rule, words=trained + inherited, parent=facts, parent_path=str(resolved(parent.path)))
-        fill = partial(_copy_rows, job, old, factor, matching, progress)
-        shape, dtype = (trained, rule.layout.width), rule.layout.dtype.str
-        write_checkpoint(draft / WARM_START_FOLDER, shape, dtype, fill, state.arrays())
-        last.manifest.require_unchanged(last.folder)
+        config = _with_matched_words(job, state, new, inherited, nonzeros)
+        job = job.with_settings(config=config, words=job.words + inherited, parent_path=str(resolved(parent.path)))
+        layout = job.rule.layout
+        fill = partial(_copy_rows, job, Mapped(old, partial(layout.scaled, factor)), matching, state, progress)
+        write_checkpoint(draft / WARM_START_FOLDER, (job.words, layout.width), layout.dtype.str, fill, state.arrays())
+        parent.manifest.require_unchanged(parent.path)
         job.corpus.require_unchanged()
         initialize_run(draft, job.settings)
-    progress(Notice(f"{trained - new:,} old words train on, {inherited:,} are kept untrained, and {new:,} are new."))
-    ours, theirs, usual = (asdict(s).items() for s in (job.settings.schedule, parent.manifest.schedule, Schedule()))
-    taken = ours & theirs - usual
+    progress(Notice(f"{job.words - new:,} old words train on, {inherited:,} are kept untrained, and {new:,} are new."))
+    _tell_inherited_options(job, parent, progress)
+    return job
+
+
+def _with_matched_words(job: Job, state: RunState, new: int, inherited: int, nonzeros: int) -> Config[Any]:
+    """The inherited words keep their `nonzeros`, so the trained ones get the rest of what --sparsity allows."""
+    config = job.config
+    assert config.parent
+    sparsity = getattr(config.model, "sparsity", None)
+    if sparsity is not None:
+        density = ((1 - sparsity) * (job.words + inherited) - nonzeros / config.model.dim) / job.words
+        sparsity = float(1 - np.clip(density, (1 - sparsity) / 2, max(1 - sparsity, 0.5)))
+    threshold = float(np.atleast_2d(getattr(state.model, "thresholds", 0))[-1].max())
+    parent = replace(config.parent, new_words=new, inherited_words=inherited, sparsity=sparsity, threshold=threshold)
+    return replace(config, parent=parent)
+
+
+def _tell_inherited_options(job: Job, parent: Run, progress: Listener) -> None:
+    old, usual = parent.manifest.config, filled(Schedule())
+    names = [name for name in declared_options(Schedule) if name in old.given or getattr(usual, name) is not None]
+    values = {name: getattr(old.schedule, name) for name in sorted(names)}
+    taken = [
+        f"{flag(name)} {value}"
+        for name, value in values.items()
+        if value == getattr(job.config.schedule, name) and value != getattr(usual, name)
+    ]
     if taken:
-        progress(Notice(f"As in {parent.path}: {' '.join(sorted(f'{flag(name)} {value}' for name, value in taken))}."))
-    return replace(job, resumed=RunFolder(job.output), parent=None)
+        progress(Notice(f"As in {parent.path}: {' '.join(taken)}."))
 
 
-def _warn_of_other_words(job: Job, parent: RunFolder, progress: Listener) -> None:
+def _warn_of_other_words(job: Job, parent: Run, progress: Listener) -> None:
     old, new = (each.without_phrases() for each in (parent.manifest.corpus.tokenizer, job.corpus.manifest.tokenizer))
     if not old.has_options_of(new):
         effect = "Fewer words may match, and queries will follow the new one"
@@ -184,38 +168,56 @@ def _warn_of_other_words(job: Job, parent: RunFolder, progress: Listener) -> Non
         progress(Notice(f"The corpus lacks the phrases of {parent.path}, {effect}. {advice}.", warning=True))
 
 
-def _last_checkpoint(parent: RunFolder) -> Checkpoint:
+def _last_rows(parent: Run) -> tuple[Rows, RunState]:
+    """The rows of all the parent's words, and its state."""
+    config, numbers, start = parent.manifest.config, parent.checkpoints.numbers(), parent.warm_start()
     too_little = "and its vectors alone are not enough to continue."
-    if not (numbers := parent.checkpoints.numbers()):
+    if not numbers:
         raise StreamvecError(f"{parent.path} has no checkpoint left, {too_little}")
     parent.verify_vocabulary()
-    for part in (last := Checkpoint(parent.checkpoints.path(numbers[-1])), parent.snapshot(), parent.warm_start()):
-        if part:
-            part.verify()
+    last = parent.checkpoint(numbers[-1])
+    last.verify()
+    parent.snapshot().verify()
+    if start:
+        start.verify()
     if last.manifest.position != parent.manifest.end:
         raise StreamvecError(f"{parent.path} has lost its last checkpoint, {too_little}")
-    return last
+    rule, hot = rule_for(config), config.schedule.hot_words
+    parts = [last.rows()._replace(words=hot)]
+    if hot < parent.manifest.words - (config.parent.inherited_words if config.parent else 0):
+        if not (parent.cold_folder / manifest.NAME).exists():
+            raise StreamvecError(f"{parent.path} has lost the rows of its cold words, {too_little}")
+        manifest.verify_files(parent.cold_folder, ColdManifest.read(parent.cold_folder).files)
+        cold = Table.open(parent.cold_folder / "rows")
+        parts.append(Part(cold, cold.shape[0]))
+    state = RunState(rule.new_state(np.zeros, hot), np.zeros(hot, np.uint8)).load(last.state())
+    return all_rows(rule, parts, state, start, 1), state
 
 
 def _copy_rows(
-    job: Job, old: ParameterTable, factor: float, matching: Matching, progress: Listener, table: Table
+    job: Job, old: Source, matching: Matching, state: RunState, progress: Listener, table: Table
 ) -> dict[Path, str]:
     """Fill the table of trained rows. Beside it go the inherited rows, and the run's vocabulary with its order."""
-    rule, folder, trained, words, done = job.rule, table.path.parent, job.plan.words, job.settings.words, 0
-    for old_rows, novelty in matching.by_new_row(batch_rows(rule)):
-        WarmStart.novelty_in(folder).append(novelty)
-        rows = rule.initial_rows(len(old_rows), np.random.default_rng(key(job.seed, "rows", done)))
-        rows[old_rows != NO_ROW] = rule.layout.scaled(factor, old.take(old_rows[old_rows != NO_ROW]))
+    layout, folder, words, done = job.rule.layout, table.path.parent, job.settings.words, 0
+    for old_rows, novelty in matching.by_new_row(job.batch_rows):
+        rows = layout.zeros(len(old_rows))
+        rows[old_rows != NO_ROW] = old.take(old_rows[old_rows != NO_ROW])
+        has_row, hot = np.asarray(rows.any(axis=1)), state.trained[done : done + len(rows)]
+        hot[:] = has_row[: len(hot)]
+        WarmStart.novelty_in(folder).append(np.where(has_row, novelty, 1))
         table.write(done, rows)
-        progress(Progress("copying rows", done := done + len(rows), words, "words"))
+        done += len(rows)
+        progress(Progress("copying rows", done, words, "words"))
 
     vocabulary = Vocabulary.create(folder.with_name("vocabulary"))
     vocabulary.keep_phrases(job.corpus.vocabulary.phrases())
-    inherited = Table.create(folder / INHERITED, (words - trained, rule.layout.width), table.dtype)
-    for spellings, old_rows, new_rows in matching.by_rank(batch_rows(rule)):
-        inherited.write(done - trained, rows := rule.layout.scaled(factor, old.take(old_rows[new_rows == NO_ROW])))
-        new_rows[new_rows == NO_ROW] = np.arange(done, done := done + len(rows))
+    inherited = Table.create(folder / INHERITED, (words - job.words, layout.width), table.dtype)
+    for spellings, old_rows, new_rows in matching.by_rank(job.batch_rows):
+        rows = old.take(old_rows[new_rows == NO_ROW])
+        inherited.write(done - job.words, rows)
+        new_rows[new_rows == NO_ROW] = np.arange(done, done + len(rows))
         vocabulary.append(spellings)
         WarmStart.order_in(folder).append(new_rows)
+        done += len(rows)
         progress(Progress("copying rows", done, words, "words"))
     return {}

@@ -6,21 +6,20 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from streamvec.config.models import Model
-from streamvec.config.phrases import PASSES
-from streamvec.config.training import TrainingOptions
+from streamvec.config.defaults import PASSES
 from streamvec.corpus.corpus import Corpus, CorpusManifest
 from streamvec.corpus.encoding.encode import encode
 from streamvec.corpus.encoding.phrases import is_joined_from, phrases as join_phrases, phrases_of
 from streamvec.errors import DamagedError, StreamvecError, require
 from streamvec.events import Listener, Notice, default_listener
+from streamvec.models.model import Model
 from streamvec.store.file import StoreManifest, open_file
 from streamvec.store.records import Precision, require_precision
 from streamvec.system.atomic import StrPath, hidden_sibling, publishing
-from streamvec.system.manifest import BUILT_STORE, checksum, kind_of, part_of_build
+from streamvec.system.manifest import BUILT_STORE, checksum, kind_of
 from streamvec.system.stopping import Deadline
-from streamvec.training.planning.job import flat_choices, resolve_new
-from streamvec.training.run.run import RunFolder, RunManifest
+from streamvec.training.request import Request
+from streamvec.training.run.run import Run
 from streamvec.training.train import claiming, train_claimed
 from streamvec.vectors.export import export, found_content
 
@@ -56,37 +55,37 @@ def build(
     working: dict[str, Any] = resources | {"force": force, "progress": progress}
     require(isinstance(phrases, bool), f"phrases must be True or False, not {phrases!r}. `phrases` has the options.")
     require("resume" not in options, "build always continues where it stopped, so it takes no resume.")
-    if options.get("init_from") is not None:
-        options["init_from"] = part_of_build(Path(options["init_from"]), RunManifest.KIND)
-    chosen = TrainingOptions.of(model, not force, force, **resources, **options)
+    request = Request.of(model, resume=not force, force=force, **resources, **options)
     if precision is not None:
         require_precision(precision)
     run, store, progress = output / "run", output / BUILT_STORE, progress or default_listener
-    with _removed_if_empty(output), claiming(run, chosen):
+    with _removed_if_empty(output), claiming(run, request):
         # Bad options and a foreign store are refused before any text is read, or any output replaced.
         if force or not run.exists():
-            resolve_new(run, chosen)
+            request.parent_and_model()
         has_store = bool(found_content(store))
-        is_joined = _joins_phrases(output / "corpus", phrases, chosen.init_from, force)
+        is_joined = _joins_phrases(output / "corpus", phrases, request.init_from, force)
         text = encode(
             inputs, output / ("plain" if is_joined else "corpus"), time_limit=time_limit, **encoding, **working
         )
-        if is_joined and (force or not _stays_joined(output / "corpus", text.path, phrases, chosen.init_from)):
+        if is_joined and (force or not _stays_joined(output / "corpus", text.path, phrases, request.init_from)):
             working["time_limit"] = None if time_limit is None else max(deadline.left, 1e-9)
             join_phrases(
-                text, output / "corpus", passes=PASSES if phrases else 0, init_from=chosen.init_from, **working
+                text, output / "corpus", passes=PASSES if phrases else 0, init_from=request.init_from, **working
             )
         corpus = Corpus(output / "corpus")
         if has_store and force:
             with publishing(_outdated_mark(store)) as draft:
                 draft.write_text(checksum(store))
-        elif (kept := _store_to_keep(store)) and not _has_training_of(run, store, kept):
-            _require_as_asked(store, kept, corpus, chosen, precision, index)
+        kept = _store_to_keep(store)
+        if kept and not _has_training_of(run, store, kept):
+            _require_as_asked(store, kept, corpus, request, precision, index)
             progress(Notice(f"{store} is up to date, and is kept. Its run holds no intact training.", warning=True))
             return store
         again = "Repeat the command without --force to continue." if force else "Repeat the command to continue."
-        trained = train_claimed(chosen, corpus, run, deadline, progress, again)
-        if kept := _store_to_keep(store):  # which may have been put there during training
+        trained = train_claimed(request, corpus, run, deadline, progress, again)
+        kept = _store_to_keep(store)  # which may have been put there during training
+        if kept:
             if not _is_made_by(kept, trained):
                 raise _in_the_way(store)
             if _has_form(kept, precision, index):
@@ -114,7 +113,8 @@ def _stays_joined(corpus: Path, plain: Path, wanted: bool, parent: StrPath | Non
     """Whether a corpus is kept as it was joined, because the options are left out or their run is gone."""
     if wanted and (parent is None or os.path.exists(parent)):
         return False
-    if (is_kept := is_joined_from(corpus, plain)) or wanted or parent:
+    is_kept = is_joined_from(corpus, plain)
+    if is_kept or wanted or parent:
         return is_kept
     raise StreamvecError(f"{corpus} holds a corpus of other text or options. Add --force to replace it.")
 
@@ -155,20 +155,26 @@ def _has_form(about: StoreManifest, precision: Precision | None, index: bool | N
     return precision in (None, about.precision) and index in (None, about.indexed)
 
 
-def _is_made_by(about: StoreManifest, run: RunFolder) -> bool:
+def _is_made_by(about: StoreManifest, run: Run) -> bool:
     """Whether a store holds the last epoch of a run with these settings, on this corpus."""
     settings, made = run.manifest, about.provenance
-    if (made.get("corpus"), made.get("epoch")) != (settings.corpus.fingerprint, settings.schedule.epochs):
+    if (made.get("corpus"), made.get("epoch")) != (settings.corpus.fingerprint, settings.epochs):
         return False
-    return settings.in_effect().items() <= made.items() or (
-        run.is_finished and run.snapshot().fingerprint == made["snapshot"]
-    )
+    if run.is_finished and run.snapshot().fingerprint == made["snapshot"]:
+        return True
+    recorded = {name: value for name, value in _choices(made).items() if value is not None}
+    return recorded.items() <= settings.config.choices.items()
+
+
+def _choices(provenance: dict[str, Any]) -> dict[str, Any]:
+    """A store's model, options and schedule side by side, as in `Config.choices`."""
+    return {"model": provenance.get("model")} | provenance.get("options", {}) | provenance.get("schedule", {})
 
 
 def _has_training_of(run: Path, store: Path, about: StoreManifest) -> bool:
     """Whether a run could give its store again without training from nothing. A store of other vectors is refused."""
     try:
-        folder = RunFolder(run)
+        folder = Run(run)
         folder.verify_vocabulary()
     except StreamvecError:  # the run is gone, or too damaged to open
         return False
@@ -181,15 +187,15 @@ def _require_as_asked(
     store: Path,
     about: StoreManifest,
     corpus: Corpus,
-    chosen: TrainingOptions,
+    request: Request,
     precision: Precision | None,
     index: bool | None,
 ) -> None:
     made = about.provenance
     if made.get("corpus") != corpus.fingerprint:
         raise _in_the_way(store)
-    recorded = flat_choices(made) | {"parent": bool(made.get("parent"))}
-    wanted = chosen.choices | ({"parent": True} if chosen.init_from else {})
+    recorded = _choices(made) | {"parent": bool(made.get("parent"))}
+    wanted = request.choices | ({"parent": True} if request.init_from else {})
     is_as_asked = wanted.items() <= recorded.items() and _has_form(about, precision, index)
     if made["epoch"] != recorded["epochs"] or not is_as_asked:
         raise _in_the_way(store)

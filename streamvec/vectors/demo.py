@@ -8,9 +8,9 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-from streamvec.config.models import SparseCBOW
 from streamvec.errors import explained
 from streamvec.events import Listener, Progress
+from streamvec.models.sparse_cbow import SparseCBOW
 from streamvec.store.store import Store
 from streamvec.system.atomic import publishing
 from streamvec.vectors.build import build

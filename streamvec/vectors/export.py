@@ -27,13 +27,13 @@ from streamvec.system import locks
 from streamvec.system.arrays import spans
 from streamvec.system.atomic import StrPath, hidden_sibling, publishing
 from streamvec.system.manifest import checksum, digest, part_of_build
-from streamvec.system.workers.pool import fit_workers, memory_budget
 from streamvec.training.run.checkpoints import WarmStart
-from streamvec.training.run.run import RunFolder, RunManifest
+from streamvec.training.run.run import Run, RunManifest
 from streamvec.training.run.snapshots import Snapshot
 from streamvec.vectors.names import inherited_names, read_names
 from streamvec.vectors.npz import write_npz
 from streamvec.vectors.word2vec import write_word2vec
+from streamvec.workers.pool import fit_workers, memory_budget
 
 Format = Literal["lmdb", "word2vec", "word2vec-binary", "npz"]
 _BY_SUFFIX: dict[str, Format] = {".txt": "word2vec", ".vec": "word2vec", ".bin": "word2vec-binary", ".npz": "npz"}
@@ -70,8 +70,8 @@ def open_native(path: Path, epoch: int | None = None, *, unfinished: bool = Fals
     if path.is_dir() or not path.exists():
         if epoch is not None:
             require_whole("--epoch", epoch)
-        with RunFolder.open(path) as run, run.snapshot_in_use(epoch) as snapshot:
-            made, epochs = snapshot.manifest.epoch, run.manifest.schedule.epochs
+        with Run.open(path) as run, run.snapshot_in_use(epoch) as snapshot:
+            made, epochs = snapshot.manifest.epoch, run.manifest.epochs
             if epoch is None and made < epochs and not unfinished:
                 raise StreamvecError(
                     f"{path} is unfinished, at epoch {made} of {epochs}. Finish it with `streamvec train --resume`, "
@@ -88,18 +88,18 @@ def open_native(path: Path, epoch: int | None = None, *, unfinished: bool = Fals
     yield NativeVectors(found.words, about, partial(read_batches, file), store=found)
 
 
-def _of_run(run: RunFolder, snapshot: Snapshot, epoch: int | None) -> NativeVectors:
+def _of_run(run: Run, snapshot: Snapshot, epoch: int | None) -> NativeVectors:
     settings = run.manifest
     run.verify_vocabulary()
     snapshot.verify()
     provenance = {
-        **settings.in_effect(),
+        **settings.config.described(),
         "epoch": snapshot.manifest.epoch,
         "corpus": settings.corpus.fingerprint,
         "snapshot": snapshot.fingerprint,
-        "parent": msgspec.to_builtins(settings.parent),
+        "parent": settings.parent_facts,
     }
-    made, epochs, warnings = snapshot.manifest.epoch, settings.schedule.epochs, []
+    made, epochs, warnings = snapshot.manifest.epoch, settings.epochs, []
     if epoch is None and made < epochs:
         warnings.append(f"{run.path} is unfinished: this is epoch {made} of {epochs}.")
     if settings.predates_rotation(made):
@@ -107,25 +107,30 @@ def _of_run(run: RunFolder, snapshot: Snapshot, epoch: int | None) -> NativeVect
         warnings.append(
             f"Epoch {made} predates the rotation: its vectors are rough, and later epochs have other dimensions."
         )
+    if snapshot.manifest.words < settings.words:
+        rest = f"The other {settings.words - snapshot.manifest.words:,} are fitted after the last epoch"
+        warnings.append(f"Epoch {made} has only the {snapshot.manifest.words:,} hot words. {rest}.")
     about = Description(snapshot.manifest.dim, settings.corpus.tokenizer, provenance, snapshot.spelling())
     about = about._replace(phrases=run.vocabulary.phrases(), inherited=_inherited(run))
     batches = partial(_snapshot_batches, run, snapshot)
-    return NativeVectors(settings.words, about, batches, " ".join(warnings), run=settings)
+    return NativeVectors(snapshot.manifest.words, about, batches, " ".join(warnings), run=settings)
 
 
-def _inherited(run: RunFolder) -> bytes:
+def _inherited(run: Run) -> bytes:
     """A bit for each rank. There are none if the run had no parent, or if its `start` is damaged or deleted."""
-    if not (parent := run.manifest.parent):
+    parent = run.manifest.config.parent
+    if not parent:
         return b""
     try:
-        order, trained = WarmStart(run.warm_start_folder).checked_order(), run.manifest.words - parent.inherited_words
+        order = WarmStart(run.warm_start_folder, run.manifest.config).checked_order()
     except StreamvecError:
         return b""
+    trained = run.manifest.words - parent.inherited_words
     batches = (order.read(*span) >= trained for span in spans(len(order), BATCH))
     return b"".join(np.packbits(batch, bitorder="little").tobytes() for batch in batches)
 
 
-def _snapshot_batches(run: RunFolder, snapshot: Snapshot) -> Iterator[Batch]:
+def _snapshot_batches(run: Run, snapshot: Snapshot) -> Iterator[Batch]:
     for start, stop in spans(snapshot.manifest.words, batch_words(snapshot.manifest.dim)):
         words, rows = run.vocabulary.read(start, stop), snapshot.read(start, stop)
         snapshot.manifest.require_unchanged(snapshot.folder)

@@ -9,7 +9,7 @@ from streamvec.errors import StreamvecError
 from streamvec.store.file import open_file
 from streamvec.system.manifest import BUILT_STORE
 from streamvec.text.streams import BROKEN, Decoding, open_stream, source_name
-from streamvec.training.run.run import RunFolder, RunManifest
+from streamvec.training.run.run import Run, RunManifest
 
 _LONGEST = 200  # characters
 _COLUMNS = {"dim": 0, "dimension": 0, "name": 1}
@@ -53,14 +53,14 @@ def read_names(source: str, dim: int) -> dict[int, str]:
 
 def inherited_names(run: RunManifest) -> dict[int, str]:
     """The names in the store of the nearest build that a run descends from by --init-from, which keeps dimensions."""
-    while run.parent and run.parent_path:
-        path, snapshot = Path(run.parent_path), run.parent.snapshot
+    while run.config.parent and run.parent_path:
+        path, snapshot = Path(run.parent_path), run.config.parent.snapshot
         with suppress(StreamvecError):  # the parent is no build's run, or the store is gone
             store = open_file(path.with_name(BUILT_STORE)).manifest
             if store.names and store.provenance.get("snapshot") == snapshot:
                 return dict(store.names)
         try:
-            parent = RunFolder(path)
+            parent = Run(path)
             if parent.snapshot().fingerprint != snapshot:  # another run has taken its place
                 break
         except StreamvecError:

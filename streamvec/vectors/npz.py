@@ -11,9 +11,8 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import DTypeLike
 
-from streamvec.config.models import MAX_DIM
 from streamvec.errors import StreamvecError
-from streamvec.store.vectors import Batch, SparseRows, batch_words
+from streamvec.store.vectors import MAX_DIM, Batch, SparseRows, batch_words
 from streamvec.system.arrays import Array, offsets_of, spans
 from streamvec.vectors.word2vec import LONGEST_WORD
 

@@ -8,42 +8,41 @@ The input is read once, into a scratch folder, and every later step streams over
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from streamvec.config.models import MAX_DIM, SPELLING_WEIGHT, plain
+from streamvec.config.defaults import ATOMS, CODE_SPARSITY
+from streamvec.config.option import plain
 from streamvec.config.units import MIB
 from streamvec.corpus.vocabulary import BATCH, Vocabulary, Words
 from streamvec.errors import StreamvecError, explained, require, require_number, require_whole
 from streamvec.events import Listener, Notice, Progress, default_listener
 from streamvec.models.frequencies import COMMON_WORDS
-from streamvec.sparsifying.blending import Blend
-from streamvec.sparsifying.matrix import DenseMatrix, Exporter
+from streamvec.models.model import SPELLING_WEIGHT
+from streamvec.sparsifying.matrix import DenseMatrix
+from streamvec.sparsifying.pipeline import Exporter, coding
 from streamvec.sparsifying.projecting import Projection
 from streamvec.sparsifying.rotation import centring, readable_axes
-from streamvec.sparsifying.spelling import SpellingEstimate, fit_spelling
-from streamvec.sparsifying.thresholds import Sparsifier
 from streamvec.store.file import is_lmdb, open_file
 from streamvec.store.records import Precision, require_precision
-from streamvec.store.vectors import Batch, SparseRows, batch_words
+from streamvec.store.vectors import MAX_DIM, Batch, SparseRows, batch_words
 from streamvec.store.writer import Description, write_store
 from streamvec.system import locks
 from streamvec.system.arrays import Array, ArrayFile, offsets_of, spans
 from streamvec.system.atomic import StrPath, clear, hidden_sibling, publishing
-from streamvec.system.workers.local import open_pool
-from streamvec.system.workers.pool import Pool, fit_workers, interpreter_bytes, memory_budget
 from streamvec.text.streams import Decoding, Errors, source_name
 from streamvec.vectors.export import found_content, open_native, require_store_name
 from streamvec.vectors.importing import ForeignFile, words_to_keep
+from streamvec.workers.local import open_pool
+from streamvec.workers.pool import Pool, fit_workers, interpreter_bytes, memory_budget
 
-_TURNS = 20
-_FLOOR, _GIVE_BACK, _MOST_BACK, _FAVOUR = 0.6, 1.0, 0.6, 0.25  # as `Sparsifier` describes them
+_ITERATIONS = 20
 _WRITER_BYTES, _WORKER_BYTES = 150 * MIB, 32 * MIB  # for a band of the store; for a batch, or a part of the spelling
-_EXACT_WORDS = 200_000  # with more, the threshold is fitted to a sample
+_FITTED_WORDS = 200_000  # of a sorted file
 _UNKNOWN_COUNT = 30  # for every word of a sorted file. Less gains syntactic analogies, and loses semantic ones.
 _GOLDEN = (5**0.5 - 1) / 2  # whose multiples, modulo 1, are spread evenly
 
@@ -52,8 +51,8 @@ def sparsify(
     vectors: StrPath,
     output: StrPath,
     *,
-    dim: int = 1024,
-    sparsity: float = 0.95,
+    dim: int = ATOMS,
+    sparsity: float = CODE_SPARSITY,
     spelling: bool = True,
     max_vocab: int | None = None,
     encoding: str = "utf-8",
@@ -90,15 +89,16 @@ def sparsify(
 
         pool = stack.enter_context(open_pool(workers, ["axes"], progress))
         fitted_to = (copy if is_ranked else copy.sampled()).matrix(dim, pool, workers)
-        exporter, table = _fit(fitted_to, source_name(foreign.source), dim, sparsity, spelling, progress)
+        exporter = _fit(fitted_to, source_name(foreign.source), dim, sparsity, spelling, progress)
         matrix = copy.matrix(dim, pool, workers)
         options = {"dim": dim, "sparsity": sparsity, "spelling": spelling}
         about = source.about._replace(
-            dim=dim, provenance=source.about.provenance | {"options": options}, spelling=table
+            dim=dim, provenance=source.about.provenance | {"options": options}, spelling=exporter.spelling
         )
         with publishing(output) as draft:
             write_store(draft, _coded(matrix, exporter, has_counts, progress), about, precision, index)
-        if abs((reached := open_file(output).manifest.sparsity) - sparsity) > 0.01:
+        reached = open_file(output).manifest.sparsity
+        if abs(reached - sparsity) > 0.01:
             why = "Negative values become zeros too." if reached > sparsity else "Each word keeps at least one value."
             progress(Notice(f"The vectors have {reached:.1%} zeros, not {sparsity:.1%}. {why}", warning=True))
     return output
@@ -118,7 +118,8 @@ class _Source(NamedTuple):
 def _open_source(foreign: ForeignFile, max_vocab: int | None, progress: Listener) -> Iterator[_Source]:
     with ExitStack() as stack:
         with explained(f"read {foreign.source}"):
-            is_ours = (path := Path(foreign.source)).is_dir() or is_lmdb(path)
+            path = Path(foreign.source)
+            is_ours = path.is_dir() or is_lmdb(path)
             native = stack.enter_context(open_native(path)) if is_ours else None
         batches, order = words_to_keep((native or foreign).batches(), foreign.source, max_vocab, "reading", progress)
         provenance = {"sparsified_from": ascii(path.name)[1:-1]} | order
@@ -129,7 +130,8 @@ def _open_source(foreign: ForeignFile, max_vocab: int | None, progress: Listener
 
 @contextmanager
 def _scratch(output: Path) -> Iterator[Path]:
-    clear(folder := hidden_sibling(output, "work"))  # of an attempt that was killed
+    folder = hidden_sibling(output, "work")
+    clear(folder)  # of an attempt that was killed
     try:
         yield folder
     finally:
@@ -160,7 +162,8 @@ class _DenseCopy:
             self._values.append(rows.to_dense(self.width).ravel())
             has_counts &= bool(counts.all())
         if not has_counts:
-            for start, stop in spans(total := len(vocabulary), BATCH):
+            total = len(vocabulary)
+            for start, stop in spans(total, BATCH):
                 zipf = 5 * (total / np.arange(start + 1, stop + 1)) ** 1.5  # as steep as the law is in its tail
                 vocabulary.counts.write(start, zipf if is_ranked else np.full(stop - start, _UNKNOWN_COUNT))
         return has_counts
@@ -177,7 +180,7 @@ class _DenseCopy:
         total, sample = len(self.vocabulary), _DenseCopy(self.folder / "sample", self.width)
 
         def batches() -> Iterator[Batch]:
-            for first in range(0, min(total, _EXACT_WORDS), COMMON_WORDS):
+            for first in range(0, min(total, _FITTED_WORDS), COMMON_WORDS):
                 for start, stop in spans(total, batch_words(self.width)):
                     places = np.arange(start, stop) * _GOLDEN % 1 * total
                     chosen = (first <= places) & (places < first + COMMON_WORDS)
@@ -189,51 +192,25 @@ class _DenseCopy:
         return sample
 
 
-def _fit(
-    matrix: DenseMatrix, name: str, dim: int, sparsity: float, spelling: bool, progress: Listener
-) -> tuple[Exporter, bytes | None]:
-    """The function from dense rows to sparse vectors, and the spelling table."""
-
-    def begin(step: int) -> None:
-        progress(Progress("fitting", step, 2 + spelling, "steps"))
-
-    begin(0)
-    common = matrix.first(COMMON_WORDS)
+def _fit(matrix: DenseMatrix, name: str, dim: int, sparsity: float, spelling: bool, progress: Listener) -> Exporter:
     if matrix.words < 10 * dim:
         advice = f"Give a --dim of {max(matrix.words // 10, 2):,} or less."
-        progress(
-            Notice(f"{dim:,} dimensions are many for {matrix.words:,} words, so some will be twins. {advice}", True)
-        )
-    atoms = matrix.share(readable_axes(common, np.asarray, _TURNS, dim))
-    begin(1)
-    mean = (1 - sparsity) * dim
-    centred, projection = centring(common, np.asarray), Projection(atoms, sparsity)
-    floor, give_back = max(round(_FLOOR * mean), 1), _GIVE_BACK * mean
-    exporter = Sparsifier(
-        centred,
-        False,
-        0.0,
-        floor=floor,
-        give_back=give_back,
-        most_back=_MOST_BACK,
-        favour=_FAVOUR,
-        projection=projection,
-    )
-    exporter = exporter.fitted(sparsity, matrix if matrix.words <= _EXACT_WORDS else matrix.sample())
-    if not any(len(rows.values) for rows in common.sample().scan(exporter)):
-        raise StreamvecError(
-            f"The vectors of {name} all point the same way, so there is nothing to tell them apart by."
-        )
-    if not spelling:
-        return exporter, None
-    begin(2)
-    table = fit_spelling(matrix, exporter, dim, signed=False).to_bytes()
-    estimate = SpellingEstimate(matrix.share(np.frombuffer(table, np.uint8)), SPELLING_WEIGHT)
-    return Blend(exporter, dim, False, [estimate]), table
+        message = f"{dim:,} dimensions are many for {matrix.words:,} words, so some will be twins. {advice}"
+        progress(Notice(message, warning=True))
+    progress(Progress("fitting", 0, 2, "steps"))
+    common = matrix.first(COMMON_WORDS)
+    atoms = matrix.share(readable_axes(common, np.asarray, _ITERATIONS, dim))
+    progress(Progress("fitting", 1, 2, "steps"))
+    pipeline = coding(centring(common, np.asarray), Projection(atoms, sparsity))
+    exporter = replace(pipeline, spelling_weight=SPELLING_WEIGHT if spelling else None).fitted(matrix)
+    if not any(len(rows.values) for rows in common.scan(exporter.vectors_of)):
+        effect = "so there is nothing to tell them apart by"
+        raise StreamvecError(f"The vectors of {name} all point the same way, {effect}.")
+    return exporter
 
 
 def _coded(matrix: DenseMatrix, exporter: Exporter, has_counts: bool, progress: Listener) -> Iterator[Batch]:
-    for (start, stop), rows in zip(matrix.batches, matrix.scan(exporter), strict=True):
+    for (start, stop), rows in zip(matrix.batches, matrix.scan(exporter.vectors_of), strict=True):
         words = matrix.vocabulary.read(start, stop)
         yield Batch(words.spellings(), words.counts * has_counts, rows)
         progress(Progress("coding", stop, matrix.batches[-1][1], "words"))

@@ -8,9 +8,8 @@ from typing import IO
 
 import numpy as np
 
-from streamvec.config.models import MAX_DIM
 from streamvec.errors import StreamvecError
-from streamvec.store.vectors import Batch
+from streamvec.store.vectors import MAX_DIM, Batch
 from streamvec.text.streams import BROKEN_BYTE, Decoding, peek
 from streamvec.vectors.frames import NUMBER, Row, bad_row, find_columns, frame_rows
 

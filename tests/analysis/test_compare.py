@@ -70,7 +70,7 @@ def test_swapped_words_come_first_with_the_topics_that_they_gained_and_lost(topi
 
 def test_what_all_words_gain_is_no_change(topics_store, halves, tmp_path):
     styled = encode_lines([line.replace(" ", " t7w0 ", 4) for line in LINES[1::2]], tmp_path)
-    uses = usage.Contexts.of(streamvec.open(topics_store), [halves[0]._folder, styled._folder]).uses(["t0w0"], print)
+    uses = usage.Contexts.of(streamvec.open(topics_store), [halves[0], styled]).uses(["t0w0"], print)
     [(sums, drift)] = uses
     assert usage.Uses(sums, drift).changes()[0, 0] < usage.Uses(sums, 0 * drift).changes()[0, 0] / 5
 

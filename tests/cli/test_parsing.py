@@ -5,9 +5,9 @@ import shlex
 import pytest
 import typer
 
-from streamvec.cli.main import app
+from streamvec.cli.main import program
 
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = typer.main.get_command(program()).commands
 
 
 def parsed(line):

@@ -10,32 +10,16 @@ from functools import partial
 
 import psutil
 import pytest
-from support import cli, files_of, final_bits, linux_only, python, running, start, wait_until, zipf_text
+from support import cli, files_of, final_bits, flags_of, linux_only, python, running, start, wait_until, zipf_text
 
 import streamvec
 from streamvec.corpus.encoding import pieces
 from streamvec.errors import SettingError
-from streamvec.system.workers import cluster as module
+from streamvec.workers import cluster as module
 
 MODEL = streamvec.SparseCBOW(dim=32, dense_start=0.3)
 JOB = {"min_count": 1, "epochs": 2, "sample": 1e-3, "workers": 3, "merges": 4}
-FLAGS = (
-    "--dim",
-    32,
-    "--dense-start",
-    0.3,
-    "--min-count",
-    1,
-    "--epochs",
-    2,
-    "--sample",
-    1e-3,
-    "--workers",
-    3,
-    "--merges",
-    4,
-    "--resume",
-)
+FLAGS = *flags_of(MODEL), *(f"--{name.replace('_', '-')}={value}" for name, value in JOB.items()), "--resume"
 BLIND = """
 import sys
 
@@ -52,13 +36,18 @@ def undisturbed(cluster, wide, tmp_path_factory):
     return final_bits(streamvec.train(wide, tmp_path_factory.mktemp("run"), MODEL, dask=cluster.address, **JOB))
 
 
+def is_training(run):
+    """Whether there has been a merge, and the replicas that start from it have yet to end."""
+    return any(not (state.parent / "replica-1").exists() for state in run.glob("working/*/[0-9]*/state.npz"))
+
+
 def in_mid_interval(wide, run, cluster):
-    """A client, two of whose replicas are training, after a checkpoint."""
+    """A client whose replicas are training, after a checkpoint."""
     listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job inherits it as ignored
     options = *FLAGS, "--dask", cluster.address, "--checkpoint-every", 0.001
     process = start("train", wide.path, "-o", run, *options, preexec_fn=listen)
     wait_until((run / "checkpoints" / "2").exists)
-    wait_until(lambda: len(list(run.glob("working/tmp*"))) == 2)
+    wait_until(lambda: is_training(run))
     return process
 
 
@@ -97,7 +86,7 @@ def test_a_signal_ends_a_sync_interval_and_needs_no_worker(own_cluster, wide, tm
     workers, run = own_cluster.add_workers(2), tmp_path / "run"
     long = "--dim", 1000, "--window", 1000, "--negatives", 1000, "--sample", 0, "--merges", 1, "--epochs", 1
     with start("train", wide.path, "-o", run, *long, "--lr", 0.001, "--dask", own_cluster.address) as client:
-        wait_until(lambda: len(list(run.glob("working/tmp*"))) == 2)
+        wait_until(lambda: is_training(run))
         client.terminate()
         assert client.wait(60) == 143
     assert 0 < streamvec.Run(run).progress < 0.1
@@ -169,7 +158,20 @@ def test_waiting_for_a_first_worker_ends_at_the_time_limit(own_cluster, topics, 
 def test_a_local_cluster_stays_on_loopback_and_dies_with_its_client(wide, tmp_path):
     run = tmp_path / "run"
     with start(
-        "train", wide.path, "-o", run, "--dim", 16, "--epochs", 1000, "--dask", "local", "--workers", 2
+        "train",
+        wide.path,
+        "-o",
+        run,
+        "--dim",
+        16,
+        "--epochs",
+        1000,
+        "--dense-start",
+        0,
+        "--dask",
+        "local",
+        "--workers",
+        2,
     ) as client:
         try:
             wait_until((run / "snapshots").exists)

@@ -13,7 +13,7 @@ import pytest
 from support import command, final_bits, wait_until
 
 import streamvec
-from streamvec.training.run.run import RunFolder
+from streamvec.training.run.run import Run
 
 ADDRESSES = {"head": "10.0.0.1", "a": "10.0.0.2", "b": "10.0.0.3"}
 SCHEDULER = f"tcp://{ADDRESSES['head']}:8786"
@@ -54,7 +54,7 @@ def test_a_host_is_cut_off_and_comes_back(cluster, wide, tmp_path):
     def advance(checkpoints):
         def last():
             assert client.poll() is None, (tmp_path / "log").read_text()
-            return max(RunFolder(run).checkpoints.numbers(), default=0)
+            return max(Run(run).checkpoints.numbers(), default=0)
 
         wanted = last() + checkpoints
         wait_until(lambda: last() >= wanted)

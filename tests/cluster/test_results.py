@@ -24,8 +24,7 @@ import streamvec
 from streamvec.corpus.encoding import counting, pieces, steps
 from streamvec.training.cluster.base import read_state
 from streamvec.training.cluster.trainer import ClusterTrainer
-from streamvec.training.run.checkpoints import Checkpoint
-from streamvec.training.run.run import RunFolder
+from streamvec.training.run.run import Run
 
 JOB = {"epochs": 8, "sample": 0}
 
@@ -59,7 +58,8 @@ def test_build_takes_relative_paths(cluster, tmp_path):
 def test_every_model_learns_on_more_replicas_than_workers(cluster, topics, tmp_path, model):
     if isinstance(model, streamvec.SPVEC):  # an atom is one of the eight topics, and is negative for the others
         model = replace(model, sparsity=0.9)
-    run = streamvec.train(topics, tmp_path / "run", model, dask=cluster.address, workers=3, merges=2, **JOB)
+    job = JOB | {"workers": 3, "merges": 2, "hot_words": 140}
+    run = streamvec.train(topics, tmp_path / "run", model, dask=cluster.address, **job)
     streamvec.verify(run)
     assert topic_agreement(streamvec.export(run, tmp_path / "store")) > 0.98
     assert (snapshot_matrix(run) == 0).mean() == pytest.approx(getattr(model, "sparsity", 0), abs=0.01)
@@ -75,7 +75,7 @@ def test_spvecs_published_rule_meets_its_target(cluster, topics, tmp_path):
 @pytest.mark.parametrize("model", [EVERY_MODEL[0], EVERY_MODEL[4]], ids=repr)
 def test_a_run_moves_between_a_machine_and_a_cluster(cluster, topics, tmp_path, model):
     def predictions(run):
-        return sum(json.loads(line)["predictions"] for line in RunFolder(run).metrics_path.read_text().splitlines())
+        return sum(json.loads(line)["predictions"] for line in Run(run).metrics_path.read_text().splitlines())
 
     for where in ({"workers": 1}, {"dask": cluster.address}) * 3:
         with suppress(streamvec.TimeLimitReached):
@@ -87,15 +87,15 @@ def test_a_run_moves_between_a_machine_and_a_cluster(cluster, topics, tmp_path, 
 
 
 def test_the_atoms_of_all_replicas_are_merged(cluster, topics, tmp_path, monkeypatch):
-    def merge(self, count, end):
+    def merge(self, count, *span):
         atoms[:] = [read_state(self.base.result(replica))["atoms"] for replica in range(count)]
-        return real(self, count, end)
+        return real(self, count, *span)
 
     real, atoms = ClusterTrainer._merge, []
     monkeypatch.setattr(ClusterTrainer, "_merge", merge)
     model = streamvec.SPVEC(dim=96, atom_dim=24, window=4, sparsity=0.8, dense_start=0)
     run = streamvec.train(topics, tmp_path / "run", model, dask=cluster.address, epochs=2, merges=1, sample=0)
-    merged = Checkpoint(RunFolder(run).checkpoints.path(RunFolder(run).checkpoints.numbers()[-1])).state()["atoms"]
+    merged = run.checkpoint(run.checkpoints.numbers()[-1]).state()["atoms"]
     away = [np.linalg.norm(merged - each) for each in (np.mean(atoms, axis=0), *atoms)]
     assert len(atoms) == 2
     assert away[0] < min(away[1:])
@@ -106,8 +106,8 @@ def test_a_replica_on_two_threads_keeps_its_budget_with_a_scratch_disk(own_clust
     model, job = streamvec.SparseCBOW(dim=128), {"min_count": 1, "epochs": 1}
     job |= {"memory": least_memory(wide, model, workers=2, **job), "scratch": tmp_path / "scratch"}
     run = streamvec.train(wide, tmp_path / "run", model, dask=own_cluster.address, merges=2, **job)
-    lines = [json.loads(line) for line in RunFolder(run).metrics_path.read_text().splitlines()]
-    assert sum(line["cold_rows"] for line in lines) > 0
+    lines = [json.loads(line) for line in Run(run).metrics_path.read_text().splitlines()]
+    assert streamvec.info(run)["schedule"]["hot_words"] < 40_000 == streamvec.info(run)["words"]
     assert 50 < lines[-1]["memory"] / 2**20 < int(job["memory"][:-1])
     assert not os.listdir(tmp_path / "scratch")
 

@@ -1,15 +1,15 @@
 import numpy as np
 
-from streamvec.corpus.vocabulary import FrequencySpectrum
+from streamvec.corpus.vocabulary import CountHistogram
 from streamvec.system.arrays import ArrayFile
 
 
-def test_a_spectrum_gives_back_every_count():
+def test_a_histogram_gives_back_every_count():
     counts = np.array([2**40, 2**33 + 1, 7, 7, 7, 2, 1, 1])
-    spectrum = FrequencySpectrum.of([counts[:3], counts[3:]])
-    assert spectrum.counts_of(np.arange(8)).tolist() == counts.tolist()
-    assert (spectrum.words, spectrum.tokens, spectrum.words_with_at_least(2)) == (8, counts.sum(), 6)
-    assert spectrum.between(3, 7).counts_of(np.arange(4)).tolist() == [7, 7, 2, 1]
+    histogram = CountHistogram.of([counts[:3], counts[3:]])
+    assert histogram.counts_of(np.arange(8)).tolist() == counts.tolist()
+    assert (histogram.words, histogram.tokens, histogram.words_with_at_least(2)) == (8, counts.sum(), 6)
+    assert histogram.between(3, 7).counts_of(np.arange(4)).tolist() == [7, 7, 2, 1]
 
 
 def test_an_array_file_reaches_past_four_gigabytes(tmp_path):

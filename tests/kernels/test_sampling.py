@@ -37,16 +37,8 @@ def test_a_block_depends_on_its_key_alone():
     assert first.words.tolist() != second.words.tolist()
 
 
-def shares(weights, cold):
-    noise = Noise(np.empty(len(weights), np.float32), np.empty(len(weights), np.uint32), np.cumsum(cold, dtype=float))
-    fill_alias_table(np.array(weights, float), noise.chance, noise.alias)
+def test_negatives_have_their_chances():
+    weights, noise = np.array([50.0, 20, 9, 0, 1, 20]), Noise(np.empty(6, np.float32), np.empty(6, np.uint32))
+    fill_alias_table(weights, *noise)
     drawn = noise.sampler(3, 10)(40_000)
-    return np.bincount(drawn.ravel(), minlength=len(weights) - 1 + len(cold)) / drawn.size
-
-
-def test_the_cold_bucket_is_shared_among_the_rounds_cold_words():
-    np.testing.assert_allclose(shares([50, 20, 9, 1, 20], [3, 0, 1]), [0.5, 0.2, 0.09, 0.01, 0.15, 0, 0.05], atol=0.003)
-
-
-def test_a_round_without_cold_tokens_draws_hot_words():
-    np.testing.assert_allclose(shares([3, 1, 4], [0, 0]), [0.75, 0.25, 0, 0], atol=0.003)
+    np.testing.assert_allclose(np.bincount(drawn.ravel()) / drawn.size, weights / 100, atol=0.003)

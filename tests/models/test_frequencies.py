@@ -2,19 +2,19 @@ import numpy as np
 from support import encode_lines, topic_agreement
 
 import streamvec
-from streamvec.corpus.vocabulary import FrequencySpectrum
+from streamvec.corpus.vocabulary import CountHistogram
 from streamvec.models.frequencies import Frequencies
 
 
 def test_formulas_match_their_plain_forms():
     counts = np.array([9000, 500, 500, 40, 3, 3, 3])
-    frequencies = Frequencies(FrequencySpectrum.of([counts]), 0.01)
+    frequencies = Frequencies(CountHistogram.of([counts]), 0.01)
     f = counts / counts.sum()
     kept, noise = counts * np.minimum(1, np.sqrt(0.01 / f) + 0.01 / f), counts**0.75 / (counts**0.75).sum()
     np.testing.assert_allclose(frequencies.bias(counts, 5), np.log(kept / kept.sum() / (5 * noise)))
     np.testing.assert_allclose(frequencies.commonness(counts), kept / kept.mean())
     assert frequencies.subsampled_words == 3
-    assert Frequencies(frequencies.spectrum, 0).kept_tokens == counts.sum()
+    assert Frequencies(frequencies.histogram, 0).kept_tokens == counts.sum()
 
 
 def test_a_tiny_vocabulary_over_much_text_does_not_diverge(tmp_path):

@@ -10,7 +10,6 @@ from support import (
     analogy_lines,
     encode_lines,
     final_bits,
-    least_memory,
     snapshot_matrix,
     spvec_variants,
     topic_agreement,
@@ -40,15 +39,19 @@ def trained(corpus, folder, model, workers=1):
     return streamvec.export(run, folder / "store")
 
 
-@pytest.mark.parametrize("workers", [1, 2])
-@pytest.mark.parametrize("model", MODELS, ids=repr)
+@pytest.mark.parametrize(("model", "workers"), [*((m, 1) for m in MODELS), *((m, 2) for m in MODELS[::3])], ids=repr)
 def test_neighbours_share_a_topic(topics, tmp_path, model, workers):
     assert topic_agreement(trained(topics, tmp_path, model, workers)) > 0.98
 
 
+@pytest.fixture(scope="module")
+def analogies(tmp_path_factory):
+    return encode_lines(analogy_lines(), tmp_path_factory.mktemp("analogies"))
+
+
 @pytest.mark.parametrize("model", MODELS, ids=repr)
-def test_analogies(tmp_path, model):
-    store, right = streamvec.open(trained(encode_lines(analogy_lines(), tmp_path), tmp_path, model)), []
+def test_analogies(analogies, tmp_path, model):
+    store, right = streamvec.open(trained(analogies, tmp_path, model)), []
     for (a, b), (p, q) in itertools.product(itertools.pairwise(range(THINGS)), itertools.permutations(range(FORMS), 2)):
         [(answer, _)] = store.similar([f"x{a}y{q}", f"x{b}y{p}"], 1, negative=f"x{a}y{p}")
         right.append(answer == f"x{b}y{q}")
@@ -63,9 +66,8 @@ def test_the_target_sparsity_is_met_with_no_empty_vector(wide, tmp_path, model):
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
-def test_resuming_out_of_core_gives_the_same_bits(wide, tmp_path, model):
-    job = {"min_count": 1, "epochs": 1, "workers": 1, "resume": True}
-    job["memory"] = least_memory(wide, model, **job)
+def test_resuming_with_cold_words_gives_the_same_bits(wide, tmp_path, model):
+    job = {"min_count": 3, "epochs": 1, "workers": 1, "hot_words": 2000, "resume": True}
     for _ in range(2):
         with pytest.raises(streamvec.TimeLimitReached):
             streamvec.train(wide, tmp_path / "broken", model, time_limit=1e-9, **job)

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 import zarr
-from support import last_checkpoint, snapshot_matrix
+from support import last_checkpoint, snapshot_matrix, warnings_of
 
 import streamvec
 from streamvec import SparseCBOW
-from streamvec.training.run.run import RunFolder
+from streamvec.training.run.run import Run
 
 
 def train(corpus, folder, **options):
@@ -41,21 +41,20 @@ def test_the_paper_rule_exports_the_published_formula(topics, tmp_path):
     summed, counts = rows[:, :32], np.array([[count] for _, count in topics.vocab()])
     t = rows[:, 64:].sum(axis=1, keepdims=True) * counts
     assert t.sum() == pytest.approx(3 * 11 * topics.tokens, rel=1e-3)  # negatives count too
-    expected = RunFolder(run).manifest.recipe["lr"] * np.sign(summed) * np.maximum(abs(summed) - 0.05 * t / counts, 0)
+    expected = run.manifest.config.schedule.lr * np.sign(summed) * np.maximum(abs(summed) - 0.05 * t / counts, 0)
     np.testing.assert_allclose(snapshot_matrix(run), expected, atol=1e-5)
 
 
 def test_a_snapshot_fitted_to_some_words_is_near_the_target(wide, tmp_path):
     run = streamvec.train(wide, tmp_path, SparseCBOW(dim=32, sparsity=0.8), min_count=1, epochs=2, workers=1)
-    assert RunFolder(run).snapshot(1).manifest.sparsity == pytest.approx(0.8, abs=0.01)
-    assert RunFolder(run).snapshot(2).manifest.sparsity == pytest.approx(0.8, abs=0.001)
+    assert Run(run).snapshot(1).manifest.sparsity == pytest.approx(0.8, abs=0.01)
+    assert Run(run).snapshot(2).manifest.sparsity == pytest.approx(0.8, abs=0.001)
 
 
 def test_a_target_out_of_reach_is_reported(topics, tmp_path):
     events = []
     streamvec.train(topics, tmp_path, SparseCBOW(dim=32, sparsity=0.1), epochs=1, workers=1, progress=events.append)
-    assert events[-1].warning
-    assert "--signed" in events[-1].message
+    assert "--signed" in warnings_of(events)
 
 
 def test_dimensions_stay_in_use_even_with_more_of_them_than_topics(topics, tmp_path):

@@ -38,7 +38,7 @@ def test_the_papers_gradients_agree_with_finite_differences():
 @pytest.mark.parametrize("shared", [False, True])
 def test_the_atoms_rebuild_dense_vectors_that_know_the_topics(topics, tmp_path, shared):
     run = train(topics, tmp_path, sparsity=0.8, shared_codes=shared)
-    assert run.atoms().shape == run.atoms(epoch=1).shape == (64, 16)
+    assert run.atoms().shape == run.atoms(epoch=3).shape == (64, 16)
     dense, topic = snapshot_matrix(run) @ run.atoms(), np.array([word[1] for word, _ in topics.vocab()])
     dense /= np.linalg.norm(dense, axis=1, keepdims=True)
     assert (topic[np.argsort(-dense @ dense.T)[:, :15]] == topic[:, None]).mean() > 0.98
@@ -51,15 +51,6 @@ def test_the_papers_rule_finds_topics_by_default_or_with_a_larger_step(topics, t
     codes = snapshot_matrix(streamvec.train(topics, tmp_path, model, epochs=3, sample=0, lr=lr, workers=1))
     codes, topic = codes / np.linalg.norm(codes, axis=1, keepdims=True), np.array([w[1] for w, _ in topics.vocab()])
     assert (topic[np.argsort(-codes @ codes.T)[:, :15]] == topic[:, None]).mean() > 0.9
-
-
-@pytest.mark.parametrize("rule", ["default", "paper"])
-def test_a_snapshot_in_the_dense_start_has_atoms_that_suit_its_codes(topics, tmp_path, rule):
-    run = train(topics, tmp_path / "run", sparsity=0.8, rule=rule)
-    assert streamvec.info(run)["before_rotation"] == [1, 2]
-    first, last = (unit(snapshot_matrix(run, epoch) @ run.atoms(epoch)) for epoch in (2, 3))
-    assert np.median((first * last).sum(axis=1)) > 0.8
-    assert topic_agreement(streamvec.export(run, tmp_path / "store", epoch=1)) > 0.9
 
 
 @pytest.mark.parametrize("rule", ["default", "paper"])
@@ -77,7 +68,7 @@ def test_a_dense_start_resumes_bit_for_bit_and_can_be_continued(topics, tmp_path
 
 def test_without_a_dense_start_no_atom_dies(topics, tmp_path):
     run = train(topics, tmp_path / "run", sparsity=0.8, dense_start=0)
-    assert streamvec.info(run)["before_rotation"] == []
+    assert streamvec.info(run)["snapshots"] == [1, 2, 3]
     assert snapshot_matrix(run).any(axis=0).all()
     assert topic_agreement(streamvec.export(run, tmp_path / "store")) > 0.98
 
@@ -92,9 +83,9 @@ def test_nce_learns_normalisers_and_a_noise_for_each_cluster(topics, tmp_path):
     assert state["adaptations"][0] == 19
     assert state["rows"][:, 32].all()
     topic = np.array([word[1] for word, _ in topics.vocab()])
-    favoured = topic[np.argsort(state["noise_shift"][:, :-1])[:, :10]]
-    assert np.mean(favoured == favoured[:, :1]) > 0.8
-    assert len(set(favoured[:, 0])) >= 5
+    likeliest = topic[np.argsort(-state["predicted"][:])[:, :10]]
+    assert np.mean(likeliest == likeliest[:, :1]) > 0.8
+    assert len(set(likeliest[:, 0])) >= 5
 
 
 @pytest.mark.parametrize("rule", ["default", "paper"])
@@ -115,6 +106,6 @@ def test_a_larger_penalty_gives_more_zeros(topics, tmp_path, rule, penalties):
 
 
 @pytest.mark.parametrize("options", [{"clusters": 4}, {"dim": 100}, {"prune": 1}, {"loss": "hs"}, {"atom_dim": 0}])
-def test_impossible_options_are_refused(options):
+def test_impossible_options_are_refused(topics, tmp_path, options):
     with pytest.raises(streamvec.SettingError):
-        SPVEC(**options)
+        streamvec.train(topics, tmp_path, SPVEC(**options))

@@ -1,10 +1,20 @@
 """The runs of every release open whole, and those that are unfinished finish."""
 
+import numpy as np
 import pytest
-from released.releases import EXPECTED, HERE, MORE, assert_answers, assert_holds, copy_of, every_release
+from released.releases import EXPECTED, HERE, MORE, assert_holds, copy_of, every_release
 from support import encode_lines, warnings_of
 
 import streamvec
+from streamvec.system.arrays import unit
+
+
+def assert_near(path, expected):
+    """An old run finishes by today's rules, so its words are about as alike as they would have been, not equal."""
+    with streamvec.open(path) as store:
+        found = unit(store.matrix(list(expected)).toarray())
+    wanted = unit(np.array(list(expected.values()), np.float32))
+    assert np.corrcoef((found @ found.T).ravel(), (wanted @ wanted.T).ravel())[0, 1] > 0.9, path
 
 
 @every_release
@@ -29,24 +39,25 @@ def test_a_run_continues_under_the_new_rule_for_words(tmp_path):
 
 
 @every_release
-def test_an_unfinished_run_ends_where_its_release_would_have(version, tmp_path):
-    """But for rounding, which differs between CPUs."""
+def test_an_unfinished_run_ends_near_where_its_release_would_have(version, tmp_path):
     folder = copy_of(version, tmp_path)
     for name, vectors in EXPECTED[version]["finishing"].items():
         path = folder / "unfinished" / name
         streamvec.verify(path)
         assert 0 < streamvec.Run(path).progress < 1
         run = streamvec.train(folder / ("later" if name == "continued" else "corpus"), path, resume=True)
-        assert_holds(streamvec.export(run, tmp_path / name, precision=32), vectors, 0.02)
+        assert_near(streamvec.export(run, tmp_path / name), vectors)
 
 
 @pytest.mark.parametrize("name", MORE["finishing"])
-def test_a_run_past_its_dense_start_ends_as_it_would_have(tmp_path, name):
-    """But for rounding, which differs between CPUs."""
+def test_a_run_past_its_dense_start_ends_near_where_it_would_have(tmp_path, name):
     folder = copy_of("0.2", tmp_path)
     assert 0.5 <= streamvec.Run(folder / "half" / name).progress < 1
     run = streamvec.train(folder / "phrases", folder / "half" / name, resume=True)
-    assert_answers(streamvec.export(run, tmp_path / "store", precision=32), MORE["finishing"][name], 0.02)
+    expected = MORE["finishing"][name]
+    assert_near(
+        streamvec.export(run, tmp_path / "store"), dict(zip(expected["counts"], expected["vectors"], strict=True))
+    )
 
 
 def test_a_run_is_untouched_by_the_defaults_that_came_after_it(tmp_path):

@@ -10,7 +10,7 @@ X = 0.4 * unit(RANDOM.standard_normal((500, 48), np.float32))
 
 
 def projected(x, reliability):
-    return Projection(lambda: ATOMS, 0.95)(x, np.full(len(x), reliability, np.float32))
+    return Projection(lambda: ATOMS, 0.95)(x, np.full((len(x), 1), reliability, np.float32)) / reliability**0.25
 
 
 def test_thresholded_codes_decode_closer_to_their_vectors():
@@ -23,5 +23,5 @@ def test_thresholded_codes_decode_closer_to_their_vectors():
 
 def test_the_correction_is_at_right_angles_and_spares_unseen_words_and_empty_vectors():
     np.testing.assert_allclose(np.sum((projected(X, 1) @ ATOMS - X) * X, axis=1), 0, atol=1e-5)
-    np.testing.assert_allclose(projected(X, 0), X @ ATOMS.T, atol=1e-6)
+    np.testing.assert_allclose(projected(X, 1e-12), X @ ATOMS.T, atol=1e-6)
     assert not projected(np.zeros((2, 48), np.float32), 1).any()

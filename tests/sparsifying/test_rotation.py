@@ -2,37 +2,40 @@ import numpy as np
 import pytest
 
 from streamvec import kernels
+from streamvec.corpus.vocabulary import Vocabulary
 from streamvec.sparsifying.matrix import DenseMatrix
 from streamvec.sparsifying.rotation import orthonormal, readable_axes, shortest_path
 from streamvec.sparsifying.twins import count_twins, top_ranks
 from streamvec.system.arrays import spans
 
 
-def matrix_of(rows):
-    return DenseMatrix(lambda start, stop: rows[start:stop], None, list(spans(len(rows), 100)), None, workers=3)
+def matrix_of(rows, folder):
+    vocabulary = Vocabulary.create(folder / "vocabulary", len(rows))
+    vocabulary.counts.write(0, np.full(len(rows), 1000))
+    return DenseMatrix(lambda start, stop: rows[start:stop], vocabulary, list(spans(len(rows), 100)), folder, workers=3)
 
 
-@pytest.mark.parametrize("pulled", [1, 2, 8])
-def test_the_pulls_agree_with_numpy(pulled):
-    coordinates, words, pulls = (
+@pytest.mark.parametrize("moved", [1, 2, 8])
+def test_the_gradient_agrees_with_numpy(moved):
+    coordinates, words, gradient = (
         np.random.default_rng(0).standard_normal(s, np.float32) for s in ((50, 9), (50, 7), (9, 7))
     )
-    expected = pulls + np.maximum(coordinates - np.sort(coordinates)[:, -pulled - 1, None], 0).T @ words
-    kernels.axes.add_pulls(coordinates, words, pulled, pulls)
-    np.testing.assert_allclose(pulls, expected, atol=1e-4)
+    expected = gradient + np.maximum(coordinates - np.sort(coordinates)[:, -moved - 1, None], 0).T @ words
+    kernels.axes.add_gradient(coordinates, words, moved, gradient)
+    np.testing.assert_allclose(gradient, expected, atol=1e-4)
 
 
-def test_planted_axes_are_found_again_under_a_random_rotation():
+def test_planted_axes_are_found_again_under_a_random_rotation(tmp_path):
     random = np.random.default_rng(0)
     planted = orthonormal(random.standard_normal((20, 20)))
     codes = random.exponential(size=(3000, 20)) * (random.random((3000, 20)) < 0.1)
-    axes = readable_axes(matrix_of((codes @ planted).astype(np.float32)), np.asarray, 28)
+    axes = readable_axes(matrix_of((codes @ planted).astype(np.float32), tmp_path), np.asarray, 28)
     np.testing.assert_allclose(axes @ axes.T, np.eye(20), atol=1e-5)
     assert np.mean((axes @ planted.T).max(axis=0) > 0.9) >= 0.9
 
 
-def test_vectors_of_low_rank_still_give_a_basis():
-    axes = readable_axes(matrix_of(np.tile(np.eye(2, 30, dtype=np.float32), (4, 1))), np.asarray, 5)
+def test_vectors_of_low_rank_still_give_a_basis(tmp_path):
+    axes = readable_axes(matrix_of(np.tile(np.eye(2, 30, dtype=np.float32), (4, 1)), tmp_path), np.asarray, 5)
     np.testing.assert_allclose(axes @ axes.T, np.eye(30), atol=1e-5)
 
 

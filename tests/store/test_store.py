@@ -218,9 +218,9 @@ def test_verify_finds_one_changed_bit(tmp_path, topics_store):
     "use",
     [
         "store = streamvec.open(path); store['t1w1'], store.similar('t1w1'), store.explain('t1w1')",
-        "from streamvec.cli.main import app; app(['lookup', path, 't1w1'], standalone_mode=False)",
-        "from streamvec.cli.main import app; app(['similar', path, 't1w1'], standalone_mode=False)",
-        "from streamvec.cli.main import app; app(['info', path], standalone_mode=False)",
+        "from streamvec.cli.main import *; program({'lookup'})(['lookup', path, 't1w1'], standalone_mode=False)",
+        "from streamvec.cli.main import *; program({'lookup'})(['similar', path, 't1w1'], standalone_mode=False)",
+        "from streamvec.cli.main import *; program({'lookup'})(['info', path], standalone_mode=False)",
     ],
 )
 def test_queries_load_nothing_of_the_trainer(topics_store, use):

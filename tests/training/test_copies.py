@@ -4,20 +4,20 @@ from support import job_of, topic_agreement
 
 import streamvec
 from streamvec import kernels
-from streamvec.training.planning import budget
+from streamvec.training import budget
 
 
 def test_reconciling_agrees_with_numpy():
     random = np.random.default_rng(0)
-    before = random.standard_normal((20, 64), np.float32)
+    before = random.standard_normal((20, 64)).astype(np.float16)
     d, o = random.standard_normal((2, 40, 32)) * (random.random((2, 40, 1)) < 0.8)
     o += random.uniform(-1, 3, (40, 1)) * d
-    shared, own, base = ((before + move.reshape(20, 64)).astype(np.float32) for move in (o, d, 0 * d))
-    kernels.merging.reconcile(shared, own, base, np.array([0, 32, 64]))
+    shared, own, base = ((before + move.reshape(20, 64)).astype(np.float16) for move in (o, d, 0 * d))
+    kernels.merging.reconcile(*(each.view(np.uint16) for each in (shared, own, base)), np.array([0, 32, 64]))
     agreement = ((d + o) ** 2).sum(axis=1) / np.maximum((d**2 + o**2).sum(axis=1), 1e-30)
     expected = before + ((d + o) / np.maximum(agreement, 1)[:, None]).reshape(20, 64)
     for found in (shared, own, base):
-        np.testing.assert_allclose(found, expected, atol=1e-4)
+        np.testing.assert_allclose(found, expected, atol=0.01)
 
 
 @pytest.mark.parametrize("copied", [80, 2048])

@@ -1,4 +1,3 @@
-import json
 import os
 import random
 import resource
@@ -8,7 +7,6 @@ import time
 from contextlib import suppress
 from functools import partial
 
-import psutil
 import pytest
 from support import (
     cli,
@@ -16,7 +14,6 @@ from support import (
     flags_of,
     flip_byte,
     last_checkpoint,
-    least_memory,
     linux_only,
     python,
     running,
@@ -27,22 +24,19 @@ from support import (
 
 import streamvec
 from streamvec import Notice, SparseCBOW, TimeLimitReached
-from streamvec.training.run.run import RunFolder
+from streamvec.training.run.run import Run
 
 MODEL = SparseCBOW(dim=32, dense_start=0.3)
-JOB = {"min_count": 1, "epochs": 2, "sample": 1e-3, "workers": 1}
-FLAGS = ("--workers", 1, "--min-count", 1, "--epochs", 2, "--sample", 1e-3, "--resume")
+JOB = {"min_count": 1, "epochs": 2, "sample": 1e-3, "workers": 1, "hot_words": 30_000}
+FLAGS = ("--workers", 1, "--min-count", 1, "--epochs", 2, "--sample", 1e-3, "--hot-words", 30_000, "--resume")
 
 
-@pytest.fixture(scope="module", params=["in memory", "out of core"])
-def unbroken(request, wide, tmp_path_factory):
-    """A budget, and what one worker gives in it when nothing goes wrong."""
-    memory = "1G" if request.param == "in memory" else least_memory(wide, MODEL, **JOB)
-    run = streamvec.train(wide, tmp_path_factory.mktemp("run"), MODEL, memory=memory, **JOB)
-    cold_rows = sum(json.loads(line)["cold_rows"] for line in RunFolder(run).metrics_path.read_text().splitlines())
-    assert (cold_rows > 0) == (request.param == "out of core")
+@pytest.fixture(scope="module")
+def unbroken(wide, tmp_path_factory):
+    """What one worker gives when nothing goes wrong."""
+    run = streamvec.train(wide, tmp_path_factory.mktemp("run"), MODEL, **JOB)
     assert not (run.path / "working").exists()
-    return memory, final_bits(run)
+    return final_bits(run)
 
 
 def advance(corpus, run, rounds, **options):
@@ -51,33 +45,32 @@ def advance(corpus, run, rounds, **options):
             streamvec.train(corpus, run, MODEL, resume=True, time_limit=1e-9, **JOB | options)
 
 
-def test_resuming_after_every_round_gives_the_same_bits(wide, tmp_path, unbroken):
-    attempts = 0
-    while attempts == 0 or streamvec.Run(tmp_path).progress < 1:
-        attempts += 1
+def test_resuming_after_every_round_and_task_gives_the_same_bits(wide, tmp_path, unbroken):
+    progress = [0]
+    while progress[-1] < 1:
         with suppress(TimeLimitReached):
-            streamvec.train(wide, tmp_path, MODEL, resume=True, memory=unbroken[0], time_limit=1e-9, **JOB)
-    assert attempts >= 60
-    assert final_bits(tmp_path) == unbroken[1]
+            streamvec.train(wide, tmp_path, MODEL, resume=True, time_limit=1e-9, **JOB)
+        progress.append(streamvec.Run(tmp_path).progress)
+    assert len(set(progress)) >= 60
+    assert progress.count(0.99) >= 8
+    assert final_bits(tmp_path) == unbroken
 
 
 @pytest.mark.parametrize(
-    ("model", "memory"),
-    [(MODEL, "1G"), *((model, None) for model in (MODEL, *spvec_variants(dim=32, atom_dim=16, window=2)))],
-    ids=repr,
+    "model", [MODEL, *spvec_variants(dim=32, atom_dim=16, window=2, dense_start=0.3)[1:3]], ids=repr
 )
-def test_kills_at_any_moment_give_the_same_bits(wide, tmp_path, model, memory):
-    memory = memory or least_memory(wide, model, **JOB)
-    whole = streamvec.train(wide, tmp_path / "whole", model, memory=memory, **JOB)
+def test_kills_at_any_moment_give_the_same_bits(wide, tmp_path, model):
+    whole = streamvec.train(wide, tmp_path / "whole", model, **JOB)
     run, chance, kills, half_written = tmp_path / "run", random.Random(1), 0, 0
-    arguments = ("train", wide.path, "-o", run, *flags_of(model), *FLAGS, "--memory", memory)
-    in_a_checkpoint = "checkpoints/.*.draft", 2
-    for sign, count in (("", 0), in_a_checkpoint, ("checkpoints/*", 4), ("snapshots/.*.draft", 1), in_a_checkpoint):
+    arguments = ("train", wide.path, "-o", run, *flags_of(model), *FLAGS)
+    signs = ("checkpoints/.*.draft", 2), ("snapshots/.*.draft", 1), ("checkpoints/cold/uses/*", 1), ("working/*/*", 2)
+    for sign, count in (("", 0), *signs):
         before, seen = set(run.glob(sign)) if sign else set(), set()
-        with start(*arguments, "--checkpoint-every", 0.001) as process:
+        with start(*arguments, "--checkpoint-every", 0.001 if sign != signs[2][0] else 600) as process:
             wait_until(lambda: run.exists() or process.poll() is not None)
             while len(seen - before) < count and process.poll() is None:
-                seen |= set(run.glob(sign))
+                with suppress(FileNotFoundError):
+                    seen |= set(run.glob(sign))
                 time.sleep(0.001)
             time.sleep(chance.uniform(0, 0.01))
             process.kill()
@@ -118,6 +111,7 @@ def test_a_lost_last_snapshot_is_made_again(topics, topics_run, tmp_path):
 def trainer(wide, tmp_path):
     """Two workers, well into a run that would take long."""
     arguments = ("train", wide.path, "-o", tmp_path / "run", "--dim", 16, "--epochs", 10_000, "--keep-snapshots", 1)
+    arguments += "--dense-start", 0
     listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job inherits it as ignored
     with start(*arguments, "--workers", 2, start_new_session=True, preexec_fn=listen) as process:
         try:
@@ -174,7 +168,7 @@ def test_a_second_trainer_is_refused(wide, tmp_path, trainer):
 @linux_only
 def test_a_full_disk_leaves_the_last_checkpoint(wide, tmp_path, unbroken):
     run = tmp_path / "run"
-    arguments = ("train", wide.path, "-o", run, *flags_of(MODEL), *FLAGS, "--memory", unbroken[0])
+    arguments = ("train", wide.path, "-o", run, *flags_of(MODEL), *FLAGS)
     with start(*arguments, "--checkpoint-every", 0.001) as process:
         wait_until((run / "checkpoints" / "2").exists)
         process.rlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))  # from now on, large writes fail
@@ -183,13 +177,13 @@ def test_a_full_disk_leaves_the_last_checkpoint(wide, tmp_path, unbroken):
     assert 0 < streamvec.Run(run).progress < 1
     streamvec.verify(run)
     cli(*arguments, "--checkpoint-every", 600)
-    assert final_bits(run) == unbroken[1]
+    assert final_bits(run) == unbroken
 
 
 def test_a_run_finishes_on_another_cpu_and_a_smaller_machine(wide, tmp_path):
     advance(wide, tmp_path, 1, workers=min(os.cpu_count() + 1, 9), memory="9T")
     code = "import sys, streamvec; print(streamvec.train(*sys.argv[1:], resume=True).progress)"
     assert python(code, wide.path, tmp_path, env={"NUMBA_CPU_NAME": "generic"}) == "1.0\n"
-    resources = RunFolder(tmp_path).manifest.resources
+    resources = Run(tmp_path).manifest.config.resources
     assert resources.workers <= os.cpu_count()
-    assert resources.memory < psutil.virtual_memory().total
+    assert resources.memory is None

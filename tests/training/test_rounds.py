@@ -1,40 +1,41 @@
+import shutil
+
 import numpy as np
 import pytest
+from support import job_of
 
 from streamvec.corpus.corpus import Corpus
-from streamvec.models.rule import Sampling
-from streamvec.training.loop.rounds import Assignment, CorpusSampler, plan_round
-from streamvec.training.planning.budget import MemoryPlan
 from streamvec.training.randomness import shuffled
+from streamvec.training.rounds import Assignment, CachedShards, CorpusSampler, Round
 from streamvec.training.run.checkpoints import Position
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 4, 5, 17, 1000, 4097])
 def test_an_epoch_takes_each_block_once(size):
-    assert sorted(shuffled(np.arange(size), size, 1, 0)) == list(range(size))
+    assert sorted(shuffled(np.arange(size), size, 1)) == list(range(size))
 
 
-def test_the_order_is_well_mixed_and_changes_with_seed_and_epoch():
-    orders = [np.arange(5000), *(shuffled(np.arange(5000), 5000, *key) for key in ((1, 0), (1, 1), (2, 0)))]
+def test_the_order_is_well_mixed_and_changes_with_the_seed():
+    orders = [np.arange(5000), *(shuffled(np.arange(5000), 5000, seed) for seed in (1, 2, 3))]
     assert np.abs(np.corrcoef([*orders, np.roll(orders[1], 1)]) - np.eye(5)).max() < 0.06
 
 
-def test_rounds_fill_their_slots_and_train_each_token_once(wide):
-    text = CorpusSampler(Corpus(wide).shards, np.ones(1, np.float32), wide.words, Sampling(5, 1), 1)
-    plan = MemoryPlan(1, 0, wide.words, hot=500, spare=4200, round_blocks=40, adjust_blocks=50)
-    sampled, position, seen = np.arange(0, wide.words, 400, dtype=np.uint32), Position(), []
+def test_an_epochs_rounds_train_each_hot_token_once(wide, tmp_path):
+    job = job_of(wide, tmp_path / "run", sample=0, min_count=1, hot_words=5000, workers=1)
+    text, position, counts = CorpusSampler.of(job), Position(), np.zeros(5000, int)
     while position.epoch == 0:
-        round = plan_round(position, Assignment(Position(1)), text, plan, sampled)
-        words = np.concatenate([text.sample(0, round.blocks[a:b]).words for a, b in round.slices(3, taper=True)])
-        counts = np.bincount(words, minlength=wide.words)
-        needed = np.union1d(words, sampled[: round.adjusts * len(sampled)])
-        assert np.isin(needed[needed >= plan.hot], round.cold).all()
-        assert np.abs(round.occurrences - counts[round.cold]).sum() < 5
-        assert round.adjusts == (round.end.block // 50 > position.block // 50 or round.end.epoch == 1)
-        assert len(round.cold) <= plan.spare
-        assert len(round.cold) > 0.8 * plan.spare or round.end.epoch == 1
+        round = Round.at(position, Assignment(Position(1)), job)
+        for blocks, _ in round.slices(3, taper=True):
+            counts += np.bincount(text.sample(0, blocks).words, minlength=5000)
         position = round.end
-        seen.append(counts)
-    missed = np.array([count for _, count in wide.vocab()]) - sum(seen)
+    missed = np.array([count for _, count in wide.vocab(top=5000)]) - counts
     assert missed.min() == 0
     assert missed.sum() < 20  # a word that the edge of a block leaves with no context
+
+
+def test_a_cached_block_is_read_from_the_shards_once(wide, tmp_path):
+    corpus, blocks = Corpus(shutil.copytree(wide, tmp_path / "corpus")), np.array([7, wide.shards.blocks - 1, 0])
+    CachedShards.in_folder(corpus.shards, tmp_path / "scratch").read_blocks(blocks)
+    shutil.rmtree(corpus.path / "shards")
+    found = CachedShards.in_folder(corpus.shards, tmp_path / "scratch").read_blocks(blocks[::-1])
+    np.testing.assert_array_equal(found, wide.shards.read_blocks(blocks[::-1]))

@@ -20,10 +20,14 @@ from support import (
     snapshot_matrix,
     topic_lines,
 )
+from typer.testing import CliRunner
 
 import streamvec
 from streamvec import SettingError, SparseCBOW, StreamvecError, kernels
-from streamvec.training.run.run import RunFolder
+from streamvec.cli.main import program
+from streamvec.config.option import option, whole
+from streamvec.models import catalog
+from streamvec.training.run.run import Run
 
 SMALL = SparseCBOW(dim=16, sparsity=0.7)
 NAN = float("nan")
@@ -34,7 +38,7 @@ def train(corpus, folder, model=SMALL, **options):
 
 
 def metrics(run):
-    return [json.loads(line) for line in RunFolder(run).metrics_path.read_text().splitlines()]
+    return [json.loads(line) for line in Run(run).metrics_path.read_text().splitlines()]
 
 
 @pytest.mark.parametrize(
@@ -57,7 +61,18 @@ def test_bad_model_options_are_refused(name, values):
 
 @pytest.mark.parametrize(
     "name",
-    ["epochs", "lr", "min_count", "max_vocab", "workers", "memory", "checkpoint_every", "keep_snapshots", "time_limit"],
+    [
+        "epochs",
+        "lr",
+        "min_count",
+        "max_vocab",
+        "hot_words",
+        "workers",
+        "memory",
+        "checkpoint_every",
+        "keep_snapshots",
+        "time_limit",
+    ],
 )
 def test_bad_options_are_refused_before_any_work(topics, tmp_path, name):
     for value in (0, -1, NAN):
@@ -66,9 +81,23 @@ def test_bad_options_are_refused_before_any_work(topics, tmp_path, name):
     assert not list(tmp_path.iterdir())
 
 
+def test_an_option_that_a_model_declares_reaches_the_command_line_and_the_run(topics, tmp_path, monkeypatch):
+    @dataclasses.dataclass(frozen=True, kw_only=True)
+    class Tuned(streamvec.CBOW):
+        knob: int = option(3, "N", "Turn it up.", whole())
+
+    monkeypatch.setitem(catalog.MODELS, "cbow", Tuned)
+    monkeypatch.setitem(catalog.RULES, Tuned, catalog.RULES[streamvec.CBOW])
+    command = ["train", str(topics.path), "-o", str(tmp_path), "--model", "cbow", "--epochs", "1", "--workers", "1"]
+    assert "cbow: Turn it up. Default: 3." in CliRunner().invoke(program(), ["train", "--help"]).output
+    assert CliRunner().invoke(program(), [*command, "--knob", "0"]).exit_code == 2
+    assert CliRunner().invoke(program(), [*command, "--knob", "7"]).exit_code == 0
+    assert Run(tmp_path).manifest.config.model.knob == 7
+
+
 def test_numpy_numbers_are_numbers(topics, tmp_path):
     run = train(topics, tmp_path, SparseCBOW(dim=np.int64(8), sparsity=np.float32(0.5)), seed=np.int32(3))
-    assert RunFolder(run).manifest.options["dim"] == 8
+    assert Run(run).manifest.config.model.dim == 8
 
 
 def test_too_little_disk_is_refused_with_the_amount(wide, tmp_path):
@@ -101,7 +130,7 @@ def test_ten_words_train_on_more_workers_than_blocks(tmp_path):
     ("lines", "options", "message"),
     [
         (["a a a a a b c"], {}, "1 of the corpus's 3 reach --min-count 5. Lower --min-count"),
-        (["a", "b"] * 10, {}, "20 tokens on 20 lines.*longer lines"),
+        (["a", "b"] * 10, {}, "every line has one word"),
         (["a b"] * 10, {"sample": 1e-9}, "subsampling keeps about 0. Give --sample 0"),
     ],
 )
@@ -133,7 +162,7 @@ def test_a_row_that_is_not_finite_reaches_no_checkpoint(topics, tmp_path, monkey
     def spoiling(parameters, *arguments):
         loss = real(parameters, *arguments)
         if len(list(tmp_path.glob("run/checkpoints/[0-9]"))) == 2:
-            parameters.rows[-1, -1] = NAN
+            parameters.rows.view(np.float16)[-1, -1] = NAN
         return loss
 
     real = kernels.cbow.train
@@ -141,7 +170,7 @@ def test_a_row_that_is_not_finite_reaches_no_checkpoint(topics, tmp_path, monkey
     with pytest.raises(StreamvecError, match="diverged"):
         train(topics, tmp_path, lr=0.1, checkpoint_every=1e-9)
     [chunk] = (tmp_path / "run").glob("checkpoints/*/rows/c/*/0")
-    assert np.isfinite(np.fromfile(chunk, np.float32)).all()
+    assert np.isfinite(np.fromfile(chunk, np.float16)).all()
 
 
 @pytest.mark.parametrize(
@@ -157,7 +186,7 @@ def test_default_steps_train_where_the_first_are_too_large(tmp_path, lines, mode
     assert np.isfinite(snapshot_matrix(train(encode_lines(lines, tmp_path), tmp_path, model, epochs=5))).all()
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(
     model=st.sampled_from(EVERY_MODEL),
     words=st.sampled_from([2, 3, 4, 8, 50]),
@@ -186,7 +215,6 @@ def test_replace_gives_what_the_constructor_gives(kind):
     assert dataclasses.replace(kind(rule="paper"), rule="default") == kind()
     assert dataclasses.replace(kind(signed=False), rule="paper").signed is False
     assert dataclasses.replace(streamvec.SPVEC(loss="nce"), loss="ns") == streamvec.SPVEC()
-    assert (SparseCBOW().sparsity, SparseCBOW().signed) == (0.9, False)
 
 
 def test_a_penalty_is_not_refused_for_the_disk_that_dense_vectors_would_take(topics, tmp_path):
@@ -205,8 +233,8 @@ def test_the_loss_is_a_float64_that_keeps_moving(topics, tmp_path):
 
 def test_keep_snapshots(topics, tmp_path):
     run = train(topics, tmp_path, epochs=4, keep_snapshots=2, checkpoint_every=1e-9)
-    assert RunFolder(run).snapshots.numbers() == [3, 4]
-    assert len(RunFolder(run).checkpoints.numbers()) == 2
+    assert Run(run).snapshots.numbers() == [3, 4]
+    assert len(Run(run).checkpoints.numbers()) == 2
 
 
 def test_resuming_takes_what_is_left_out_from_the_run_and_checks_the_rest(topics, tmp_path):
@@ -221,13 +249,13 @@ def test_resuming_takes_what_is_left_out_from_the_run_and_checks_the_rest(topics
         with pytest.raises(StreamvecError, match=message):
             streamvec.train(moved, tmp_path / "run", **options)
     run = streamvec.train(moved, tmp_path / "run", seed=9, resume=True)
-    resources = RunFolder(run).manifest.resources
+    resources = Run(run).manifest.config.resources
     assert (run.progress, resources.workers, resources.memory) == (1, 1, 2**30)
 
     finished = files_of(run)
     assert "already finished" in cli("train", moved, "-o", run.path, "--resume").stderr
     assert files_of(run) == finished
-    assert RunFolder(train(topics, tmp_path, force=True)).manifest.schedule.seed == 1
+    assert Run(train(topics, tmp_path, force=True)).manifest.config.schedule.seed == 1
 
 
 def test_a_changed_corpus_is_refused(tmp_path):

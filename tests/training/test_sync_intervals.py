@@ -4,22 +4,22 @@ from support import job_of
 
 from streamvec import kernels
 from streamvec.corpus.corpus import Corpus
+from streamvec.training.cluster.tasks import among_replicas
 from streamvec.training.cluster.trainer import plan_interval
-from streamvec.training.loop.rounds import CorpusSampler, plan_round
+from streamvec.training.rounds import Round
 from streamvec.training.run.checkpoints import Position
 
 
 @pytest.mark.parametrize("replicas", [1, 3, 16, 500])
 def test_replicas_take_each_block_once_after_a_start_on_one(wide, tmp_path, replicas):
     job = job_of(wide, tmp_path / "run", epochs=2, workers=1)
-    text = CorpusSampler.of(job)
     start, taken, counts = Position(), [[], []], []
     while start != job.settings.end:
         counts.append(len(shares := plan_interval(start, job, replicas)))
         for share in shares:
             position = start
             while position != share.end:
-                round = plan_round(position, share, text, job.plan, job.sampled_words)
+                round = Round.at(position, share, job)
                 taken[start.epoch] += round.blocks.tolist()
                 position = round.end
         start = share.end
@@ -58,6 +58,15 @@ def test_merges_come_more_often_as_a_run_goes_on(wide, tmp_path):
 
 
 def test_replicas_take_larger_steps_unless_a_step_was_given(wide, tmp_path):
-    default, given = (job_of(wide, tmp_path / "run", workers=1, lr=lr).rule for lr in (None, 0.1))
-    assert default.among_replicas().sgd.lr == pytest.approx(1.3 * default.sgd.lr)
-    assert given.among_replicas().sgd.lr == 0.1
+    default, given = (job_of(wide, tmp_path / "run", workers=1, lr=lr) for lr in (None, 0.1))
+    assert among_replicas(default).rule.sgd.lr == pytest.approx(1.3 * default.rule.sgd.lr)
+    assert among_replicas(given).rule.sgd.lr == 0.1
+
+
+def test_a_cluster_has_only_the_hot_words_that_pay(wide, tmp_path):
+    def hot(**options):
+        return job_of(wide, tmp_path / "run", min_count=1, dask="local", workers=4, **options).hot
+
+    assert hot() == 30_000
+    assert hot(hot_words=35_000) == 35_000
+    assert 30_000 < hot(epochs=4000) < hot(epochs=30_000) == 40_000

@@ -73,8 +73,8 @@ def label(text: str) -> str:
 
 def training(lines: Sequence[Mapping[str, float]], run: RunManifest) -> dict[str, Figure]:
     """The curves, by their keys in the metrics. The axis covers the whole run, even if it is unfinished."""
-    epochs, figures = run.schedule.epochs, {}
-    rotation = epochs * run.recipe.get("dense_start", 0)
+    epochs, figures = run.epochs, {}
+    rotation = epochs * run.config.dense_start
     for key, (name, unit) in _CURVES.items():
         if not (points := [(epochs * line["progress"], line[key] / unit) for line in lines if key in line]):
             continue

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from streamvec.errors import StreamvecError
-from streamvec.training.run.run import RunFolder
+from streamvec.training.run.run import Run
 
 Line = Mapping[str, float]
 _LEAST_SECONDS = 1.0
@@ -25,7 +25,7 @@ class _Span(NamedTuple):
         return _Span(later.last, *(ours + theirs for ours, theirs in zip(self[1:], later[1:], strict=True)))
 
 
-def read_metrics(run: RunFolder) -> list[Line]:
+def read_metrics(run: Run) -> list[Line]:
     """Read the whole lines of a run's metrics, and merge them. A run under way, or killed, may end in half a line."""
     try:
         lines = [json.loads(line) for line in run.metrics_path.read_bytes().split(b"\n")[:-1]]
@@ -33,7 +33,7 @@ def read_metrics(run: RunFolder) -> list[Line]:
         raise StreamvecError(
             f"Cannot read {run.metrics_path}: {error}. Export the run, and report on the store."
         ) from error
-    return merged_lines(lines, run.manifest.schedule.epochs * run.manifest.corpus.tokens)
+    return merged_lines(lines, run.manifest.epochs * run.manifest.corpus.tokens)
 
 
 def merged_lines(lines: Sequence[Line], words: int) -> list[Line]:

@@ -19,7 +19,7 @@ from streamvec.store.store import Store
 from streamvec.system import locks
 from streamvec.system.atomic import StrPath, publishing
 from streamvec.system.temporary import temporary_folder
-from streamvec.training.run.run import RunFolder
+from streamvec.training.run.run import Run
 from streamvec.vectors.export import export
 
 _MOST_WORDS = 100
@@ -61,7 +61,7 @@ def report(
         locks.reading(source),
     ):
         _require_free(output, force)
-        run = RunFolder(source) if kind == "run" else None
+        run = Run(source) if kind == "run" else None
         path = source
         if run:  # which may be unfinished, as the page then says
             with run.snapshot_in_use() as latest:
@@ -106,9 +106,9 @@ def _require_free(output: Path, force: bool) -> None:
         raise StreamvecError(f"{output} exists. Add --force to replace it.")
 
 
-def _built_run(path: Path, provenance: dict[str, Any]) -> RunFolder | None:
+def _built_run(path: Path, provenance: dict[str, Any]) -> Run | None:
     """The run at `path`, if it is there, and the store of this provenance was exported from it."""
     with suppress(StreamvecError):
-        if (run := RunFolder(path)).snapshot().fingerprint == provenance.get("snapshot"):
+        if (run := Run(path)).snapshot().fingerprint == provenance.get("snapshot"):
             return run
     return None

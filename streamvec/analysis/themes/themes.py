@@ -23,10 +23,10 @@ from streamvec.store.store import Store, theme_pooler
 from streamvec.system import locks
 from streamvec.system.atomic import StrPath
 from streamvec.system.temporary import temporary_folder
-from streamvec.system.workers.local import open_pool
-from streamvec.system.workers.pool import fit_workers, interpreter_bytes, memory_budget
 from streamvec.text.streams import Errors
 from streamvec.vectors.tables import table_suffix, writing_table
+from streamvec.workers.local import open_pool
+from streamvec.workers.pool import fit_workers, interpreter_bytes, memory_budget
 
 _BATCH_CHARACTERS = 3 << 20
 _BATCH_SHARES = 1 << 21

@@ -83,20 +83,20 @@ def hand_down_ranks(work: Path, ranks_folder: Path, merge: Merge) -> None:
 
 def rank_words(merged: Vocabulary, folder: Path, ranks: ArrayFile) -> None:
     """Write the words of `merged` to `folder` by rank, and the rank of each to `ranks`."""
-    spectrum = merged.spectrum()
+    histogram = merged.histogram()
 
     def classes_of(words: Words) -> Array:
-        return np.searchsorted(-spectrum.counts, -words.counts)
+        return np.searchsorted(-histogram.counts, -words.counts)
 
     # The frequent words have thousands of different counts, so they are gathered in memory, and written at once.
-    frequent = max(int(np.searchsorted(spectrum.first_ranks, BATCH, "right")) - 1, 0)
-    text_bytes, gathered = np.zeros(len(spectrum.counts), np.int64), []
+    frequent = max(int(np.searchsorted(histogram.first_ranks, BATCH, "right")) - 1, 0)
+    text_bytes, gathered = np.zeros(len(histogram.counts), np.int64), []
     for words in merged.batches():
         classes = classes_of(words)
         np.add.at(text_bytes, classes, np.diff(words.offsets))
         gathered.append(_picked(words, np.flatnonzero(classes < frequent)))
-    next_rank, next_byte = spectrum.first_ranks.copy(), offsets_of(text_bytes)
-    ranked = Vocabulary.create(folder, spectrum.words, int(text_bytes.sum()))
+    next_rank, next_byte = histogram.first_ranks.copy(), offsets_of(text_bytes)
+    ranked = Vocabulary.create(folder, histogram.words, int(text_bytes.sum()))
     first = Words.joined(gathered)
     ranked.write(0, 0, _picked(first, np.argsort(-first.counts, kind="stable")))
 

@@ -20,11 +20,11 @@ from streamvec.events import Listener, Notice, default_listener
 from streamvec.system import locks, manifest
 from streamvec.system.atomic import StrPath, discard, hidden_sibling, publishing, remove, require_replaceable, resolved
 from streamvec.system.stopping import Deadline
-from streamvec.system.workers.local import open_pool
-from streamvec.system.workers.pool import Pool, fit_workers, interpreter_bytes, memory_budget
-from streamvec.system.workers.remote import Requirements, require_address
 from streamvec.text.streams import Decoding, Errors
 from streamvec.text.tokenizer import Tokenizer, TokenizerName
+from streamvec.workers.local import open_pool
+from streamvec.workers.pool import Pool, fit_workers, interpreter_bytes, memory_budget
+from streamvec.workers.remote import Requirements, require_address
 
 Memory = str | int | None
 PoolOpener = AbstractContextManager[Pool]
@@ -169,7 +169,7 @@ def open_workers(
     """Check the options now, and return a pool of workers that starts when it is entered."""
     if dask is None:
         return open_pool(fit_workers(workers, memory_budget(memory), _memory_for), ["text"], progress)
-    from streamvec.system.workers.cluster import open_cluster  # late, because Dask is an extra
+    from streamvec.workers.cluster import open_cluster  # late, because Dask is an extra
 
     require_address(dask)
     require_whole("--workers", 1 if workers is None else workers)

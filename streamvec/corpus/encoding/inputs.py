@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, pairwise
@@ -166,12 +165,6 @@ class Origin(msgspec.Struct):
     pieces: list[str] = []
     summary: InputSummary = msgspec.field(default_factory=InputSummary, name="tally")
     batches: list[int] = []  # the first file of each, if a cluster has read them
-
-    @classmethod
-    def find(cls, folder: Path) -> "Origin | None":
-        with suppress(FileNotFoundError, msgspec.DecodeError, UnicodeError, RecursionError):
-            return msgspec.json.decode((folder / ORIGIN_FILE).read_bytes(), type=cls)
-        return None
 
     def write(self, folder: Path) -> None:
         with publishing(folder / ORIGIN_FILE) as draft:

@@ -65,7 +65,7 @@ class Pass:
 
     def _count(self, scoring: Scoring) -> Path:
         steps, shards = self.steps, self.source.shards
-        words = scoring.spectrum.words_with_at_least(scoring.min_count)
+        words = scoring.histogram.words_with_at_least(scoring.min_count)
         parts = {f"pairs-{number}": span for number, span in enumerate(spans(shards.length, pairs.PART))}
         calls = [(steps.work / name, (steps.work / name, shards, *span, words)) for name, span in parts.items()]
         steps.run("counting pairs", pairs.count_pairs, calls)

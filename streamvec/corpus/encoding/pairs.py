@@ -15,7 +15,7 @@ import numpy as np
 
 from streamvec.corpus.corpus import Shards
 from streamvec.corpus.encoding.counting import Merge
-from streamvec.corpus.vocabulary import BATCH, FrequencySpectrum
+from streamvec.corpus.vocabulary import BATCH, CountHistogram
 from streamvec.system.arrays import Array, ArrayFile, spans
 from streamvec.system.atomic import publishing_once
 from streamvec.system.manifest import record_checksums
@@ -38,17 +38,17 @@ def ranks_in(keys: Array) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class Scoring:
-    spectrum: FrequencySpectrum
+    histogram: CountHistogram
     threshold: float
     min_count: int
 
     def npmi(self, together: Array, left: Array, right: Array) -> Array:
         """From the counts of pairs and of their words. A few meetings may be luck, so a pair's count is discounted."""
-        joint = np.log(np.maximum(together - _DOUBT * np.sqrt(together), 0.1) / self.spectrum.tokens)
-        return (np.log(left / self.spectrum.tokens) + np.log(right / self.spectrum.tokens)) / joint - 1
+        joint = np.log(np.maximum(together - _DOUBT * np.sqrt(together), 0.1) / self.histogram.tokens)
+        return (np.log(left / self.histogram.tokens) + np.log(right / self.histogram.tokens)) / joint - 1
 
     def of(self, keys: Array, counts: Array) -> Array:
-        return self.npmi(counts, *map(self.spectrum.counts_of, ranks_in(keys)))
+        return self.npmi(counts, *map(self.histogram.counts_of, ranks_in(keys)))
 
 
 def _files(folder: Path) -> tuple[ArrayFile, ArrayFile]:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from streamvec.config.models import plain
-from streamvec.config.phrases import MIN_COUNT, PASSES, THRESHOLD
+from streamvec.config.defaults import MIN_COUNT, PASSES, THRESHOLD
+from streamvec.config.option import plain
 from streamvec.corpus.corpus import Corpus
 from streamvec.corpus.encoding.encode import open_workers, write_corpus
 from streamvec.corpus.encoding.inputs import Origin
@@ -24,9 +24,9 @@ from streamvec.system import locks
 from streamvec.system.atomic import StrPath, discard, publish, resolved
 from streamvec.system.manifest import Manifest, digest, kind_of, verify_files
 from streamvec.system.stopping import Deadline
-from streamvec.system.workers.pool import Pool
 from streamvec.text.phrases import Phrases
 from streamvec.text.streams import Decoding
+from streamvec.workers.pool import Pool
 
 
 def phrases(
@@ -134,7 +134,7 @@ class _Plan:
             begin_work(folder, self.origin)
             steps = Steps(folder, pool, self.deadline, self.progress)
             steps.discard_damaged()
-            scoring = Scoring(corpus.vocabulary.spectrum(), self.threshold, self.min_count)
+            scoring = Scoring(corpus.vocabulary.histogram(), self.threshold, self.min_count)
             before = Phrases(corpus.vocabulary.phrases().passes, self.origin.reading.boundary == "paragraph")
             draft = Pass(steps, corpus, scoring if number < self.passes else None).run(before, self.kept.pairs(number))
             self.source.require_unchanged()

@@ -26,9 +26,9 @@ from streamvec.system.arrays import ArrayFile
 from streamvec.system.atomic import discard, publishing_once
 from streamvec.system.manifest import record_checksums
 from streamvec.system.stopping import Deadline
-from streamvec.system.workers.pool import Pool
 from streamvec.text.phrases import Phrases
 from streamvec.text.tokenizer import Tokenizer
+from streamvec.workers.pool import Pool
 
 
 def read_origin(folder: Path) -> Origin | None:

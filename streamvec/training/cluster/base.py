@@ -1,22 +1,21 @@
 """The files through which replicas take their rows and hand back their changes.
 
-All replicas read the same rows, and each writes its own deltas, so those travel in few bits. The base itself keeps 32
-bits, and only the merge reads it. A delta is measured from the rounded rows, so their rounding never reaches the base.
+All replicas read the same rows, and each writes its own deltas, so those travel in few bits. The base itself is
+not rounded, and only the merge reads it. A delta is measured from the rounded rows, so their error never reaches it.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from streamvec import kernels
 from streamvec.models.layout import RowLayout
-from streamvec.models.rule import Rule
-from streamvec.system.arrays import Array, ArrayFile
+from streamvec.system.arrays import Array, ArrayFile, widened
 from streamvec.system.atomic import publishing_once, sync
-from streamvec.training.paging.table import ParameterTable
+from streamvec.training.run.rows import Part, Rows
 from streamvec.training.run.tables import Table
 
 ROW_BITS, DELTA_BITS = 8, 4
@@ -41,7 +40,7 @@ class Quantizer:
         return records
 
     def decode(self, records: Array) -> Array:
-        rows = np.empty((len(records), self.layout.width), self.layout.dtype)
+        rows = np.empty((len(records), self.layout.width), np.float32)
         kernels.quantizing.dequantize(records, self.layout.merge_bounds, self.bits, rows)
         return rows
 
@@ -59,11 +58,17 @@ class RoundedRows:
         return replace(self, kept={})
 
     def read(self, start: int, stop: int) -> Array:
-        if self.kept is None:
-            return self.quantizer.decode(self.records.read(start, stop))
-        if start not in self.kept:
-            self.kept[start] = self.records.read(start, stop)
-        return self.quantizer.decode(self.kept[start])
+        records = self.kept[start] if self.kept and start in self.kept else self.records.read(start, stop)
+        if self.kept is not None:
+            self.kept[start] = records
+        return self._rows(records)
+
+    def take(self, ids: Array) -> Array:
+        return self._rows(self.records.take(ids))
+
+    def _rows(self, records: Array) -> Array:
+        """Rounded again as a replica keeps them, so that a row which it does not touch has not moved."""
+        return widened(self.quantizer.layout.narrowed(self.quantizer.decode(records)))
 
 
 @dataclass(frozen=True)
@@ -71,25 +76,20 @@ class Base:
     """The rows and the state that all replicas start a sync interval from. Their results go into its folder."""
 
     folder: Path
-    rows: Table
+    table: Table
     rounded: RoundedRows
-    rule: Rule[Any]
 
     @classmethod
-    def create(cls, folder: Path, rule: Rule[Any], words: int, chunk_rows: int, rows: Table | None = None) -> Self:
-        """Make the files of a base, which tasks then fill a chunk at a time. Its `rows` may be a checkpoint's."""
-        quantizer = Quantizer(layout := rule.layout, ROW_BITS)
-        rows = rows or Table(folder / "rows", (0, layout.width), layout.dtype.str, chunk_rows).grown(words)
+    def create(cls, folder: Path, layout: RowLayout, words: int, chunk_rows: int) -> Self:
+        """Make the files of a base, which tasks then fill a chunk at a time."""
+        quantizer = Quantizer(layout, ROW_BITS)
+        table = Table(folder / "rows", (0, layout.width), layout.dtype.str, chunk_rows).grown(words)
         records = Table(folder / "rounded", (0, quantizer.record_bytes), "u1", chunk_rows).grown(words)
-        return cls(folder, rows, RoundedRows(records, quantizer), rule)
+        return cls(folder, table, RoundedRows(records, quantizer))
 
     @property
-    def table(self) -> ParameterTable:
-        return ParameterTable.on_disk(self.rows, self.rule)
-
-    @property
-    def chunks(self) -> list[tuple[int, int]]:
-        return list(self.rounded.records.chunks())
+    def rows(self) -> Rows:
+        return Rows((Part(self.table, self.table.shape[0]),))
 
     @property
     def given_up(self) -> Path:
@@ -99,17 +99,16 @@ class Base:
     def result(self, replica: int) -> Path:
         return self.folder / f"replica-{replica}"
 
-    def write_chunk(self, start: int, batches: Iterable[Array], only_rounded: bool = False) -> None:
+    def write_chunk(self, start: int, batches: Iterable[Array]) -> None:
         """Write the chunk that begins at row `start`, durably."""
-        at = start
+        at, quantizer = start, self.rounded.quantizer
         for rows in batches:
-            if not only_rounded:
-                self.rows.write(at, rows)
-            self.rounded.records.write(at, self.rounded.quantizer.encode(rows))
+            kept = quantizer.layout.narrowed(rows)
+            self.table.write(at, kept)
+            self.rounded.records.write(at, quantizer.encode(widened(kept)))  # which is all that a checkpoint has
             at += len(rows)
+        sync(self.table.file(start))
         sync(self.rounded.records.file(start))
-        if not only_rounded:
-            sync(self.rows.file(start))
 
 
 class Deltas:
@@ -123,7 +122,7 @@ class Deltas:
 
     def between(self, before: Array, after: Array) -> tuple[Array, Array]:
         """The places and the records of one batch."""
-        places, deltas = kernels.merging.difference(np.ascontiguousarray(after), before)
+        places, deltas = kernels.merging.difference(after, before)
         return places, self._quantizer.encode(deltas)
 
     def write(self, batches: Iterable[tuple[Array, Array]]) -> None:
@@ -136,7 +135,8 @@ class Deltas:
 
     def read(self, batch: int) -> tuple[Array, Array]:
         """The places of a batch's rows that moved, and their deltas."""
-        (start, stop), size = self._starts.read(batch, batch + 2).tolist(), self._quantizer.record_bytes
+        start, stop = self._starts.read(batch, batch + 2).tolist()
+        size = self._quantizer.record_bytes
         records = self._records.read(start * size, stop * size).reshape(-1, size)
         return self._places.read(start, stop), self._quantizer.decode(records)
 

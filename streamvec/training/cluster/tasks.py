@@ -4,9 +4,8 @@ Each reads only what no longer changes. Those that give the same bytes every tim
 once, and whoever comes second adopts the first's result.
 """
 
-import tempfile
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import starmap
 from pathlib import Path
@@ -16,42 +15,49 @@ import numpy as np
 
 from streamvec import kernels
 from streamvec.events import default_listener
-from streamvec.models.rule import Rotation, RoundContext
+from streamvec.models.layout import RunState
+from streamvec.models.rule import Moment
+from streamvec.sparsifying.matrix import RowMap
 from streamvec.system.arrays import Array
 from streamvec.system.atomic import publishing_once
-from streamvec.system.workers.local import open_pool
-from streamvec.system.workers.remote import WorkerLimits
+from streamvec.training.budget import Budget
 from streamvec.training.cluster.base import ROW_BITS, STATE_FILE, Base, Deltas, Quantizer, read_state, write_state
-from streamvec.training.loop.exporting import draft_vectors, matrix_in
-from streamvec.training.loop.rounds import Assignment
-from streamvec.training.loop.supervisor import RoundStats
-from streamvec.training.loop.trainer import open_local_trainer
-from streamvec.training.paging.table import batch_rows
-from streamvec.training.planning.budget import plan_memory
-from streamvec.training.planning.job import Job
+from streamvec.training.exporting import draft_vectors, matrix_in
+from streamvec.training.job import Job
+from streamvec.training.metrics import RoundStats
+from streamvec.training.request import STEPS, with_steps_times
+from streamvec.training.rounds import Assignment, CachedShards
 from streamvec.training.run.checkpoints import Position
+from streamvec.training.run.rows import Rows
+from streamvec.training.trainer import open_local_trainer
+from streamvec.workers.local import open_pool
+from streamvec.workers.pool import Pool
+from streamvec.workers.remote import WorkerLimits
 
 _STATS = "stats.json"
 
 
-def initialize_rows(start: int, stop: int, job: Job, base: Base) -> None:
-    base.write_chunk(start, (base.table.initial_rows(*batch, job.seed) for batch in base.table.batches(start, stop)))
-
-
-def round_rows(start: int, stop: int, base: Base) -> None:
-    """Complete a base whose rows are a checkpoint's."""
-    base.write_chunk(start, starmap(base.rows.read, base.table.batches(start, stop)), only_rounded=True)
-
-
-def initialize_state(job: Job, base: Base) -> None:
-    job.initialize_state(state := job.new_state())
-    write_state(base.folder, state.arrays())
+def fill_chunk(job: Job, read: Callable[[int, int], Array], base: Base, start: int, stop: int) -> None:
+    base.write_chunk(start, starmap(read, job.batches(stop, start)))
 
 
 def _fitted(job: Job, limits: WorkerLimits) -> Job:
-    """The job with a memory plan for the worker that runs it. A sync interval is too short for a journal."""
-    sizes = job.settings.corpus.blocks, None, limits.memory, limits.threads
-    return replace(job, plan=plan_memory(job.rule, job.frequencies, *sizes, journaled=False))
+    """The job with a memory plan for the worker that runs it."""
+    budget = Budget(job.rule, job.frequencies, job.settings.corpus.blocks, limits.memory)
+    return replace(job, plan=budget.plan(None, job.hot, job.hot, limits.threads))
+
+
+@contextmanager
+def _threads(job: Job, limits: WorkerLimits) -> Iterator[Pool]:
+    with open_pool(_fitted(job, limits).plan.workers, (), default_listener, threaded=True) as pool:
+        yield pool
+
+
+def among_replicas(job: Job) -> Job:
+    """Merges average much of the replicas' moves, so default steps are larger. A warm start keeps to its parent's."""
+    if job.config.parent or set(STEPS) & set(job.config.given):
+        return job
+    return job.with_settings(config=with_steps_times(job.config, job.rule.REPLICA_STEP))
 
 
 def train_replica(limits: WorkerLimits, job: Job, base: Base, start: Position, assignment: Assignment) -> RoundStats:
@@ -61,25 +67,23 @@ def train_replica(limits: WorkerLimits, job: Job, base: Base, start: Position, a
         return result.exists() or base.given_up.exists() or not base.folder.exists()
 
     def deltas_of(start: int, stop: int) -> tuple[Array, Array]:
-        return deltas.between(rounded.read(start, stop), trainer.table.read_finite(start, stop))
+        return deltas.between(rounded.read(start, stop), Rows((trainer.rows,)).read(start, stop))
 
     result, stats, job = base.result(assignment.replica), list[RoundStats](), _fitted(job, limits)
     if assignment.replicas > 1:
-        job = replace(job, rule=job.rule.among_replicas())
+        job = among_replicas(job)
     rounded = base.rounded.keeping() if keeps_rounded_rows(job, limits.memory) else base.rounded
     if not needless():
-        job.working_folder.mkdir(parents=True, exist_ok=True)
-        with (
-            tempfile.TemporaryDirectory(dir=job.working_folder) as scratch,
-            open_local_trainer(job, default_listener, Path(scratch, "cold")) as trainer,
-        ):
-            trainer.load((rounded, read_state(base.folder)))
-            if next(trainer.train_assignment(start, assignment, needless, stats.append)) == assignment.end:
+        with open_local_trainer(job, default_listener, threaded=True) as trainer:
+            if job.scratch_folder:
+                cached = CachedShards.in_folder(job.corpus.shards, job.scratch_folder)
+                trainer.text = replace(trainer.text, shards=cached)
+            trainer.load(rounded, read_state(base.folder), is_new=False)
+            if trainer.train_rounds(start, assignment, needless, stats.append) == assignment.end:
                 with publishing_once(result) as draft:
                     draft.mkdir()
-                    (deltas := Deltas(draft, job.rule.layout)).write(
-                        trainer.pool.map(deltas_of, trainer.table.batches())
-                    )
+                    deltas = Deltas(draft, job.rule.layout)
+                    deltas.write(trainer.pool.map(deltas_of, job.batches(job.hot)))
                     write_state(draft, trainer.state.arrays())
                     (draft / _STATS).write_bytes(msgspec.json.encode(RoundStats.total(stats)))
     return msgspec.json.decode((result / _STATS).read_bytes(), type=RoundStats)
@@ -87,57 +91,45 @@ def train_replica(limits: WorkerLimits, job: Job, base: Base, start: Position, a
 
 def keeps_rounded_rows(job: Job, budget: int) -> bool:
     """Whether a replica has room for the rows that it began with. Otherwise it reads them again to find its deltas."""
-    return job.plan.memory + job.plan.words * Quantizer(job.rule.layout, ROW_BITS).record_bytes <= budget
+    return job.plan.memory + job.hot * Quantizer(job.rule.layout, ROW_BITS).record_bytes <= budget
 
 
-def merge_rows(start: int, stop: int, base: Base, replicas: int, merged: Base) -> None:
-    """Write one chunk of the next base. `kernels/merging.py` has the formula."""
-
-    def merge_batch(first: int, last: int) -> Array:
-        rows = base.rows.read(first, last)
-        sums, squares = np.zeros_like(rows), np.zeros((len(rows), len(bounds) - 1), np.float32)
-        for deltas in results:
-            kernels.merging.accumulate(sums, squares, bounds, *deltas.read(first // batch_rows(base.rule)))
-        kernels.merging.apply(rows, sums, squares, bounds, replicas)
-        return rows
-
-    bounds = base.rule.layout.merge_bounds
-    results = [Deltas(base.result(replica), base.rule.layout) for replica in range(replicas)]
-    merged.write_chunk(start, starmap(merge_batch, base.table.batches(start, stop)))
+def merged_rows(job: Job, base: Base, replicas: int, start: int, stop: int) -> Array:
+    """One batch of the next base's rows. `kernels/merging.py` has the formula."""
+    layout, rows = job.rule.layout, base.rows.read(start, stop)
+    sums, squares = np.zeros_like(rows), np.zeros((len(rows), len(layout.merge_bounds) - 1), np.float32)
+    for replica in range(replicas):
+        moved, deltas = Deltas(base.result(replica), layout).read(start // job.batch_rows)
+        kernels.merging.accumulate(sums, squares, layout.merge_bounds, moved, deltas)
+    kernels.merging.apply(rows, sums, squares, layout.merge_bounds, replicas)
+    return rows
 
 
-def fit_rotation(limits: WorkerLimits, job: Job, merged: Base) -> Rotation:
-    """The one rotation that all replicas go on from."""
-    with open_pool(_fitted(job, limits).plan.workers, (), default_listener, threaded=True) as pool:
-        return job.rule.rotation(matrix_in(merged.folder, job, merged.table, pool))
-
-
-def rotate_rows(start: int, stop: int, merged: Base, function: Callable[[Array], Array], rotated: Base) -> None:
-    batches = starmap(merged.table.read_finite, merged.table.batches(start, stop))
-    rotated.write_chunk(start, map(function, batches))
-
-
-def merge_states(job: Job, base: Base, replicas: int, merged: Base, end: Position, rotation: Rotation | None) -> float:
-    """Write the next base's state, adjusted to its rows. Return their share of zeros."""
+def merge_states(job: Job, base: Base, replicas: int, merged: Base, start: Position, end: Position) -> float:
+    """Write the next base's state, after an interval from `start` to `end`. Return its rows' share of zeros."""
+    state = job.new_state()
     with ExitStack() as files:  # which read one array at a time
-        theirs = [files.enter_context(np.load(base.result(replica) / STATE_FILE)) for replica in range(replicas)]
-        (state := job.new_state()).merge(theirs)
-    job.rule.after_merge(state, job.frequencies)
-    if rotation:
-        rotation.seed(state)
-    sample, now = (
-        merged.rows.take(job.sampled_words),
-        RoundContext(job.frequencies, job.settings.fraction_done(end), starmap),
-    )
-    sparsity = job.rule.adjust(state, sample, np.arange(len(sample)), now)
-    write_state(merged.folder, state.arrays())
+        state.merge([files.enter_context(np.load(base.result(replica) / STATE_FILE)) for replica in range(replicas)])
+    return write_adjusted(job, state, merged, start, end)
+
+
+def write_adjusted(job: Job, state: RunState, base: Base, start: Position, end: Position) -> float:
+    """Write a base's state, once the stage that trains from `start` has adjusted it to the rows."""
+    stage, _ = job.stage_at(start)
+    now = Moment(job.hot_frequencies, job.settings.fraction_done(end), starmap)
+    sparsity = stage.adjust(state.model, base.rows.take(job.sampled_words), now)
+    write_state(base.folder, state.arrays())
     return sparsity
 
 
-def write_snapshot(limits: WorkerLimits, job: Job, base: Base, epoch: int, folder: Path) -> None:
-    state = job.new_state().load(read_state(base.folder))
-    with (
-        open_pool(_fitted(job, limits).plan.workers, (), default_listener, threaded=True) as pool,
-        publishing_once(folder) as draft,
-    ):
-        draft_vectors(job, base.table, state, pool, epoch, draft)()
+def begin_stage(limits: WorkerLimits, job: Job, base: Base, position: Position) -> tuple[RunState, RowMap | None]:
+    """The state and the change of rows, such as a rotation, that all replicas go on from."""
+    state, (stage, _) = job.new_state().load(read_state(base.folder)), job.stage_at(position)
+    with _threads(job, limits) as pool:
+        matrix = matrix_in(base.folder, pool, job, replace(base.rows, trained=state.trained))
+        return state, stage.begin(state.model, matrix)
+
+
+def write_snapshot(limits: WorkerLimits, job: Job, rows: Rows, state: RunState, epoch: int, folder: Path) -> None:
+    with _threads(job, limits) as pool, publishing_once(folder) as draft:
+        draft_vectors(pool, job, rows, state, epoch, draft)()

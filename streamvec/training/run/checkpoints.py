@@ -1,17 +1,22 @@
-"""A checkpoint: every row, the model's state, and the position in the run."""
+"""A checkpoint: the hot words' rows, the model's state, and the position in the run."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from streamvec.migrate.runs import upgraded_checkpoint
+from streamvec.models.model import Config
+from streamvec.sparsifying.matrix import RowMap
 from streamvec.system.arrays import Array, ArrayFile
 from streamvec.system.atomic import publishing
 from streamvec.system.manifest import Count, Manifest, checksums, verify_files
+from streamvec.training.run.rows import Mapped, Part
 from streamvec.training.run.tables import Table, create_group, read_array, write_arrays
 
-WARM_START_FOLDER, INHERITED = "start", "inherited"
+WARM_START_FOLDER, INHERITED, COLD_FOLDER = "start", "inherited", "checkpoints/cold"
 
 Fill = Callable[[Table], Mapping[Path, str]]
 
@@ -26,7 +31,7 @@ class Position(msgspec.Struct, frozen=True, order=True):
 
 
 class CheckpointManifest(Manifest, frozen=True, kw_only=True):
-    KIND = "checkpoint"
+    KIND, VERSION = "checkpoint", 2
 
     position: Position = Position()
     seconds: float = 0.0  # of training so far
@@ -36,17 +41,25 @@ class CheckpointManifest(Manifest, frozen=True, kw_only=True):
 
 
 class Checkpoint:
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.manifest = folder, CheckpointManifest.read(folder)
+    def __init__(self, folder: Path, config: Config[Any]) -> None:
+        self.folder, self.manifest, self._config = folder, CheckpointManifest.read(folder), config
 
     def verify(self) -> None:
         verify_files(self.folder, self.manifest.files)
 
-    def rows(self) -> Table:
-        return Table.open(self.folder / "rows")
+    @cached_property
+    def _contents(self) -> tuple[dict[str, Array], RowMap | None]:
+        """The state, and any conversion that the rows need."""
+        state = {name: read_array(self.folder / name) for name in self.manifest.state}
+        fields, config = map(msgspec.to_builtins, (self.manifest, self._config))
+        return upgraded_checkpoint(fields, config, state, Table.open(self.folder / "rows").shape[0])
 
     def state(self) -> dict[str, Array]:
-        return {name: read_array(self.folder / name) for name in self.manifest.state}
+        return self._contents[0]
+
+    def rows(self, name: str = "rows") -> Part:
+        table, conversion = Table.open(self.folder / name), self._contents[1]
+        return Part(Mapped(table, conversion) if conversion else table, table.shape[0])
 
 
 def write_checkpoint(
@@ -61,7 +74,11 @@ def write_checkpoint(
 
 
 class WarmStart(Checkpoint):
-    """The checkpoint that a run with `--init-from` begins at. It also has the rows that are never trained."""
+    """The checkpoint that a run with `--init-from` begins at.
+
+    It has a row for each word that the run trains, hot or cold, with zeros for a new one. The rows of the words that
+    are only inherited lie apart.
+    """
 
     @staticmethod
     def order_in(folder: Path) -> ArrayFile:
@@ -78,5 +95,14 @@ class WarmStart(Checkpoint):
         verify_files(self.folder, {order.path.name: self.manifest.files[order.path.name]})
         return order
 
-    def inherited(self) -> Table:
-        return Table.open(self.folder / INHERITED)
+
+class ColdManifest(Manifest, frozen=True, kw_only=True):
+    """How far the cold words have been fitted. Their rows lie beside it, and count only as far as it lists them."""
+
+    KIND = "cold"
+
+    basis: str  # a digest of the checkpoint and the settings that they are fitted to
+    files: dict[str, str]  # Zarr's metadata, and then each chunk in turn
+    is_complete: bool = False
+    layout: str = ""  # a digest of how the words' uses are being gathered
+    gathered: list[dict[str, str]]  # the files of uses that each task has written, with their checksums

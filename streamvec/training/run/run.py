@@ -3,29 +3,39 @@
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from streamvec.config.training import Resources, Schedule
 from streamvec.corpus.corpus import Corpus
 from streamvec.corpus.vocabulary import Vocabulary
 from streamvec.errors import DamagedError, StreamvecError
+from streamvec.models.catalog import MODELS
+from streamvec.models.model import Config
 from streamvec.system import locks, manifest
 from streamvec.system.arrays import Array
-from streamvec.system.atomic import StrPath, discard, hidden_sibling, publishing, remove, resolved
+from streamvec.system.atomic import StrPath, discard, publishing, remove, resolved
 from streamvec.system.manifest import Count, Manifest, Size, verify_files
 from streamvec.text.streams import BROKEN
 from streamvec.text.tokenizer import Tokenizer
-from streamvec.training.run.checkpoints import WARM_START_FOLDER, Checkpoint, Position, WarmStart
+from streamvec.training.run.checkpoints import (
+    COLD_FOLDER,
+    WARM_START_FOLDER,
+    Checkpoint,
+    ColdManifest,
+    Position,
+    WarmStart,
+)
 from streamvec.training.run.snapshots import Snapshot
 from streamvec.training.run.tables import read_array
 
+_ALL_BUT_EXPORTED = 0.99  # the progress of a run whose cold words, or whose last snapshot, are still to come
 _NUMBERED_FILES = (".[0-9]*", f"[0-9]*/{manifest.NAME}", "[0-9]*/zarr.json", "[0-9]*/c/*")
 RUN_FILES = (
-    *(manifest.NAME, f".{manifest.NAME}.draft", "metrics.jsonl", "vocabulary/*.npy", "working/*"),
+    *(manifest.NAME, f".{manifest.NAME}.draft", "metrics.jsonl", "vocabulary/*.npy", "working/*", f"{COLD_FOLDER}/*"),
     *(
         f"{WARM_START_FOLDER}/{name}"
         for name in (manifest.NAME, "zarr.json", "*/zarr.json", "*/c/*", "order.npy", "novelty.npy")
@@ -41,60 +51,52 @@ class CorpusFacts(msgspec.Struct, frozen=True):
     blocks: Size
 
 
-class ParentFacts(msgspec.Struct, frozen=True):
-    """The run that this one continues."""
-
-    snapshot: str  # the fingerprint of its last snapshot
-    new_words: Count
-    inherited_words: Count  # which this run does not train
-
-
 class RunManifest(Manifest, frozen=True, kw_only=True):
-    KIND = "run"
+    KIND, VERSION = "run", 2
 
     corpus: CorpusFacts
     words: Count
-    model: str
-    options: dict[str, Any]
-    schedule: Schedule
-    recipe: dict[str, Any]  # every constant that training uses, so that no later default changes the run
-    resources: Resources
-    parent: ParentFacts | None = None
+    model: str  # the name of the config's
+    config: Config[Any]
+    is_finished: bool = False  # whether the last snapshot has been written, whatever became of it
     corpus_path: str | None = None  # where the corpus lay when the run last trained
     parent_path: str | None = None  # where the parent lay when the run began
     files: dict[str, str] = msgspec.field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if not {"dim", "lr"} <= self.recipe.keys() or self.schedule.epochs < 1:
-            raise ValueError("the settings are incomplete")
+        if isinstance(self.config.model, dict):  # as it is decoded, before its type is known
+            if self.model not in MODELS:
+                raise ValueError(f"there is no model {self.model}")
+            model = MODELS[self.model](**self.config.model)
+            msgspec.structs.force_setattr(self, "config", replace(self.config, model=model))
 
     def encode(self) -> bytes:
         """JSON cannot hold a path that is not UTF-8, so such a path is not recorded."""
-        scratch, corpus, parent = (
-            None if BROKEN.search(path or "") else path
-            for path in (self.resources.scratch, self.corpus_path, self.parent_path)
-        )
-        resources = replace(self.resources, scratch=scratch)
-        return Manifest.encode(
-            msgspec.structs.replace(self, resources=resources, corpus_path=corpus, parent_path=parent)
-        )
+        paths = self.config.resources.scratch, self.corpus_path, self.parent_path
+        scratch, corpus, parent = (None if BROKEN.search(path or "") else path for path in paths)
+        config = replace(self.config, resources=replace(self.config.resources, scratch=scratch))
+        return Manifest.encode(msgspec.structs.replace(self, config=config, corpus_path=corpus, parent_path=parent))
+
+    @property
+    def epochs(self) -> int:
+        return self.config.schedule.epochs
 
     @property
     def end(self) -> Position:
-        return Position(self.schedule.epochs)
+        return Position(self.epochs)
 
-    def in_effect(self) -> dict[str, Any]:
-        """The model and its schedule, with the recipe's value for each option that was left to the rule."""
-        options = {name: self.recipe.get(name) if value is None else value for name, value in self.options.items()}
-        schedule = asdict(self.schedule) | {"lr": self.recipe["lr"]}
-        return {"model": self.model, "options": options, "schedule": schedule}
+    @property
+    def parent_facts(self) -> dict[str, Any] | None:
+        """What `info` and a store's provenance say of the run that this one continues."""
+        parent, names = self.config.parent, ("snapshot", "new_words", "inherited_words")
+        return {name: getattr(parent, name) for name in names} if parent else None
 
     def predates_rotation(self, epoch: int) -> bool:
-        """Whether this epoch's snapshot is from the dense start, after which the dimensions get other meanings."""
-        return bool(epoch / self.schedule.epochs < self.recipe.get("dense_start", 0))
+        """Whether this epoch ends within the dense start, after which the dimensions get other meanings."""
+        return epoch / self.epochs < self.config.dense_start
 
     def fraction_done(self, position: Position) -> float:
-        return (position.epoch + position.block / self.corpus.blocks) / self.schedule.epochs
+        return (position.epoch + position.block / self.corpus.blocks) / self.epochs
 
 
 class NumberedFolders:
@@ -141,32 +143,34 @@ def initialize_run(draft: Path, settings: RunManifest) -> None:
     (draft / "checkpoints").mkdir()
 
 
-class RunFolder:
-    """A run, as the rest of the package sees it."""
+class Run:
+    """What `train` has written. `streamvec.info` describes it, and `streamvec.export` gives its vectors."""
 
     def __init__(self, path: StrPath) -> None:
         self.path = Path(path)
         self.manifest = RunManifest.read(self.path)
         self._folder = folder = resolved(self.path)  # a link may come to point elsewhere
         self.vocabulary = Vocabulary(folder / "vocabulary")
-        self.checkpoints, self.snapshots = (
-            NumberedFolders(folder / "checkpoints"),
-            NumberedFolders(folder / "snapshots"),
-        )
+        self.checkpoints = NumberedFolders(folder / "checkpoints")
+        self.snapshots = NumberedFolders(folder / "snapshots")
         self.metrics_path, self.warm_start_folder = folder / "metrics.jsonl", folder / WARM_START_FOLDER
+        self.cold_folder = folder / COLD_FOLDER
 
     def __fspath__(self) -> str:
         return str(self.path)
 
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r}, model={self.manifest.model!r}, progress={self.progress:.3g})"
+
     @classmethod
     @contextmanager
-    def open(cls, path: StrPath) -> Iterator["RunFolder"]:
+    def open(cls, path: StrPath) -> Iterator["Run"]:
         """Open the run, and keep any command from replacing it during this block. Its training may go on."""
         with locks.reading(Path(path)):
             yield cls(path)
 
     @classmethod
-    def create(cls, path: Path, settings: RunManifest, vocabulary: Vocabulary) -> "RunFolder":
+    def create(cls, path: Path, settings: RunManifest, vocabulary: Vocabulary) -> "Run":
         with publishing(path) as draft:
             copy = Vocabulary.create(draft / "vocabulary")
             for batch in vocabulary.batches(settings.words):
@@ -177,25 +181,30 @@ class RunFolder:
 
     def update_manifest(self, **changes: Any) -> None:
         """Change these fields of the manifest."""
-        if (changed := msgspec.structs.replace(self.manifest, **changes)) != self.manifest:
+        changed = msgspec.structs.replace(self.manifest, **changes)
+        if changed != self.manifest:
             self.manifest = changed
             with publishing(self._folder / manifest.NAME) as draft:
                 draft.write_bytes(changed.encode())
 
     @property
-    def fraction_done(self) -> float:
-        if self.manifest.schedule.epochs in self.snapshots.numbers():  # whatever has become of the checkpoints
+    def progress(self) -> float:
+        """The share of training that is saved, from 0 to 1."""
+        if self.manifest.epochs in self.snapshots.numbers():  # whatever has become of the checkpoints
             return 1.0
         for number in reversed(self.checkpoints.numbers()):
             with suppress(StreamvecError):  # damaged, or deleted just now by the trainer
-                return self.manifest.fraction_done(Checkpoint(self.checkpoints.path(number)).manifest.position)
+                return min(self.manifest.fraction_done(self.checkpoint(number).manifest.position), _ALL_BUT_EXPORTED)
         return 0.0
+
+    def checkpoint(self, number: int) -> Checkpoint:
+        return Checkpoint(self.checkpoints.path(number), self.manifest.config)
 
     @property
     def is_finished(self) -> bool:
         """Whether the last epoch's snapshot is there, and intact."""
         try:
-            self.snapshot(self.manifest.schedule.epochs).verify()
+            self.snapshot(self.manifest.epochs).verify()
         except StreamvecError:
             return False
         return True
@@ -205,7 +214,7 @@ class RunFolder:
         """Whether any checkpoint is intact."""
         for number in reversed(self.checkpoints.numbers()):
             with suppress(DamagedError):
-                Checkpoint(self.checkpoints.path(number)).verify()
+                self.checkpoint(number).verify()
                 return True
         return False
 
@@ -226,9 +235,13 @@ class RunFolder:
     def _snapshot_number(self, epoch: int | None) -> int:
         epochs = self.snapshots.numbers()
         if not epochs:
-            raise StreamvecError(f"{self.path} has no snapshot yet. Finish an epoch with `streamvec train --resume`.")
+            first = next(each for each in count(1) if not self.manifest.predates_rotation(each))
+            advice = f"The first comes after epoch {first}: go on with `streamvec train --resume`."
+            raise StreamvecError(f"{self.path} has no snapshot yet. {advice}")
         if epoch is not None and epoch not in epochs:
-            raise StreamvecError(f"{self.path} has no snapshot of epoch {epoch}, only {', '.join(map(str, epochs))}.")
+            why = " None is taken before the rotation." if self.manifest.predates_rotation(epoch) else ""
+            there = ", ".join(map(str, epochs))
+            raise StreamvecError(f"{self.path} has no snapshot of epoch {epoch}, only {there}.{why}")
         return epoch or epochs[-1]
 
     def find_corpus(self) -> Corpus | None:
@@ -236,12 +249,13 @@ class RunFolder:
         recorded = Path(self.manifest.corpus_path or "corpus")
         for path in (self._folder.parent / name for name in (recorded, recorded.name, "corpus")):
             with suppress(StreamvecError):
-                if (corpus := Corpus(path)).fingerprint == self.manifest.corpus.fingerprint:
+                corpus = Corpus(path)
+                if corpus.fingerprint == self.manifest.corpus.fingerprint:
                     return corpus
         return None
 
     def warm_start(self) -> WarmStart | None:
-        return WarmStart(self.warm_start_folder) if self.manifest.parent else None
+        return WarmStart(self.warm_start_folder, self.manifest.config) if self.manifest.config.parent else None
 
     def verify_vocabulary(self) -> None:
         manifest.verify_files(self._folder, self.manifest.files)
@@ -250,38 +264,20 @@ class RunFolder:
         self.verify_vocabulary()
         if self.checkpoints.folder.exists() and (start := self.warm_start()):
             start.verify()
-        for series, kind in ((self.checkpoints, Checkpoint), (self.snapshots, Snapshot)):
+        for series, part in ((self.checkpoints, self.checkpoint), (self.snapshots, self.snapshot)):
             for number in series.numbers():
                 with series.in_use(number) as folder:
                     if folder:
-                        kind(folder).verify()
-        last = self.snapshots.path(self.manifest.schedule.epochs)
-        # The last snapshot is drafted before the last checkpoint, and published after it.
-        if self.fraction_done == 1 and not hidden_sibling(last, "draft").exists() and not last.exists():
+                        part(number).verify()
+        if (self.cold_folder / manifest.NAME).exists():
+            verify_files(self.cold_folder, ColdManifest.read(self.cold_folder).files)
+        last = self.snapshots.path(self.manifest.epochs)
+        if self.manifest.is_finished and not last.exists():
             raise DamagedError(f"{last} is missing. `streamvec train --resume` writes it again.")
-
-
-class Run:
-    """What `train` has written. `streamvec.info` describes it, and `streamvec.export` gives its vectors."""
-
-    def __init__(self, path: StrPath) -> None:
-        self._folder = RunFolder(path)
-        self.path = self._folder.path
-
-    def __fspath__(self) -> str:
-        return str(self.path)
-
-    def __repr__(self) -> str:
-        return f"Run({str(self.path)!r}, model={self._folder.manifest.model!r}, progress={self.progress:.3g})"
-
-    @property
-    def progress(self) -> float:
-        """The share of training that is saved, from 0 to 1."""
-        return self._folder.fraction_done
 
     def atoms(self, epoch: int | None = None) -> Array:
         """SPVEC's dictionary, an atom in each row. A word's dense vector is `code @ atoms`."""
-        with RunFolder.open(self.path) as run, run.snapshot_in_use(epoch) as snapshot:
+        with Run.open(self.path) as run, run.snapshot_in_use(epoch) as snapshot:
             if not (snapshot.folder / "atoms").exists():
                 raise StreamvecError(f"{self.path} has no atoms: it is a run of {run.manifest.model}, not of spvec.")
             files = {name: value for name, value in snapshot.manifest.files.items() if name.startswith("atoms/")}

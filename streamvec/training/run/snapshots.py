@@ -46,7 +46,8 @@ class Snapshot:
 
     def spelling(self) -> bytes | None:
         """The spelling table, which only a run's last snapshot can have."""
-        return read_array(path).tobytes() if (path := self.folder / SPELLING_ARRAY).exists() else None
+        path = self.folder / SPELLING_ARRAY
+        return read_array(path).tobytes() if path.exists() else None
 
     def sizes(self, start: int, stop: int) -> Array:
         """The number of non-zeros of each word."""

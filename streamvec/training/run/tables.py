@@ -15,7 +15,8 @@ import numpy as np
 
 from streamvec.config.units import MIB
 from streamvec.system.arrays import Array, read_into, spans, write_from
-from streamvec.system.atomic import opened
+from streamvec.system.atomic import opened, sync
+from streamvec.system.manifest import checksum
 
 _CHUNK_BYTES = 32 * MIB
 
@@ -43,9 +44,11 @@ class Table:
     chunk_rows: int
 
     @classmethod
-    def create(cls, path: Path, shape: tuple[int, ...], dtype: str) -> "Table":
+    def create(cls, path: Path, shape: tuple[int, ...], dtype: str, longest_chunk: int | None = None) -> "Table":
         """A table of zeros, in files that take no disk space until they are written."""
         chunks = math.prod(shape) * np.dtype(dtype).itemsize // _CHUNK_BYTES + 1
+        if longest_chunk:
+            chunks = max(chunks, -(-shape[0] // longest_chunk))
         table = cls(path, (0, *shape[1:]), dtype, max(-(-shape[0] // chunks), 1))
         replace(table, shape=shape).write_metadata()
         return table.grown(shape[0])
@@ -56,14 +59,13 @@ class Table:
         return cls(path, array.shape, array.dtype.str, array.chunks[0])
 
     def write_metadata(self) -> None:
-        """Write Zarr's metadata."""
         chunks = (self.chunk_rows, *self.shape[1:])
         load_zarr().create_array(
             _store(self.path), shape=self.shape, dtype=self.dtype, chunks=chunks, compressors=None, zarr_format=3
         )
 
     def append(self, rows: Array) -> "Table":
-        """Add rows, and return the longer table. `describe` it once it is complete."""
+        """Add rows, and return the longer table. Write its metadata once it is complete."""
         longer = self.grown(len(rows))
         longer.write(self.shape[0], rows)
         return longer
@@ -96,7 +98,8 @@ class Table:
     def take(self, ids: Array) -> Array:
         rows, chunks = np.empty((len(ids), *self.shape[1:]), self.dtype), ids // self.chunk_rows
         for chunk in np.unique(chunks).tolist():
-            with opened(file := self.file(chunk * self.chunk_rows)) as descriptor:
+            file = self.file(chunk * self.chunk_rows)
+            with opened(file) as descriptor:
                 for at in np.flatnonzero(chunks == chunk).tolist():
                     read_into(descriptor, rows[at : at + 1], ids.item(at) % self.chunk_rows * self.row_bytes, file)
         return rows
@@ -105,6 +108,13 @@ class Table:
         for file, offset, part in self._parts(start, np.ascontiguousarray(rows, self.dtype)):
             with opened(file, os.O_WRONLY) as descriptor:
                 write_from(descriptor, part, offset)
+
+    def finish_chunk(self, start: int) -> tuple[Path, str]:
+        """Make the chunk that begins at this row durable, and return its file and checksum."""
+        file = self.file(start)
+        value = checksum(file)
+        sync(file)
+        return file, value
 
     def _parts(self, start: int, rows: Array) -> Iterator[tuple[Path, int, Array]]:
         while len(rows):

@@ -1,1 +1,0 @@
-"""The round loop of one machine, and when it saves and stops."""
