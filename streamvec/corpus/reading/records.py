@@ -10,6 +10,8 @@ from itertools import chain, islice
 from typing import IO, Any
 from urllib.parse import unquote
 
+import msgspec
+
 from streamvec.corpus.reading.conditions import Condition
 from streamvec.corpus.reading.files import MISSING, UNWANTED, InputSummary
 from streamvec.corpus.reading.tables import read_table
@@ -81,7 +83,7 @@ class RecordReader:
             return
         for number, line in chain(head, filled):
             try:
-                yield f"line {number}", _JSON.decode(line.removeprefix("\ufeff"))
+                yield f"line {number}", _parsed(line)
             except (json.JSONDecodeError, RecursionError) as error:
                 raise self._not_json(error, number, is_last=number >= head[-1][0] and not next(filled, None)) from None
 
@@ -242,9 +244,16 @@ def split_lines(parts: Iterable[str], name: str) -> Iterator[str]:
     yield "".join(held)
 
 
+def _parsed(line: str) -> Any:
+    try:
+        return msgspec.json.decode(line)
+    except (msgspec.DecodeError, ValueError):  # Python's slower parser also takes NaN, or a bare tab in a string
+        return _JSON.decode(line.removeprefix("\ufeff"))
+
+
 def _is_json(line: str) -> bool:
     try:
-        _JSON.decode(line)
+        _parsed(line)
     except (json.JSONDecodeError, RecursionError):
         return False
     return True
