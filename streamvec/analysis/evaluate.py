@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from streamvec.analysis.interpretability import Reference, score_dimensions
+from streamvec.analysis.interpretability import Reference, score_dimensions, shared_dims, top_words
 from streamvec.analysis.scores import score_analogies, score_pairs
 from streamvec.analysis.sets import read_analogies, read_pairs, words_in
 from streamvec.analysis.vectors import TOP, DenseBatch, Vectors, add_guesses, is_stream, open_vectors, sample_vectors
@@ -16,6 +16,7 @@ from streamvec.corpus.corpus import Corpus
 from streamvec.errors import StreamvecError, require, require_whole
 from streamvec.events import Listener, Notice, Progress, default_listener
 from streamvec.store.spelling import SpellingTable
+from streamvec.system.arrays import Array
 from streamvec.system.atomic import StrPath
 from streamvec.system.manifest import kind_of
 from streamvec.training.run.run import Run, RunManifest
@@ -46,6 +47,8 @@ def evaluate(
         require_whole("--among", limit)
     analogies, similarities = _read_sets(analogy, read_analogies), _read_sets(similarity, read_pairs)
 
+    tops: list[Array] = []  # each one's top words
+
     def scores(each: Vectors) -> dict[str, Any]:
         wanted = words_in(analogies.values(), similarities.values())
         found = sample_vectors(each, _reported(each.batches(), "reading", None, progress), wanted, TOP)
@@ -58,6 +61,7 @@ def evaluate(
             effect = "so its analogies are among all words. To score other vectors alike, give --among all"
             progress(Notice(f"{each.path} is not in order of frequency, {effect}.", warning=True))
         within = within if each.is_ranked else found.words
+        tops.append(top_words(found.top))
         return {
             "vectors": str(each.path),
             "words": found.words,
@@ -65,7 +69,8 @@ def evaluate(
             "sparsity": 1 - found.nonzeros / (found.words * top.shape[1]),
             "sparsity_top": 1 - int(np.count_nonzero(top)) / top.size,
             "empty_vectors": found.empty,
-            **score_dimensions(found.top, reference),
+            **score_dimensions(found.top, tops[-1], reference),
+            "shared_dims": shared_dims(tops[-1], tops[0]) if len(paths) > 1 else None,
             "among": within,
             "analogy": {
                 name: score_analogies(
@@ -79,12 +84,14 @@ def evaluate(
     with ExitStack() as stack:
         reference, opened, paths = None, [], _paths(vectors)
         if coherence is not None:
-            stack.enter_context((corpus := Corpus(coherence)).in_use())
+            corpus = Corpus(coherence)
+            stack.enter_context(corpus.in_use())
             reference = Reference.whole(corpus)
         for path in paths:  # all of them, before any is scored
             twice = bool(analogies) and is_stream(path)
             require(not twice, f"Analogies need to read the vectors twice, so {path} must be a file.")
-            opened.append(each := stack.enter_context(open_vectors(path)))
+            each = stack.enter_context(open_vectors(path))
+            opened.append(each)
             if each.warning:
                 progress(Notice(each.warning, warning=True))
         reference = reference or _own_reference(paths, stack, progress)
@@ -117,20 +124,23 @@ def _read_sets(given: Paths, read: Callable[[Path], T]) -> dict[str, T]:
 
 
 def _reported(batches: Iterable[DenseBatch], stage: str, total: int | None, progress: Listener) -> Iterator[DenseBatch]:
-    progress(Progress(stage, done := 0, total, "words"))
+    done = 0
+    progress(Progress(stage, done, total, "words"))
     for batch in batches:
         yield batch
-        progress(Progress(stage, done := done + len(batch.words), total, "words"))
+        done += len(batch.words)
+        progress(Progress(stage, done, total, "words"))
 
 
 def score_rows(result: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if result["coherence"]:
         yield "coherence", _covered(result["coherence"], "score")
     yield "twin dimensions", f"{result['twins']:,}"
+    if result["shared_dims"] is not None:
+        yield "dims shared with the first", f"{result['shared_dims']:,}"
     yield "words × dimensions", f"{result['words']:,} × {result['dim']:,}"
     yield "zeros: all / top 30,000", f"{result['sparsity']:.1%} / {result['sparsity_top']:.1%}"
     yield "empty vectors / dead dims", f"{result['empty_vectors']:,} / {result['dead_dims']:,}"
-    yield "DistRatio / shuffled", f"{_number(result['dist_ratio'], 2)} / {_number(result['dist_ratio_shuffled'], 2)}"
     for name, scores in result["similarity"].items():
         yield f"{name}: Spearman", _covered(scores, "spearman")
         yield "  recall-precision area", _number(scores["retrieval"] and scores["retrieval"]["area"])
@@ -146,9 +156,10 @@ def score_meanings(result: dict[str, Any]) -> Iterator[str]:
     if result["coherence"]:
         corpus = result["coherence"]["corpus"]
         yield f"Coherence: how often a dimension's top ten words share a line of {corpus}. Higher is more readable."
-    yield "Twins: dimensions that share half of their top ten words with another. Many mean too little training."
+    yield "Twins: dimensions that share half of their top ten words with another. Many mean too little text."
     yield "Zeros: the share of values that are 0. Common words have fewer. A dead dimension has under five words."
-    yield "DistRatio: how far an intruder is from a dimension's top words. Only its lead over shuffled vectors counts."
+    if result["shared_dims"] is not None:
+        yield "Shared: dimensions with half of their top ten words in one dimension of the first vectors."
     if result["similarity"]:
         yield "Spearman: how well cosines agree with people's ratings. The area: how early related words are found."
     if result["analogy"]:
@@ -157,8 +168,8 @@ def score_meanings(result: dict[str, Any]) -> Iterator[str]:
         yield "In brackets: the share of the items that were scored. Without --guess, those in the vocabulary."
 
 
-def _number(value: float | None, decimals: int = 1) -> str:
-    return "-" if value is None else f"{value:.{decimals}f}"
+def _number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.1f}"
 
 
 def _covered(scores: dict[str, Any], *keys: str) -> str:

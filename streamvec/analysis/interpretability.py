@@ -18,7 +18,7 @@ from scipy.spatial.distance import cdist, pdist
 
 from streamvec.analysis.vectors import DenseBatch
 from streamvec.corpus.corpus import BLOCK, END_OF_LINE, Corpus
-from streamvec.sparsifying.twins import TOP_WORDS, count_twins, top_ranks
+from streamvec.store.clarity import TOP_WORDS, count_shared, count_twins, top_ranks
 from streamvec.store.vectors import batch_words
 from streamvec.system.arrays import Array, spans, unit
 
@@ -52,15 +52,29 @@ class Reference(NamedTuple):
         return cls(corpus, [(n * per_shard, min(n * per_shard + size, shards.blocks)) for n in numbers])
 
 
-def score_dimensions(top: DenseBatch, reference: Reference | None) -> dict[str, Any]:
-    tops = top_ranks(top.vectors[slice(*span)] for span in spans(len(top.words), batch_words(top.vectors.shape[1])))
-    coherence = reference and _coherence([top.words[rank] for rank in tops.ravel()], top.vectors.shape[1], reference)
-    return {"coherence": coherence, "twins": count_twins(tops), **_intrusion(top.vectors)}
+def top_words(top: DenseBatch) -> Array:
+    """A row for each dimension that has ten positive values, with the words of its ten largest."""
+    batches = spans(len(top.words), batch_words(top.vectors.shape[1]))
+    return np.array(top.words, object)[top_ranks(top.vectors[start:stop] for start, stop in batches)]
+
+
+def shared_dims(tops: Array, others: Array) -> int:
+    """How many dimensions have half of their `top_words` among those of one of the others."""
+    numbers = np.unique(np.concatenate([tops, others]), return_inverse=True)[1].reshape(-1, TOP_WORDS)
+    return count_shared(numbers[: len(tops)], numbers[len(tops) :])
+
+
+def score_dimensions(top: DenseBatch, tops: Array, reference: Reference | None) -> dict[str, Any]:
+    """`tops` are its `top_words`."""
+    coherence = reference and _coherence(tops.ravel().tolist(), top.vectors.shape[1], reference)
+    twins = count_twins(np.unique(tops, return_inverse=True)[1].reshape(-1, TOP_WORDS))
+    return {"coherence": coherence, "twins": twins, **_intrusion(top.vectors)}
 
 
 def _coherence(leaders: list[str], dim: int, reference: Reference) -> dict[str, Any]:
     """`leaders` are the top ten words of each dimension that has ten, one dimension after another."""
-    ranks, about = _ranks_in(corpus := reference.corpus, leaders), {"corpus": str(corpus.path)}
+    corpus = reference.corpus
+    ranks, about = _ranks_in(corpus, leaders), {"corpus": str(corpus.path)}
     if not (ranks >= 0).any():
         return {"score": None, "coverage": 0.0} | about
     wanted, columns = np.unique(ranks, return_inverse=True)
@@ -119,6 +133,7 @@ def _dist_ratio(vectors: Array, random: np.random.Generator) -> float | None:
         intruders = np.flatnonzero(prominent & (column <= np.median(column)))
         if (column > 0).sum() >= _INTRUSION_WORDS and len(intruders):
             leaders = unit(vectors[np.argpartition(column, -_INTRUSION_WORDS)[-_INTRUSION_WORDS:]])
-            if (within := pdist(leaders).mean()) > 1e-6:  # five equal vectors have no ratio
+            within = pdist(leaders).mean()
+            if within > 1e-6:  # five equal vectors have no ratio
                 ratios.append(cdist(leaders, unit(vectors[random.choice(intruders, _DRAWS)])).mean() / within)
     return float(np.mean(ratios)) if ratios else None

@@ -36,8 +36,8 @@ def _output(metavar: str, text: str) -> Any:
     return typer.Option("--output", "-o", metavar=metavar, help=text)
 
 
-def _report(out: Output, path: Path) -> None:
-    facts = streamvec.info(path)
+def _report(out: Output, path: Path, **more: Any) -> None:
+    facts = streamvec.info(path) | more
     if facts["kind"] == "corpus":
         contents = f"{facts['tokens']:,} tokens, {facts['lines']:,} lines, {facts['words']:,} distinct words"
     else:
@@ -244,6 +244,8 @@ def build(
     **options: Any,
 ) -> None:
     """Turn text into vectors, in DIR/vectors.lmdb. If it is stopped, the same command continues."""
+    from streamvec.analysis.verdict import verdict_on
+
     summarized = out.as_json
 
     def listen(event: Event) -> None:
@@ -253,7 +255,11 @@ def build(
             _report(out, output / "corpus")
         out.listen(event)
 
-    _report(out, streamvec.build(inputs, output, phrases=phrases, progress=listen, **given(options)))
+    store = streamvec.build(inputs, output, phrases=phrases, progress=listen, **given(options))
+    verdict = verdict_on(store)
+    _report(out, store, verdict=verdict and verdict._asdict())
+    for line in verdict.lines() if verdict and not out.as_json else ():
+        out.result({}, line)
 
 
 def demo(out: Output, output: OutputFolder = Path("streamvec-demo")) -> None:

@@ -60,7 +60,7 @@ def training_options() -> dict[str, Any]:
 def build_options() -> dict[str, Any]:
     """Those that a newcomer needs come first."""
     options = TEXT | DECODING | training_options() | STORE
-    return foremost(options, "field", "where", "tokenizer", "dim", "sparsity", "min_count", "memory", "workers")
+    return foremost(options, "field", "dim", "sparsity", "min_count", "memory", "where", "tokenizer", "workers")
 
 
 TEXT = _group(
@@ -89,12 +89,16 @@ TEXT = _group(
         "NAME",
         "Read every input as text, jsonl, csv or html. Default: by its first bytes, or its suffix.",
     ),
-    field=(list[str] | None, "NAME", "Of CSV, JSON Lines and Parquet; repeatable, dotted for nesting. Default: text."),
+    field=(list[str] | None, "NAME", "Of CSV, JSON, Parquet and Arrow; repeatable, dotted for nesting. Default: text."),
     where=(list[str] | None, "TEST", "Keep only such records, as in 'year>=1990' or 'party=Whig'; repeatable."),
 )
 DECODING = _group(
     "Text",
-    encoding=(str | None, "NAME", "Such as latin-1, cp1251 or shift_jis. Default: utf-8, or what a BOM says."),
+    encoding=(
+        str | None,
+        "NAME",
+        "Such as latin-1, cp1251 or shift_jis. Default: utf-8, or what a BOM or a page says.",
+    ),
     errors=(Literal["strict", "replace"] | None, "NAME", "strict (default) stops at a broken byte; replace counts it."),
 )
 VECTOR_FILE = DECODING | _group(

@@ -4,12 +4,15 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
+import numpy as np
+
 from streamvec.config.option import Options, default, number, option, whole
 from streamvec.config.training import Resources, Schedule
 from streamvec.errors import require
 from streamvec.store.vectors import MAX_DIM
 
 SPELLING_WEIGHT = 0.14
+FULL_SIZE = 16e6  # tokens, from which on the sparse models' defaults no longer follow the size of the text
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,7 @@ class RunSize:
 
     epochs: int
     positions: float  # the tokens that the whole run trains on, after subsampling
+    tokens: float = FULL_SIZE  # of the corpus
     lr: float | None = None  # the first step, once that is known
     is_continued: bool = False  # whether it starts from another run's vectors
 
@@ -25,6 +29,15 @@ class RunSize:
     def length(self) -> float:
         """The positions, in units of five epochs over 17 million words."""
         return self.positions / 50e6
+
+    def by_text(self, *values: float) -> float:
+        """A default, from its values at FULL_SIZE and at each tenth of the size before. It is smooth between them."""
+        return float(np.interp(math.log10(FULL_SIZE / self.tokens), range(len(values)), values))
+
+    def width(self, full: int) -> int:
+        """Less text tells fewer topics apart, and more dimensions than topics come out as twins."""
+        share = math.exp(self.by_text(*np.log([1, 0.5, 0.15, 0.04])))
+        return 4 * round(full * share / 4)
 
     def falling_step(self, largest: float) -> float:
         """Stability bounds the step of a short run. That of a long one falls with the square root of its length."""
@@ -41,7 +54,12 @@ class Model(Options):
 
     NAME: ClassVar[str]  # as `--model` and a run's manifest call it
 
-    dim: int = option(300, "N", "Dimensions of the exported vectors.", whole(most=MAX_DIM))
+    dim: int = option(
+        300,
+        "N",
+        "Dimensions. Default: 300; spvec 1024; skipgram 200. Sparse models get fewer on a small text.",
+        whole(most=MAX_DIM),
+    )
     window: int = option(10, "N", "Most context words on each side.", whole(most=1000))
     negatives: int = option(10, "N", "Noise words for each real one.", whole(most=1000))
     spelling: bool = option(
@@ -71,7 +89,7 @@ class SparseModel(Model):
     sparsity: float | None = option(
         None,
         "SHARE",
-        "Share of zeros in the exported vectors. Default: 0.9; spvec 0.95.",
+        "Share of zeros in the exported vectors. Default: 0.9; spvec 0.95; less on a small text.",
         number(zero=True, below=1),
     )
     l1: float | None = option(None, "LAMBDA", "The weight of the ℓ1 penalty, instead of --sparsity.", number(zero=True))
@@ -87,7 +105,7 @@ class SparseModel(Model):
     dense_start: float = option(
         0.0,
         "SHARE",
-        "Share of the run that trains dense vectors. Default: 0.5, or 0 in a short run; spvec 0.95.",
+        "Share of the run that trains dense vectors. Default: 0.5, or more on a small text; spvec 0.95.",
         number(zero=True, below=1),
     )
 

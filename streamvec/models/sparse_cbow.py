@@ -40,15 +40,19 @@ from streamvec.sparsifying.rotation import readable_axes
 from streamvec.sparsifying.thresholds import Shrinkage
 from streamvec.system.arrays import Array
 
-POSITIONS_PER_DIMENSION = 60_000  # after fewer, the dense vectors have low rank, and their axes come out as twins
+POSITIONS_PER_PAIR = 200  # of dimensions. After fewer, dense vectors have low rank, and their axes come out as twins.
 _DENSE_STEP = 0.65  # of the usual step
 _FADE = 0.1  # the fraction of the run over which the threshold comes in
 _ITERATIONS = 40  # of the rotation
 
 
+def _default_sparsity(model: "SparseCBOW", size: RunSize) -> float | None:
+    return round(size.by_text(0.9, 0.75, 0.7), 2) if model.l1 is None else None
+
+
 def _default_dense_start(model: "SparseCBOW", size: RunSize) -> float:
-    is_long = size.positions >= POSITIONS_PER_DIMENSION * model.dim
-    return 0.5 if is_long and model.rule == "default" else 0.0
+    is_long = size.positions >= POSITIONS_PER_PAIR * model.dim**2
+    return round(size.by_text(0.5, 0.7, 0.8), 2) if is_long and model.rule == "default" else 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +64,8 @@ class SparseCBOW(SparseModel):
 
     NAME = "sparse-cbow"
 
-    sparsity: float | None = default(lambda model, _: 0.9 if model.l1 is None else None)
+    dim: int = default(lambda _, size: size.width(300))
+    sparsity: float | None = default(_default_sparsity)
     dense_start: float = default(_default_dense_start)
     context_lr: float = option(
         lambda model, size: 0.05 if model.rule == "paper" else size.lr,

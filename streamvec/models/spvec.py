@@ -52,10 +52,18 @@ _NORMALIZER_STEP = 0.1  # of the step
 _CONTEXT_WEIGHT = 0.7  # in an exported code
 
 
-def _default_dense_start(model: "SPVEC", _: RunSize) -> float:
+def _default_atom_dim(model: "SPVEC", size: RunSize) -> int:
+    return size.width(_ATOM_DIM)
+
+
+def _default_sparsity(model: "SPVEC", size: RunSize) -> float | None:
+    return round(size.by_text(SPARSITY, 0.9, 0.85), 2) if model.l1 is None else None
+
+
+def _default_dense_start(model: "SPVEC", size: RunSize) -> float:
     if model.rule == "default":
         return 0.95
-    return 0.8 if not model.shared_codes or model.dim >= 2 * (model.atom_dim or _ATOM_DIM) else 0.0
+    return 0.8 if not model.shared_codes or model.dim >= 2 * (model.atom_dim or _default_atom_dim(model, size)) else 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,12 +75,17 @@ class SPVEC(SparseModel):
 
     NAME = "spvec"
 
-    dim: int = default(1024)
+    dim: int = default(lambda model, size: max(size.width(1024), model.atom_dim or 0))
     window: int = default(8)
     negatives: int = default(8)
-    sparsity: float | None = default(lambda model, _: SPARSITY if model.l1 is None else None)
+    sparsity: float | None = default(_default_sparsity)
     dense_start: float = default(_default_dense_start)
-    atom_dim: int = option(_ATOM_DIM, "N", "Dimensions of an atom.", whole(most=4096))
+    atom_dim: int = option(
+        _default_atom_dim,
+        "N",
+        f"Dimensions of an atom. Default: {_ATOM_DIM}, or fewer on a small text.",
+        whole(most=4096),
+    )
     loss: Literal["ns", "nce"] = option("ns", "NAME", "ns is negative sampling, and nce has adaptive noise.")
     shared_codes: bool = option(
         False, "", "One code for a word and its context role. Default: two.", opposite="--separate-codes"

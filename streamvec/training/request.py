@@ -20,6 +20,8 @@ from streamvec.system.atomic import StrPath
 from streamvec.training.run.run import Run
 
 STEPS = "lr", "context_lr"
+BY_SIZE = "dim", "sparsity", "dense_start", "epochs"  # whose defaults follow the size of the text
+_LEAST_TOKENS = 40_000
 _ENOUGH_POSITIONS, _MOST_EPOCHS = 24e6, 30
 # The options that a warm start may change. The others give a row its meaning.
 _MAY_CHANGE = "window", "negatives", "context_lr", "clusters", "dense_start", "spelling", "spelling_weight"
@@ -118,7 +120,7 @@ class Request:
         is_published = getattr(model, "rule", None) == "paper"
         epochs = schedule.epochs or (EPOCHS if parent or is_published else _default_epochs(frequencies))
 
-        size = RunSize(epochs, epochs * frequencies.kept_tokens, is_continued=bool(parent))
+        size = RunSize(epochs, epochs * frequencies.kept_tokens, corpus.tokens, is_continued=bool(parent))
         lr, decay = rule_class(model).default_steps(filled(model, size), size)
         lr = schedule.lr or min(lr, old.schedule.lr if old else lr)
         config = Config(
@@ -128,6 +130,12 @@ class Request:
             decay=decay,
             given=tuple(sorted(chosen)),
         )
+        if corpus.tokens < _LEAST_TOKENS and not parent and chosen.isdisjoint((*BY_SIZE, "l1")):
+            raise StreamvecError(
+                f"{corpus.path} has {corpus.tokens:,} tokens, and under {_LEAST_TOKENS:,} the dimensions would be "
+                "noise. Give more text, or use vectors from other text: `streamvec themes` takes any. "
+                "To train all the same, choose a --dim."
+            )
         return _continuing(config, parent, corpus) if parent else config, frequencies, parent
 
     def require_match(self, run: Run, corpus: Corpus) -> None:

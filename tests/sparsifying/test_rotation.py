@@ -5,7 +5,7 @@ from streamvec import kernels
 from streamvec.corpus.vocabulary import Vocabulary
 from streamvec.sparsifying.matrix import DenseMatrix
 from streamvec.sparsifying.rotation import orthonormal, readable_axes, shortest_path
-from streamvec.sparsifying.twins import count_twins, top_ranks
+from streamvec.store.clarity import count_twins, top_ranks
 from streamvec.system.arrays import spans
 
 
