@@ -45,7 +45,8 @@ def evaluate(
     progress, limit = progress or default_listener, None if among == "all" else among
     if limit is not None:
         require_whole("--among", limit)
-    analogies, similarities = _read_sets(analogy, read_analogies), _read_sets(similarity, read_pairs)
+    analogies = _read_sets(analogy, read_analogies)
+    similarities = _read_sets(similarity, lambda path: read_pairs(path, progress))
 
     tops: list[Array] = []  # each one's top words
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
@@ -12,7 +13,6 @@ from streamvec.corpus.corpus import Corpus, CorpusManifest
 from streamvec.corpus.encoding.encoder import Encoder, piece_names
 from streamvec.corpus.encoding.inputs import ORIGIN_FILE, Files, Input, Origin, Texts
 from streamvec.corpus.encoding.steps import Steps, read_origin
-from streamvec.corpus.reading.conditions import Condition
 from streamvec.corpus.reading.files import InputSummary, find_sources
 from streamvec.corpus.reading.formats import Boundary, Format, ReadOptions
 from streamvec.errors import DamagedError, StreamvecError, advising, explained, require_whole
@@ -44,10 +44,10 @@ def encode(
     lowercase: bool | None = None,
     boundary: Boundary = "line",
     format: Format | None = None,
-    field: str | Iterable[str] = "text",
+    field: str | Iterable[str] | None = None,
     where: str | Iterable[str] = (),
-    encoding: str = "utf-8",
-    errors: Errors = "strict",
+    encoding: str | None = None,
+    errors: Errors | None = None,
     workers: int | None = None,
     memory: str | int | None = None,
     dask: str | None = None,
@@ -61,9 +61,9 @@ def encode(
     """
     deadline = Deadline(time_limit)
     words = Tokenizer.named(tokenizer, lowercase, token_pattern, language)
-    fields = (field,) if isinstance(field, str) else tuple(dict.fromkeys(field))
-    conditions = tuple(map(Condition.parse, [where] if isinstance(where, str) else where or ()))
-    reading = ReadOptions(Decoding.of(encoding, errors), fields, boundary, format, conditions)
+    reading = ReadOptions.of(
+        boundary=boundary, format=format, field=field, where=where, encoding=encoding, errors=errors
+    )
     summary = InputSummary()
     sources = find_sources([inputs] if isinstance(inputs, str | os.PathLike) else inputs, summary)
     files = Files(words, reading, words.splitting, summary, sources=sources)
@@ -203,8 +203,9 @@ def _origin_of(output: Path) -> Origin:
 
 def _is_current(output: Path, wanted: Origin, input: Input, found: Origin) -> bool:
     """Whether the corpus matches the input. Unchanged files are trusted; streams and touched files are reread."""
-    if not found.tokenizer.has_options_of(wanted.tokenizer) or found.reading != wanted.reading:
+    reading = replace(found.reading, given=wanted.reading.given)  # a default that is now given may change nothing
+    if not found.tokenizer.has_options_of(wanted.tokenizer) or reading != wanted.reading:
         return False
     names = piece_names(input, found, resolved(output).parent)
-    unchanged = wanted.signature is not None and found.signature == wanted.signature
+    unchanged = wanted.signature is not None and found.signature == wanted.signature and found.reading == reading
     return unchanged or all(new == old for new, old in zip_longest(names, found.pieces))

@@ -256,3 +256,17 @@ def test_an_oversized_cell_near_the_header_is_refused_with_its_line(tmp_path, ab
     cell = "long " * (tables._LONGEST_CELL // 5 + 1)
     with pytest.raises(StreamvecError, match=f"line {line}: .*larger than field limit"):
         encoded(tmp_path, "big.csv", f"{above}2,{cell}\nid,text\n3,last\n")
+
+
+def test_a_default_that_is_given_is_not_ignored(tmp_path):
+    job = "encode", tmp_path / "r.txt", "-o", tmp_path / "corpus", "--workers", 1, "--field", "text"
+    assert decoded_lines(encoded(tmp_path, "r.txt", "id,text\n1,fox")) == [["id", "text"], ["1", "fox"]]
+    assert "--force" in cli(*job, status=1).stderr
+    cli(*job, "--force")
+    assert decoded_lines(streamvec.Corpus(tmp_path / "corpus")) == [["fox"]]
+
+
+def test_a_default_that_changes_nothing_leaves_the_corpus_current(tmp_path):
+    encoded(tmp_path, "r.csv", "id,text\n1,fox")
+    streamvec.encode(tmp_path / "r.csv", tmp_path / "corpus", field="text", progress=(events := []).append)
+    assert "up to date" in events[-1].message

@@ -107,3 +107,11 @@ def test_a_byte_that_the_declared_encoding_lacks_is_an_error(tmp_path):
 def test_a_page_beyond_the_limit_is_refused(tmp_path):
     with pytest.raises(StreamvecError, match="input: a page of HTML may be at most 16 MiB"):
         encode_bytes(b"<html><!--" + b"a comment\n" * 1_700_000 + b"-->word", tmp_path)
+
+
+def test_what_the_user_gave_wins(tmp_path):
+    page = '<html><meta charset="iso-8859-1">café'.encode()
+    assert lines_of(encode_bytes(page, tmp_path / "page", encoding="utf-8")) == ["café"]
+    assert lines_of(encode_bytes(response(page), tmp_path / "crawl", encoding="utf-8")) == ["café"]
+    with pytest.raises(StreamvecError, match=r"record 1: .* not valid UTF-8"):
+        encode_bytes(response(b"broken \xff"), tmp_path, errors="strict")
