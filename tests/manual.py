@@ -42,14 +42,14 @@ def readers_files(tmp_path_factory):
     for name in ("texts", "news"):
         lines = (
             " ".join(f"{w}{n or ''}" for w in TOPICS[i % 4].split() for n in random.integers(9, size=3))
-            for i in range(900)
+            for i in range(3400)
         )
         (folder / name).mkdir()
         (folder / name / "wiki.txt").write_text("\n".join([*lines, *[SPEECH[1]] * 50]))
     (folder / "questions-words.txt").write_text(": family\nman king woman queen")
     (folder / "wordsim353.tsv").write_text("violin\tpiano\t9\nking\tqueen\t8\ntiger\trome\t1")
     corpus = streamvec.encode(folder / "texts", folder / "corpus", workers=1)
-    streamvec.train(corpus, folder / "run", sample=0, workers=1)
+    streamvec.train(corpus, folder / "run", streamvec.SparseCBOW(dim=300), epochs=5, sample=0, workers=1)
     for name in ("wiki.lmdb", "gensim.bin", "glove.txt"):
         streamvec.export(folder / "run", folder / name)
 
@@ -59,12 +59,12 @@ def readers_files(tmp_path_factory):
     with (folder / "speeches.csv").open("w", newline="") as file:
         speeches = (
             (year, f"President {year // 8}", ("Whig", "Tory")[year // 8 % 2], "\n".join(map(paragraph, range(8))))
-            for year in range(1800, 2030, 2)
+            for year in range(1800, 2030)
         )
         csv.writer(file).writerows([("year", "president", "party", "text"), *speeches])
     (folder / "names.tsv").write_text("283\tfemale\n")
-    (folder / "reviews.txt").write_text("酒店的早餐很丰富，房间也干净。\n" * 300, "utf-8")
-    pages = "".join(PAGE.format(number, paragraph(number)) for number in range(100))
+    (folder / "reviews.txt").write_text("酒店的早餐很丰富，房间也干净。\n" * 5000, "utf-8")
+    pages = "".join(PAGE.format(number, paragraph(number)) for number in range(1300))
     dump = f'<mediawiki xmlns="http://www.mediawiki.org/xml/export-0.11/">{pages}</mediawiki>'
     (folder / "enwiki-latest-pages-articles1.xml.bz2").write_bytes(bz2.compress(dump.encode()))
     return folder

@@ -66,7 +66,10 @@ def open_vectors(path: Path) -> Iterator[Vectors]:
     with ExitStack() as stack:
         with explained(f"read {path}"):
             ours = path.is_dir() or is_lmdb(path)
-            found = Vectors(path, stack.enter_context(open_native(path)) if ours else ForeignFile(str(path), _LENIENT))
+            found = Vectors(
+                path,
+                stack.enter_context(open_native(path, unfinished=True)) if ours else ForeignFile(str(path), _LENIENT),
+            )
         if not is_stream(path):
             list(found.batches(1))
         yield found

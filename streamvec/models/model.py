@@ -36,7 +36,7 @@ class RunSize:
 
     def width(self, full: int) -> int:
         """Less text tells fewer topics apart, and more dimensions than topics come out as twins."""
-        share = math.exp(self.by_text(*np.log([1, 0.5, 0.15, 0.04])))
+        share = math.exp(self.by_text(*np.log([1, 0.55, 0.15, 0.04])))
         return 4 * round(full * share / 4)
 
     def falling_step(self, largest: float) -> float:
@@ -100,7 +100,9 @@ class SparseModel(Model):
         opposite="--non-negative",
     )
     rule: Literal["default", "paper"] = option(
-        "default", "NAME", "Or paper: the published optimiser, slower and weaker. spvec's also needs --dense-start 0."
+        "default",
+        "NAME",
+        "paper is the slower and weaker original. spvec trains as published only with --dense-start 0 too.",
     )
     dense_start: float = option(
         0.0,

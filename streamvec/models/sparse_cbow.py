@@ -52,7 +52,7 @@ def _default_sparsity(model: "SparseCBOW", size: RunSize) -> float | None:
 
 def _default_dense_start(model: "SparseCBOW", size: RunSize) -> float:
     is_long = size.positions >= POSITIONS_PER_PAIR * model.dim**2
-    return round(size.by_text(0.5, 0.7, 0.8), 2) if is_long and model.rule == "default" else 0.0
+    return round(size.by_text(0.5, 0.73, 0.88), 2) if is_long and model.rule == "default" else 0.0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -30,9 +30,9 @@ def readable_axes(matrix: DenseMatrix, vectors_of: RowMap, iterations: int, coun
     """`count` axes, by default a basis, with an axis in each row and related axes next to each other."""
     words = matrix.computed(partial(_weighted, centring(matrix, vectors_of)))
     dim = words.read(0, 1).shape[1]
-    count = count or dim
+    count, first_moved = count or dim, np.clip(dim / 30, _FIRST_MOVED / 2, _FIRST_MOVED)
     # Where axes outnumber dimensions, words that move several would draw them into copies of one basis.
-    schedule = np.interp(range(iterations), [iterations // 2, iterations * 3 // 4], [_FIRST_MOVED, _LAST_MOVED])
+    schedule = np.interp(range(iterations), [iterations // 2, iterations * 3 // 4], [first_moved, _LAST_MOVED])
     schedule = np.rint(schedule * min(dim / count, 1) ** 2).clip(1, count - 1)
     # The first axes are the same words under every seed, which is why two seeds find the same dimensions.
     chosen = np.resize(np.random.default_rng(0).permutation(words.words), count)
@@ -71,7 +71,8 @@ def _gradient(axes: Array, moved: int, words: DenseRows) -> Array:
 
 def orthonormal(axes: Array) -> Array:
     """The nearest matrix with orthonormal columns. The slower SVD finds one even where the vectors have low rank."""
-    values, vectors = np.linalg.eigh(axes.T.astype(np.float64) @ axes.astype(np.float64))
+    exact = axes.astype(np.float64)
+    values, vectors = np.linalg.eigh(exact.T @ exact)
     if values[0] > 1e-9 * values[-1]:
         return (axes @ ((vectors / np.sqrt(values)) @ vectors.T)).astype(axes.dtype)
     left, _, right = np.linalg.svd(axes, full_matrices=False)

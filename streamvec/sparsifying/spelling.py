@@ -57,6 +57,7 @@ class _UnitVectors:
     folder: Path
     vocabulary: Vocabulary
     words: int
+    typical: int  # a word's non-zeros
     mean: Array
 
     @staticmethod
@@ -87,8 +88,8 @@ def fit_spelling(matrix: DenseMatrix, vectors_of: VectorsOf, dim: int, signed: b
         total += summed
         written += len(vectors.values)
 
-    stored = _UnitVectors(matrix.scratch, matrix.vocabulary, matrix.words, (total / matrix.words).astype(np.float32))
-    typical = max(round(len(dims) / matrix.words), 1)
+    typical, mean = max(round(len(dims) / matrix.words), 1), (total / matrix.words).astype(np.float32)
+    stored = _UnitVectors(matrix.scratch, matrix.vocabulary, matrix.words, typical, mean)
     width = min(dim, 16 if typical < dim / 2 else 64)  # a dense vector is not well told by a few values
     text = int(offsets[matrix.words])
     parts = 1 + max(min(_MOST_NGRAMS, 4 * text // _FEWEST_WORDS) * dim // _TASK_VALUES, text // _TASK_BYTES)
@@ -154,12 +155,12 @@ def _fit_part(stored: _UnitVectors, listed: list[_Listed], width: int, signed: b
     hashes, words, ngrams = _common_ngrams(listed, part)
     mean, count = stored.mean, len(hashes)
     sums, totals = np.zeros((count, len(mean)), np.float32), np.zeros((3, count))
-    for start, stop in spans(stored.words, batch_words(len(mean))):
+    for start, stop in spans(stored.words, batch_words(stored.typical)):
         uses = slice(*np.searchsorted(words, [start, stop]))
         rows, own, theirs = stored.read(start, stop), words[uses] - start, ngrams[uses]
         counts = stored.vocabulary.counts.read(start, stop)[own]
         trust = (counts / (counts + _HALF_TRUSTED)).astype(np.float32)
-        for some in starmap(slice, spans(len(own), batch_words(len(mean)))):
+        for some in starmap(slice, spans(len(own), batch_words(stored.typical))):
             picked = rows.picked(own[some])
             cells = picked.per_value(theirs[some] * len(mean)) + picked.indices
             np.add.at(sums.ravel(), cells, picked.per_value(trust[some]) * picked.values)

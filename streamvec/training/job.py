@@ -59,7 +59,7 @@ class Job:
 
     @property
     def hot(self) -> int:
-        return self.config.schedule.hot_words
+        return self.plan.hot
 
     @cached_property
     def hot_frequencies(self) -> Frequencies:

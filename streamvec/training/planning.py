@@ -49,7 +49,7 @@ def plan(corpus: Corpus, output: Path, request: Request, deadline: Deadline) -> 
     resources = place.resources(request.resources, settings.config.resources if resumed else Resources())
     config = replace(settings.config, resources=resources)
     memory = _plan_memory(place, config, frequencies, corpus, request)
-    schedule = replace(config.schedule, hot_words=memory.hot)
+    schedule = config.schedule if "hot_words" in config.given else replace(config.schedule, hot_words=memory.hot)
     config = replace(config, schedule=schedule, hot_density=frequencies.density_of_first(memory.hot))
     settings = msgspec.structs.replace(settings, config=config, corpus_path=str(resolved(corpus.path)))
     return Planned(Job(corpus, resolved(output), settings, frequencies, memory), place, resumed, parent)

@@ -93,7 +93,7 @@ class Request:
     def _continued_model(self, parent: Run) -> Model:
         old, options = parent.manifest.config, self.model_options
         require(
-            options.get("dense_start", 0) in (0, old.dense_start),
+            options.get("dense_start", 0) in (0, old.dense_start) or bool(old.parent and old.began_dense),
             "--init-from keeps its run's dimensions, so it takes no --dense-start.",
         )
         inherited = _inherited(vars(old.model), old)

@@ -141,7 +141,7 @@ def _announce(job: Job, resumed: Run | None, progress: Listener) -> None:
     chosen = " ".join(f"{flag(name)} {value:g}" for name, value in values.items() if value is not None)
     if chosen and not resumed and not job.config.parent:
         progress(Notice(f"For {job.corpus.tokens:,} tokens, the defaults are {chosen}."))
-    if job.hot < (resumed.manifest.config.schedule.hot_words if resumed else job.words):
+    if job.hot < (resumed.manifest.hot_words if resumed else job.words):
         rest = f"The other {job.words - job.hot:,} will be fitted afterwards"
         progress(Notice(f"The {job.hot:,} most frequent words train together. {rest}."))
 

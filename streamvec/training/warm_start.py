@@ -182,9 +182,9 @@ def _last_rows(parent: Run) -> tuple[Rows, RunState]:
         start.verify()
     if last.manifest.position != parent.manifest.end:
         raise StreamvecError(f"{parent.path} has lost its last checkpoint, {too_little}")
-    rule, hot = rule_for(config), config.schedule.hot_words
+    rule, hot = rule_for(config), parent.manifest.hot_words
     parts = [last.rows()._replace(words=hot)]
-    if hot < parent.manifest.words - (config.parent.inherited_words if config.parent else 0):
+    if hot < parent.manifest.trained_words:
         if not (parent.cold_folder / manifest.NAME).exists():
             raise StreamvecError(f"{parent.path} has lost the rows of its cold words, {too_little}")
         manifest.verify_files(parent.cold_folder, ColdManifest.read(parent.cold_folder).files)

@@ -92,11 +92,11 @@ def test_the_defaults_follow_the_size_of_the_run(topics, tmp_path, monkeypatch):
         job = job_of(topics, tmp_path / "run", *model, sample=0, **options)
         return job.settings.epochs, job.config.dense_start
 
-    assert chosen() == (30, 0.8)
+    assert chosen() == (30, 0.88)
     assert chosen(dim=300) == (30, 0)
     monkeypatch.setattr(request, "_ENOUGH_POSITIONS", 10 * topics.tokens)
     monkeypatch.setattr(sparse_cbow, "POSITIONS_PER_PAIR", 8 * topics.tokens / 24**2)
-    assert chosen() == (10, 0.8)
+    assert chosen() == (10, 0.88)
     assert chosen(epochs=5) == (5, 0)
     assert chosen(epochs=5, dense_start=0.25) == (5, 0.25)
     assert chosen(dense_start=0) == (10, 0)

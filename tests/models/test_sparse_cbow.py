@@ -46,7 +46,9 @@ def test_the_paper_rule_exports_the_published_formula(topics, tmp_path):
 
 
 def test_a_snapshot_fitted_to_some_words_is_near_the_target(wide, tmp_path):
-    run = streamvec.train(wide, tmp_path, SparseCBOW(dim=32, sparsity=0.8), min_count=1, epochs=2, workers=1)
+    run = streamvec.train(
+        wide, tmp_path, SparseCBOW(dim=32, sparsity=0.8, dense_start=0), min_count=1, epochs=2, workers=1
+    )
     assert Run(run).snapshot(1).manifest.sparsity == pytest.approx(0.8, abs=0.01)
     assert Run(run).snapshot(2).manifest.sparsity == pytest.approx(0.8, abs=0.001)
 

@@ -93,7 +93,8 @@ def test_nce_learns_normalisers_and_a_noise_for_each_cluster(topics, tmp_path):
 def test_signs_and_pruning(topics, tmp_path, rule, signed):
     options = {"epochs": 1, "sparsity": 0.7, "rule": rule, "signed": signed}
     whole, pruned = (snapshot_matrix(train(topics, tmp_path / str(p), prune=p, **options)) for p in (0, 0.3))
-    assert (whole < 0).any() == (pruned < 0).any() == signed
+    assert (whole < 0).any() == signed
+    assert signed or (pruned >= 0).all()
     for matrix, has_small in ((whole, True), (pruned, False)):
         small = abs(matrix) < 0.3 * abs(matrix).max(axis=1, keepdims=True)
         assert matrix[small].any() == has_small

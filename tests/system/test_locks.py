@@ -123,7 +123,7 @@ def test_a_trainer_leaves_a_snapshot_to_its_reader(wide, tmp_path, keep):
             raise KeyboardInterrupt
 
     with suppress(KeyboardInterrupt):
-        streamvec.train(wide, run, SparseCBOW(dim=16), progress=stop, **job)
+        streamvec.train(wide, run, SparseCBOW(dim=16, dense_start=0), progress=stop, **job)
     expected, listen = snapshot_matrix(run, 1), midway(lambda: streamvec.train(wide, run, **job))
     store = streamvec.export(run, tmp_path / "store", epoch=1, precision=32, progress=listen)
     assert listen.outcomes[0].progress == 1

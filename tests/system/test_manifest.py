@@ -10,8 +10,8 @@ from streamvec.system.manifest import digest
 @pytest.mark.parametrize(
     ("folder", "change"),
     [
-        (".", {"recipe": {}}),
-        (".", {"schedule": {"epochs": 0}}),
+        (".", {"model": "other"}),
+        (".", {"config": {"schedule": {"epochs": 0}}}),
         (".", {"files": {"x" * 300: ""}}),
         ("snapshots/3", {"dim": 0}),
     ],

@@ -34,7 +34,9 @@ def vast(tmp_path_factory):
 
 @linux_only
 @pytest.mark.parametrize(
-    "model", [SparseCBOW(dense_start=0.5), streamvec.SPVEC(dim=128, atom_dim=128, window=1, loss="nce")], ids=repr
+    "model",
+    [SparseCBOW(dim=300, dense_start=0.5), streamvec.SPVEC(dim=128, atom_dim=128, window=1, loss="nce")],
+    ids=repr,
 )
 def test_parameters_larger_than_the_budget(vast, tmp_path, model):
     budget, run = int(least_memory(streamvec.Corpus(vast), model, min_count=1, workers=2)[:-1]), tmp_path / "run"
@@ -69,9 +71,9 @@ def test_too_small_a_budget_is_refused_with_one_that_works(topics_run, tmp_path,
 
 def test_the_budget_decides_the_hot_words_unless_they_are_given(wide, tmp_path):
     def hot(**options):
-        return job_of(wide, tmp_path / "run", min_count=1, workers=1, **options).hot
+        return job_of(wide, tmp_path / "run", SparseCBOW(dim=300), min_count=1, workers=1, **options).hot
 
-    least = parse_size("--memory", least_memory(wide, SparseCBOW(), min_count=1, workers=1))
+    least = parse_size("--memory", least_memory(wide, SparseCBOW(dim=300), min_count=1, workers=1))
     assert 30_000 <= hot(memory=least) < 31_000
     assert hot(memory=least + 5 * 2**20) == pytest.approx(hot(memory=least) + 5 * 2**20 / 1264, abs=2)
     assert hot(memory="1G") == hot(memory="1G", hot_words=10**6) == 40_000

@@ -89,7 +89,9 @@ def test_an_option_that_a_model_declares_reaches_the_command_line_and_the_run(to
     monkeypatch.setitem(catalog.MODELS, "cbow", Tuned)
     monkeypatch.setitem(catalog.RULES, Tuned, catalog.RULES[streamvec.CBOW])
     command = ["train", str(topics.path), "-o", str(tmp_path), "--model", "cbow", "--epochs", "1", "--workers", "1"]
-    assert "cbow: Turn it up. Default: 3." in CliRunner().invoke(program(), ["train", "--help"]).output
+    assert (
+        "cbow: Turn it up. Default: 3." in CliRunner().invoke(program(), ["train", "-h"], env={"COLUMNS": "200"}).output
+    )
     assert CliRunner().invoke(program(), [*command, "--knob", "0"]).exit_code == 2
     assert CliRunner().invoke(program(), [*command, "--knob", "7"]).exit_code == 0
     assert Run(tmp_path).manifest.config.model.knob == 7
@@ -232,7 +234,7 @@ def test_the_loss_is_a_float64_that_keeps_moving(topics, tmp_path):
 
 
 def test_keep_snapshots(topics, tmp_path):
-    run = train(topics, tmp_path, epochs=4, keep_snapshots=2, checkpoint_every=1e-9)
+    run = train(topics, tmp_path, streamvec.CBOW(dim=16), epochs=4, keep_snapshots=2, checkpoint_every=1e-9)
     assert Run(run).snapshots.numbers() == [3, 4]
     assert len(Run(run).checkpoints.numbers()) == 2
 
@@ -278,7 +280,7 @@ def test_a_newer_format_is_refused_by_name(topics_run, tmp_path):
 
 def test_a_script_needs_no_main_guard_and_the_library_prints_nothing(topics, tmp_path):
     script = tmp_path / "script.py"
-    script.write_text("import sys, streamvec\nprint('once')\nstreamvec.train(*sys.argv[1:], epochs=1, workers=2)")
+    script.write_text("import sys, streamvec\nprint('once')\nstreamvec.train(*sys.argv[1:], 'cbow', workers=2)")
     code = "import subprocess, sys; subprocess.run([sys.executable, *sys.argv[1:]], stderr=1, check=True)"
     assert python(code, script, topics.path, tmp_path / "run") == "once\n"
 

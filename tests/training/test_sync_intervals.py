@@ -65,7 +65,7 @@ def test_replicas_take_larger_steps_unless_a_step_was_given(wide, tmp_path):
 
 def test_a_cluster_has_only_the_hot_words_that_pay(wide, tmp_path):
     def hot(**options):
-        return job_of(wide, tmp_path / "run", min_count=1, dask="local", workers=4, **options).hot
+        return job_of(wide, tmp_path / "run", dim=300, min_count=1, dask="local", workers=4, **options).hot
 
     assert hot() == 30_000
     assert hot(hot_words=35_000) == 35_000

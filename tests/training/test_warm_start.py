@@ -36,7 +36,7 @@ def cosines(was, now, words):
     return (unit(was.matrix(words).toarray()) * unit(now.matrix(words).toarray())).sum(axis=1)
 
 
-@pytest.mark.parametrize("model", [*EVERY_MODEL, SparseCBOW(dim=40, window=4, l1=0.003)], ids=repr)
+@pytest.mark.parametrize("model", [*EVERY_MODEL, SparseCBOW(dim=40, window=4, l1=0.003, dense_start=0)], ids=repr)
 def test_words_are_matched_added_and_kept(topics, later, tmp_path, model):
     old = streamvec.train(topics, tmp_path / "old", model, epochs=8, sample=0, workers=1)
     before = files_of(old)
@@ -81,7 +81,7 @@ def test_a_run_continues_one_that_continued_another(topics, topics_run, later, t
 
 
 def test_with_cold_words_it_resumes_without_the_old_run(wide, tmp_path):
-    model, job = SparseCBOW(dim=32), {"min_count": 1, "epochs": 2, "workers": 1}
+    model, job = SparseCBOW(dim=32, sparsity=0.9), {"min_count": 1, "epochs": 2, "workers": 1}
     other = streamvec.encode(zipf_text(tmp_path / "text", 400_000, 30_000), tmp_path / "other", workers=1)
     job |= {"hot_words": 10_000, "resume": True}
     old = streamvec.train(wide, tmp_path / "old", model, **job)

@@ -68,6 +68,8 @@ class RunManifest(Manifest, frozen=True, kw_only=True):
             if self.model not in MODELS:
                 raise ValueError(f"there is no model {self.model}")
             model = MODELS[self.model](**self.config.model)
+            if None in (model.dim, self.config.schedule.epochs, self.config.schedule.hot_words):
+                raise ValueError("the settings are incomplete")
             msgspec.structs.force_setattr(self, "config", replace(self.config, model=model))
 
     def encode(self) -> bytes:
@@ -80,6 +82,15 @@ class RunManifest(Manifest, frozen=True, kw_only=True):
     @property
     def epochs(self) -> int:
         return self.config.schedule.epochs
+
+    @property
+    def trained_words(self) -> int:
+        """All but those that a warm start only inherits."""
+        return self.words - (self.config.parent.inherited_words if self.config.parent else 0)
+
+    @property
+    def hot_words(self) -> int:
+        return min(self.config.schedule.hot_words, self.trained_words)
 
     @property
     def end(self) -> Position:
