@@ -20,7 +20,13 @@ from .events import Notice as Notice, Progress as Progress, StreamvecWarning as 
 from .models.dense import CBOW as CBOW, SkipGram as SkipGram
 from .models.sparse_cbow import SparseCBOW as SparseCBOW
 from .models.spvec import SPVEC as SPVEC
-from .store.explaining import ContrastPart as ContrastPart, Part as Part, TextPart as TextPart
+from .store.explaining import (
+    ContrastPart as ContrastPart,
+    Part as Part,
+    TextPairPart as TextPairPart,
+    TextPart as TextPart,
+)
+from .store.senses import Sense as Sense
 from .store.store import Store as Store, open as open
 from .store.vectors import SparseVector as SparseVector
 from .training.run.run import Run as Run

@@ -142,6 +142,16 @@ def make_store(path, dense, words=None, band_words=16, **options):
     return streamvec.open(path)
 
 
+def planted_senses(path):
+    """Topics a to e, with four dimensions each. "mercury" is of three. "piano" is of d, whose words have some of e."""
+    topics = np.repeat(np.eye(5), 4, axis=1) / 2
+    topics[3] += 0.25 * topics[4]
+    vectors = np.repeat(topics, 20, axis=0) * np.random.default_rng(0).uniform(0.6, 1.4, (100, 20))
+    mixed = np.array([np.sqrt([0.5, 0.3, 0.2, 0, 0]), [0, 0, 0, 1, 0.13]]) @ topics
+    words = [f"{topic}{number}" for topic in "abcde" for number in range(20)]
+    return make_store(path, [*vectors, *mixed], [*words, "mercury", "piano"])
+
+
 def last_checkpoint(run):
     return max((Path(run) / "checkpoints").glob("[0-9]*"), key=lambda path: int(path.name))
 

@@ -40,19 +40,25 @@ def dims(out: Output, store: StorePath, numbers: Numbers = None, k: Results = 10
         out.table(["dim", "top words"], ((r["dim"], _label(r["name"], r["words"])) for r in results), numeric=[0])
 
 
-def _excuse_words(context: typer.Context, text: str | None) -> str | None:
+def _excuse_words(context: typer.Context, texts: list[str] | None) -> list[str] | None:
     """`explain` requires words only if it has no text."""
-    next(each for each in context.command.params if each.name == "words").required = text is None
-    return text
+    next(each for each in context.command.params if each.name == "words").required = not texts
+    return texts
 
 
 def explain(
     out: Output,
     store: StorePath,
     words: Annotated[list[str], typer.Argument(metavar="WORD [WORD]", help="None with --text.", show_default=False)],
-    text: Annotated[
-        str | None,
-        typer.Option("--text", metavar="TEXT", help="Explain a text instead.", callback=_excuse_words, is_eager=True),
+    texts: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--text",
+            metavar="TEXT",
+            help="Explain a text instead. Give it twice for why two texts are alike.",
+            callback=_excuse_words,
+            is_eager=True,
+        ),
     ] = None,
     pooling: Annotated[
         Literal["mean", "sum", "max", "weighted"] | None,
@@ -63,15 +69,20 @@ def explain(
     k: Dimensions = 10,
     guess: Guess = False,
 ) -> None:
-    """Show the dimensions that make up a word, a text, or two words' similarity, each named by its top words."""
-    require(bool(words) == (text is None), "Give words or --text, not both.")
-    require(len(words := words or []) <= 2, f"explain takes one word or two, not {len(words)}. For more, give --text.")
-    require(pooling is None or text is not None, "--pooling applies only to --text.")
+    """Show the dimensions that make up a word or a text, or the similarity of two, each named by its top words."""
+    words = words or []
+    texts = texts or []
+    require(bool(words) != bool(texts), "Give words or --text, not both.")
+    require(len(words) <= 2, f"explain takes one word or two, not {len(words)}. For more, give --text.")
+    require(len(texts) <= 2, f"explain takes one --text or two, not {len(texts)}.")
+    require(pooling is None or bool(texts), "--pooling applies only to --text.")
     with streamvec.open(store) as vectors:
-        if text is None:
+        if words:
             _explain_words(out, vectors, words, k, guess)
+        elif len(texts) == 1:
+            _explain_text(out, vectors, texts[0], k, pooling or "weighted", guess)
         else:
-            _explain_text(out, vectors, text, k, pooling or "weighted", guess)
+            _explain_texts(out, vectors, texts, k, pooling or "weighted", guess)
 
 
 def _explain_words(out: Output, vectors: "streamvec.Store", words: list[str], k: int, guess: bool) -> None:
@@ -106,8 +117,7 @@ def _explain_text(out: Output, vectors: "streamvec.Store", text: str, k: int, po
         parts, names = vectors.explain_text(text, k=k, pooling=pooling, guess=guess), vectors.names
     if k and not parts:
         raise StreamvecError("The text has no known word with a vector, so it uses no dimension.")
-    for origin in origins({}, inherited_among(vectors, dict.fromkeys(w for p in parts for w, _ in p.text_words))[:5]):
-        out.listen(Notice(origin))
+    _note_inherited(out, vectors, (word for part in parts for word, _ in part.text_words))
     if out.as_json:
         out.json({"results": _results(parts, names)})
     else:
@@ -122,6 +132,42 @@ def _explain_text(out: Output, vectors: "streamvec.Store", text: str, k: int, po
         )
         title = f"The dimensions below make up {sum(part.share for part in parts):.0%} of the text."
         out.table(["dim", "share", "top words", "from"], rows, title, numeric=[0, 1], bars=[p.share for p in parts])
+
+
+def _explain_texts(
+    out: Output, vectors: "streamvec.Store", texts: list[str], k: int, pooling: Any, guess: bool
+) -> None:
+    with out.relaying_warnings():
+        rows = vectors.transform(texts, pooling=pooling, guess=guess)
+        parts = vectors.explain_text(texts[0], texts[1], k=k, pooling=pooling, guess=guess)
+    first, second = rows.toarray()
+    for place, vector in (("first", first), ("second", second)):
+        if not vector.any():
+            raise StreamvecError(f"The {place} text has no known word with a vector, so it uses no dimension.")
+    cosine = vectors.similarity(first, second)
+    names = vectors.names
+    _note_inherited(out, vectors, (word for part in parts for word, _ in part.text_words + part.other_words))
+    if out.as_json:
+        out.json({"cosine": cosine, "results": _results(parts, names)})
+        return
+    shares = [part.share for part in parts]
+    title = f"The texts have cosine {cosine:.3f}. The dimensions below give {sum(shares):.3f}."
+    lines = (
+        [
+            part.dim,
+            f"{part.share:.3f}",
+            _label(names.get(part.dim), part.words),
+            _givers(part.text_words, part.values[0]),
+            _givers(part.other_words, part.values[1]),
+        ]
+        for part in parts
+    )
+    out.table(["dim", "cosine", "top words", "from the first", "from the second"], lines, title, numeric=[0, 1])
+
+
+def _note_inherited(out: Output, vectors: "streamvec.Store", words: Iterable[str]) -> None:
+    for origin in origins({}, inherited_among(vectors, dict.fromkeys(words))[:_TEXT_WORDS]):
+        out.listen(Notice(origin))
 
 
 def _givers(words: list[tuple[str, float]], total: float) -> str:
@@ -142,7 +188,8 @@ def contrast(
     """Show the dimensions that separate two lists of words."""
     with streamvec.open(store) as vectors:
         parts, names = vectors.contrast(words, negative, k, guess=guess), vectors.names
-        for origin in origins(guesses_of(vectors, both := [*words, *negative]), inherited_among(vectors, both)):
+        both = [*words, *negative]
+        for origin in origins(guesses_of(vectors, both), inherited_among(vectors, both)):
             out.listen(Notice(origin))
     if out.as_json:
         out.json({"results": _results(parts, names)})

@@ -122,6 +122,7 @@ _COMMANDS: dict[str, dict[Callable[..., None], list[Group]]] = {
     },
     "Find words": {
         querying.similar: [HEADERS],
+        querying.senses: [HEADERS],
         querying.analogy: [HEADERS],
         querying.lookup: [HEADERS],
     },

@@ -174,8 +174,12 @@ def export(
     source: Annotated[Path, typer.Argument(metavar="RUN", help="A folder written by train, or a store.")],
     output: Annotated[Path, _output("FILE", "The file to write.")],
     format: Annotated[
-        Literal["lmdb", "word2vec", "word2vec-binary", "npz"] | None,
-        typer.Option(help="Default: by the suffix (.txt or .vec, .bin, .npz), and otherwise lmdb."),
+        Literal["lmdb", "word2vec", "word2vec-binary", "npz", "csv", "tsv", "parquet"] | None,
+        typer.Option(
+            metavar="NAME",
+            help="word2vec (.txt, .vec), word2vec-binary (.bin), npz, csv, tsv, parquet or lmdb. "
+            "Default: by the suffix, or else lmdb.",
+        ),
     ] = None,
     epoch: Annotated[int | None, typer.Option(metavar="N", help="Export this epoch instead of the last.")] = None,
     names: Annotated[
@@ -212,7 +216,9 @@ def export(
 
 def import_(
     out: Output,
-    file: Annotated[str, typer.Argument(metavar="FILE", help="word2vec, GloVe, .vec or npz; - is standard input.")],
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="word2vec, GloVe, .vec, npz or a table; - is standard input.")
+    ],
     output: Annotated[Path, _output("STORE", "The store to write.")],
     **options: Any,
 ) -> None:

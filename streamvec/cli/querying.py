@@ -1,4 +1,4 @@
-"""The commands that answer with words and vectors: lookup, similar and analogy."""
+"""The commands that answer with words and vectors: lookup, similar, senses and analogy."""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -17,6 +17,7 @@ StorePath = Annotated[Path, typer.Argument(metavar="STORE", help="A .lmdb file, 
 Among = Annotated[int | None, typer.Option(metavar="N", help="Only among the N most frequent words.")]
 _SPELLING = "Tried as typed, then as the tokenizer writes it."
 _COLUMNS = "word", "dimension:value"
+_SENSE_DIMS = 4  # that a table shows
 _NAMED = 5  # the most unknown words that an error names
 
 
@@ -45,8 +46,10 @@ def lookup(out: Output, store: StorePath, words: Piped, guess: Guess = False) ->
             out.headers(*_COLUMNS)
         for word in _lines() if streaming else words:
             entry = _entry(vectors, word, guess)
-            if entry["indices"] is None and (unknown := unknown + 1) <= _NAMED:
-                named.append(word)
+            if entry["indices"] is None:
+                unknown += 1
+                if unknown <= _NAMED:
+                    named.append(word)
             if (entry["guessed"] or entry["inherited"]) and not out.as_json:
                 out.listen(Notice(next(origins(guesses_of(vectors, [word]), [entry["matched"]]))))
             if not streaming:
@@ -170,6 +173,23 @@ def similar(
         if (negative or without) and k and not among and not ranking:
             raise StreamvecError("--negative or --without leaves the query all zeros, so it is near no word.")
         _ranking(out, ranking, "cosine")
+
+
+def senses(out: Output, store: StorePath, word: Annotated[str, _word("WORD")], k: Results = 10) -> None:
+    """List a word's meanings, each with its share of the word, its dimensions and its own neighbours."""
+    with streamvec.open(store) as vectors:
+        found = vectors.senses(word, k)
+        matched = vectors.match(word)
+    if not found:
+        raise StreamvecError(f"The vector of {word!r} is all zeros, so it has no senses.")
+    if out.as_json:
+        out.json({"word": matched, "results": [sense._asdict() for sense in found]})
+        return
+    title = f"{matched} has {len(found)} senses." if len(found) > 1 else f"{matched} has one sense."
+    rows = (
+        [f"{sense.share:.0%}", ",".join(map(str, sense.dims[:_SENSE_DIMS])), ", ".join(sense.words)] for sense in found
+    )
+    out.table(["share", "main dims", "neighbours"], rows, title, numeric=[0], bars=[sense.share for sense in found])
 
 
 def analogy(

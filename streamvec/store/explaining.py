@@ -1,15 +1,13 @@
 """Which dimensions make up a vector, a similarity, a contrast or a text."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from streamvec.errors import require_whole
+from streamvec.store.pooling import Contributions
 from streamvec.system.arrays import Array
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 TopWords = Callable[[int, bool], list[str]]  # of a dimension, and with True those of its negative end
 
@@ -40,6 +38,17 @@ class TextPart(NamedTuple):
     value: float  # as `transform` gives it
     words: list[str]  # the dimension's top words
     text_words: list[tuple[str, float]]  # those that gave the value, each with how much of it, largest first
+
+
+class TextPairPart(NamedTuple):
+    """One dimension's part in the cosine of two texts."""
+
+    dim: int
+    share: float  # all parts add up to the cosine
+    values: tuple[float, float]  # each text's value, as `transform` gives it
+    words: list[str]  # the dimension's top words
+    text_words: list[tuple[str, float]]  # those that gave the first text's value, as in a TextPart
+    other_words: list[tuple[str, float]]  # and those that gave the second's
 
 
 def _largest(shares: Array, k: int | None) -> Iterator[tuple[int, float]]:
@@ -74,16 +83,22 @@ def contrast_parts(first: Array, second: Array, k: int | None, top_words: TopWor
     ]
 
 
-def text_parts(words: list[str], given: "csr_array", k: int | None, top_words: TopWords) -> list[TextPart]:
-    """`given` has a row for each word, with what that gives to each dimension of the text's vector."""
-    vector = given.sum(axis=0)
+def text_parts(text: Contributions, k: int | None, top_words: TopWords) -> list[TextPart]:
+    vector = text.vector()
     return [
-        TextPart(
-            dim,
-            share,
-            vector.item(dim),
-            top_words(dim, vector.item(dim) < 0),
-            [(words[word], value) for word, value in _largest(given[:, [dim]].toarray().ravel(), None)],
-        )
+        TextPart(dim, share, vector.item(dim), top_words(dim, vector.item(dim) < 0), _givers(text, dim))
         for dim, share in _largest(_unit(vector) ** 2, k)
     ]
+
+
+def text_pair_parts(
+    text: Contributions, other: Contributions, k: int | None, top_words: TopWords
+) -> list[TextPairPart]:
+    return [
+        TextPairPart(dim, share, (values[0], values[1]), words, _givers(text, dim), _givers(other, dim))
+        for dim, share, values, words in parts_of([text.vector(), other.vector()], k, top_words)
+    ]
+
+
+def _givers(text: Contributions, dim: int) -> list[tuple[str, float]]:
+    return [(text.words[word], value) for word, value in _largest(text.given[:, [dim]].toarray().ravel(), None)]

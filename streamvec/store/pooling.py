@@ -44,6 +44,16 @@ class Bags(NamedTuple):
     counts: "csr_array"  # a row for each text, with how often it has each known word
 
 
+class Contributions(NamedTuple):
+    """What each of a text's distinct words gives to the text's vector."""
+
+    words: list[str]
+    given: "csr_array"  # a row for each word
+
+    def vector(self) -> Array:
+        return self.given.sum(axis=0)
+
+
 @dataclass
 class Pooler:
     """It pools texts, and counts the tokens that it must leave out."""
@@ -66,24 +76,23 @@ class Pooler:
         require(not hasattr(texts, "columns"), "Give one column of texts, not a whole table.")
         return SparseRows.stack([SparseRows.from_dense(self._pooled(bags)) for bags in self._batches(texts)])
 
-    def contributions(self, text: Text) -> tuple[list[str], "csr_array"]:
-        """A text's distinct words, and a row for each with what it gives to the text's vector."""
+    def contributions(self, text: Text) -> Contributions:
         bags = self.bags([text])
         if self.pooling == "themes":
             shares = self._shares(bags)
             texts, dims = shares.shares.nonzero()
-            return bags.words, shares.given(texts, dims, 1 / shares.weights[texts])
+            return Contributions(bags.words, shares.given(texts, dims, 1 / shares.weights[texts]))
         if self.pooling != "max":
-            return bags.words, bags.vectors.multiply(self._weights(bags).T.toarray()).tocsr()
+            return Contributions(bags.words, bags.vectors.multiply(self._weights(bags).T.toarray()).tocsr())
         givers = [bags.words[word] for word in bags.counts.indices]
         dense = bags.vectors[bags.counts.indices].toarray()
         if givers:
             dense *= np.arange(len(dense))[:, None] == dense.argmax(axis=0)
-        return givers, SparseRows.from_dense(dense).to_scipy(dense.shape[1])
+        return Contributions(givers, SparseRows.from_dense(dense).to_scipy(dense.shape[1]))
 
     def bags(self, texts: Texts) -> Bags:
         """Split the texts, and look their words up."""
-        lines = list(map(self._words, texts))
+        lines = list(map(self.words_of, texts))
         bounds = offsets_of(np.array([len(words) for words in lines], np.int64))
         places: dict[str, int] = defaultdict(count().__next__)
         tokens = np.fromiter(map(places.__getitem__, chain.from_iterable(lines)), np.int64, bounds[-1])
@@ -105,7 +114,7 @@ class Pooler:
         while batch := list(islice(waiting, _BATCH)):
             yield self.bags(batch)
 
-    def _words(self, text: Any) -> list[str]:
+    def words_of(self, text: Any) -> list[str]:
         phrases, trained = self.file.phrases, self.file.manifest.tokenizer
         if hasattr(text, "as_py"):  # an item of an Arrow array
             text = text.as_py()

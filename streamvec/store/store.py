@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 import numpy as np
 
@@ -15,12 +15,24 @@ from streamvec.errors import SettingError, StreamvecError, needing, require, req
 from streamvec.events import Notice, default_listener
 from streamvec.store import records
 from streamvec.store.bands import COMMON, Band, Columns, bands, best, find_record, read_batches
-from streamvec.store.explaining import ContrastPart, Part, TextPart, TopWords, contrast_parts, parts_of, text_parts
+from streamvec.store.explaining import (
+    ContrastPart,
+    Part,
+    TextPairPart,
+    TextPart,
+    TopWords,
+    contrast_parts,
+    parts_of,
+    text_pair_parts,
+    text_parts,
+)
 from streamvec.store.file import DAMAGE, INHERITED_KEY, StoreFile, open_file, store_in
 from streamvec.store.guessing import guess_in, no_table, suggest_in, unknown_word
-from streamvec.store.pooling import Found, Pooler, Pooling, Texts
+from streamvec.store.notebook import Results, html_table
+from streamvec.store.pooling import Found, Pooler, Pooling, Text, Texts
 from streamvec.store.prose import ProseSplitter
 from streamvec.store.records import Scaled
+from streamvec.store.senses import Sense, senses_of
 from streamvec.store.vectors import SparseRows, SparseVector, batch_words
 from streamvec.system.arrays import Array
 from streamvec.system.atomic import StrPath
@@ -76,6 +88,10 @@ class Store(Mapping[str, SparseVector]):
 
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r}, words={len(self)}, dim={self.dim})"
+
+    def _repr_html_(self) -> str:
+        row = str(self.path), f"{len(self):,}", f"{self.dim:,}", len(self.names), self._manifest.precision
+        return html_table(("store", "words", "dimensions", "named", "bits a value"), [row])
 
     @property
     def _file(self) -> StoreFile:
@@ -268,6 +284,23 @@ class Store(Mapping[str, SparseVector]):
 
         return self._best(multiplied, k, among, [a, b, c])
 
+    def senses(self, word: str, k: int = 10) -> list[Sense]:
+        """A word's meanings, largest first, each with its k nearest among the common words. Most words have one.
+
+        A word whose vector is all zeros has none.
+        """
+        require(isinstance(word, str), f"Give a word, not {word!r:.60}.")
+        require_whole("-k", k, 0)
+        among = COMMON if self._manifest.is_ranked else None
+
+        def nearest(vector: Array, count: int) -> list[str]:
+            unit = self._unit(vector)
+            ranking = self._best(lambda columns: columns.cosines(unit), count, among, [word])
+            return [neighbour for neighbour, cosine in ranking if cosine > 0]
+
+        own = self._unit(word)
+        return Results(senses_of(own, nearest, self._unit, k) if own.any() else [])
+
     def _terms(self, query: Any, guess: bool) -> list[Term]:
         is_one = isinstance(query, str) or hasattr(query, "toarray") or not isinstance(query, Iterable)
         terms = [query] if is_one else list(query)
@@ -338,7 +371,7 @@ class Store(Mapping[str, SparseVector]):
         queries = [self._terms(each, guess) for each in ([word] if other is None else [word, other])]
         require(all(queries), "The query is empty. Give a word or a vector.")
         vectors = [self._dense(terms[0]) if len(terms) == 1 else self._sum(terms) for terms in queries]
-        return parts_of(vectors, k, self._top_words(top))
+        return Results(parts_of(vectors, k, self._top_words(top)), self.names)
 
     def contrast(
         self, words: Query, negative: Query, k: int | None = 10, *, top: int = 5, guess: bool = False
@@ -347,22 +380,61 @@ class Store(Mapping[str, SparseVector]):
         sides = [self._terms(each, guess) for each in (words, negative)]
         require(all(sides), "A contrast needs at least one word on each side.")
         first, second = (self._sum(terms) / len(terms) for terms in sides)
-        return contrast_parts(first, second, k, self._top_words(top))
+        return Results(contrast_parts(first, second, k, self._top_words(top)), self.names)
+
+    @overload
+    def explain_text(
+        self,
+        text: Text,
+        other: None = None,
+        *,
+        k: int | None = ...,
+        top: int = ...,
+        pooling: Pooling = ...,
+        tokenizer: TokenizerName | None = ...,
+        guess: bool = ...,
+    ) -> list[TextPart]: ...
+
+    @overload
+    def explain_text(
+        self,
+        text: Text,
+        other: Text,
+        *,
+        k: int | None = ...,
+        top: int = ...,
+        pooling: Pooling = ...,
+        tokenizer: TokenizerName | None = ...,
+        guess: bool = ...,
+    ) -> list[TextPairPart]: ...
 
     def explain_text(
         self,
-        text: str | Sequence[str],
+        text: Text,
+        other: Text | None = None,
         *,
         k: int | None = None,
         top: int = 5,
         pooling: Pooling = "weighted",
         tokenizer: TokenizerName | None = None,
         guess: bool = False,
-    ) -> list[TextPart]:
-        """The dimensions of a text's vector from `transform`, largest first, each with the words that gave it."""
+    ) -> list[TextPart] | list[TextPairPart]:
+        """The dimensions of a text's vector from `transform`, or of its cosine to an `other` text, largest first.
+
+        Each comes with the words that gave it.
+        """
         with self._pooler(pooling, tokenizer, guess) as pooler:
-            parts = text_parts(*pooler.contributions(text), k, self._top_words(top))
-        return [part._replace(share=part.value) for part in parts] if pooling == "themes" else parts
+            texts = [pooler.contributions(each) for each in ([text] if other is None else [text, other])]
+        if other is not None:
+            return Results(text_pair_parts(texts[0], texts[1], k, self._top_words(top)), self.names)
+        parts = text_parts(texts[0], k, self._top_words(top))
+        if pooling == "themes":
+            parts = [part._replace(share=part.value) for part in parts]
+        return Results(parts, self.names)
+
+    def tokenize(self, text: Text, *, tokenizer: TokenizerName | None = None) -> list[str]:
+        """The words that `transform` sees in a text, with their phrases joined. Unknown words are among them."""
+        return Pooler(self._file, self._look_up, "sum", self._splitter(tokenizer)).words_of(text)
 
     # Other libraries
 

@@ -3,11 +3,13 @@
 It knows its own files again, so that a repeated export does nothing, and --force deletes nothing of the user's.
 """
 
+import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -18,27 +20,39 @@ from streamvec.config.units import MIB
 from streamvec.corpus.vocabulary import BATCH
 from streamvec.errors import DamagedError, StreamvecError, explained, require, require_whole
 from streamvec.events import Listener, Notice, Progress, default_listener
-from streamvec.store.bands import read_batches
+from streamvec.store.bands import COMMON, read_batches
 from streamvec.store.file import INHERITED_KEY, SPELLING_KEY, StoreManifest, is_store, open_file, store_in, verify_file
 from streamvec.store.records import Precision, Scaled, require_precision
+from streamvec.store.store import Store
 from streamvec.store.vectors import Batch, batch_words
 from streamvec.store.writer import Description, write_store
 from streamvec.system import locks
 from streamvec.system.arrays import spans
 from streamvec.system.atomic import StrPath, hidden_sibling, publishing
 from streamvec.system.manifest import checksum, digest, part_of_build
+from streamvec.system.temporary import temporary_folder
 from streamvec.training.run.checkpoints import WarmStart
 from streamvec.training.run.run import Run, RunManifest
 from streamvec.training.run.snapshots import Snapshot
+from streamvec.vectors.frames import write_frame
 from streamvec.vectors.names import inherited_names, read_names
 from streamvec.vectors.npz import write_npz
+from streamvec.vectors.tables import TABLE_SUFFIXES, table_suffix
 from streamvec.vectors.word2vec import write_word2vec
 from streamvec.workers.pool import fit_workers, memory_budget
 
-Format = Literal["lmdb", "word2vec", "word2vec-binary", "npz"]
-_BY_SUFFIX: dict[str, Format] = {".txt": "word2vec", ".vec": "word2vec", ".bin": "word2vec-binary", ".npz": "npz"}
+Format = Literal["lmdb", "word2vec", "word2vec-binary", "npz", "csv", "tsv", "parquet"]
+_BY_SUFFIX: dict[str, Format] = {
+    ".txt": "word2vec",
+    ".vec": "word2vec",
+    ".bin": "word2vec-binary",
+    ".npz": "npz",
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".parquet": "parquet",
+}
 _NOT_WRITTEN = (  # other programs' formats, which a store of such a name would be taken for
-    *(".csv", ".tsv", ".parquet", ".arrow", ".feather", ".xls", ".xlsx", ".json", ".jsonl", ".xml", ".html", ".sqlite"),
+    *(".arrow", ".feather", ".xls", ".xlsx", ".json", ".jsonl", ".xml", ".html", ".sqlite"),
     *(".npy", ".h5", ".hdf5", ".h5ad", ".zarr", ".mat", ".mtx", ".rds", ".pkl", ".pickle", ".joblib", ".tar"),
     *(".pt", ".pth", ".safetensors", ".onnx", ".kv", ".model", ".w2v", ".emb", ".ftz", ".fifu", ".magnitude"),
 )
@@ -81,7 +95,8 @@ def open_native(path: Path, epoch: int | None = None, *, unfinished: bool = Fals
         return
     require(epoch is None, f"--epoch applies only to a run, and {path} is a file.")
     verify_file(path)
-    found = (file := open_file(path)).manifest
+    file = open_file(path)
+    found = file.manifest
     spelling, inherited = (bytes(file.view(b"meta", key)) for key in (SPELLING_KEY, INHERITED_KEY))
     provenance = found.provenance | {"copied_from": found.id}
     about = Description(found.dim, found.tokenizer, provenance, spelling, file.phrases, inherited, dict(found.names))
@@ -152,13 +167,15 @@ def export(
 ) -> Path:
     """Write a finished run's vectors, those of an `epoch`, or a store's to a file. One that is current is left alone.
 
-    The format follows the suffix (.txt, .vec, .bin, .npz), and is otherwise a store. A store from a run has 16 bits
-    for a value, and an `index`, without which it is much smaller and finds neighbours by a scan. A store from a store
-    keeps whatever is not given. Other formats have 32 bits.
+    The format follows the suffix (.txt, .vec, .bin, .npz, .csv, .tsv, .parquet), and is otherwise a store.
+    A store from a run has 16 bits for a value, and an `index`, without which it is much smaller and finds neighbours
+    by a scan. A store from a store keeps whatever is not given. Other formats have 32 bits.
     `names` is a file of lines with a dimension's number, a tab and a name. A store may be its own output to get them.
     """
     output, progress = store_in(Path(output)), progress or default_listener
     format = chosen_format(output, format)
+    if format == "parquet":
+        table_suffix(output.with_suffix(".parquet"))  # which names the extra, if it is missing
     if precision is not None:
         require_precision(precision)
     require(index is not False or format == "lmdb", f"--no-index applies only to a store, not to --format {format}.")
@@ -178,7 +195,9 @@ def export(
         about = vectors.about._replace(names=_names_for(vectors, old, names))
         if old and output.samefile(store_in(Path(source))) and precision == old.precision:  # so it is no copy
             about = about._replace(provenance=old.provenance)
-        name = content_digest(format, about.provenance, precision, index)
+        is_table = f".{format}" in TABLE_SUFFIXES
+        content = [about.provenance, sorted(about.names.items())] if is_table else about.provenance
+        name = content_digest(format, content, precision, index)
         batches = partial(_batches, vectors, 32 if format == "lmdb" else precision, progress)
         if found not in (None, name) and not force:
             raise StreamvecError(f"{output} holds other vectors, or is damaged. Add --force to replace it.")
@@ -191,9 +210,21 @@ def export(
             with publishing_with_receipt(output, name) as draft, draft.open("wb") as file:
                 if format == "npz":
                     write_npz(file, batches, vectors.words, vectors.dim)
+                elif is_table:
+                    write_frame(file, f".{format}", batches(), _feature_names(Path(source), vectors, about))
                 else:
                     write_word2vec(file, batches(), vectors.words, vectors.dim, format == "word2vec-binary")
     return output
+
+
+def _feature_names(source: Path, vectors: NativeVectors, about: Description) -> list[str]:
+    """The names of a table's columns. For a run, they come from a temporary store of its common words."""
+    if vectors.store:
+        return Store(source).feature_names()
+    with temporary_folder() as folder:
+        common = islice(vectors.batches(), math.ceil(COMMON / batch_words(vectors.dim)))
+        write_store(folder / "common", common, Description(vectors.dim, None, {}, names=about.names))
+        return Store(folder / "common").feature_names()
 
 
 def _names_for(vectors: NativeVectors, old: StoreManifest | None, file: StrPath | None) -> Mapping[int, str]:
@@ -237,7 +268,8 @@ def _batches(source: NativeVectors, precision: Precision, progress: Listener) ->
     done = 0
     for batch in source.batches():
         yield batch._replace(rows=Scaled.of(batch.rows, precision).unscaled()) if precision < 32 else batch
-        progress(Progress("exporting", done := done + len(batch.words), source.words, "words"))
+        done += len(batch.words)
+        progress(Progress("exporting", done, source.words, "words"))
 
 
 def content_digest(format: str, provenance: object, precision: Precision, indexed: bool) -> str:
@@ -262,7 +294,9 @@ def found_content(output: Path) -> str | None:
         except DamagedError:
             return ""
         return content_digest("lmdb", about.provenance, about.precision, about.indexed)
-    if output.is_file() and (receipts := _receipts(output)) and (name := receipts.get(checksum(output))):
+    receipts = _receipts(output) if output.is_file() else {}
+    name = receipts.get(checksum(output)) if receipts else None
+    if name:
         return name
     raise StreamvecError(
         f"{output} exists, and is not a whole file that streamvec wrote there. Remove it, or choose another output."

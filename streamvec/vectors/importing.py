@@ -24,6 +24,7 @@ from streamvec.system.arrays import Array
 from streamvec.system.atomic import StrPath, publishing
 from streamvec.text.streams import ZIP, Decoding, Errors, open_stream, peek, seekable, source_name
 from streamvec.vectors.export import found_content, require_store_name
+from streamvec.vectors.frames import PARQUET, read_parquet
 from streamvec.vectors.npz import read_npz
 from streamvec.vectors.ranking import peek_ranked
 from streamvec.vectors.word2vec import LONGEST_WORD, read_rows
@@ -74,10 +75,11 @@ class ForeignFile:
         for magic, reason in _REFUSED.items():
             if re.match(magic, head):
                 raise StreamvecError(f"{name} {reason}")
-        if re.match(ZIP, head):
-            with seekable(stream, self.scratch) as file:
-                yield from read_npz(file, name)
-            return
+        for magic, read in ((ZIP, read_npz), (PARQUET, read_parquet)):
+            if re.match(magic, head):
+                with seekable(stream, self.scratch) as file:
+                    yield from read(file, name)
+                return
         rows = (row for row in read_rows(stream, name, self.decoding) if not row.fault or self._skip(row.fault))
         while first := next(rows, None):
             dim = len(first.vector)
@@ -126,7 +128,7 @@ def import_vectors(
     force: bool = False,
     progress: Listener | None = None,
 ) -> Path:
-    """Write a store from a word2vec, GloVe, fastText .vec, CSV, TSV or npz file, plain or compressed.
+    """Write a store from a word2vec, GloVe, fastText .vec, CSV, TSV, Parquet or npz file, plain or compressed.
 
     The file's order is taken for that of frequency, unless it is sorted. Words are taken as they are, and of a
     repeated word the first is kept.

@@ -19,7 +19,8 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 Label = str | int | None
 WriteRows = Callable[[Sequence[Sequence[Label]], Array], None]  # takes each row's labels, and a matrix of numbers
 
-_FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]")  # how a cell starts that a spreadsheet may run
+# How a cell starts that a spreadsheet may run. Text with apostrophes before that gets one more, so it can be read back.
+_FORMULA = re.compile(r"'*([\t\r\n]|\s*[-=+@\uff0d\uff1d\uff0b\uff20])")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _NEEDS_QUOTES = {",": re.compile(r'[",;\t\r\n]'), "\t": re.compile(r'["\t\r\n]')}
 _FORMATTED = 1 << 16  # numbers at a time
@@ -66,9 +67,18 @@ def _writing_text(file: IO[bytes], separator: str, names: list[str], digits: int
     yield write_rows
 
 
+def _needs_apostrophe(text: str) -> bool:
+    return bool(_FORMULA.match(text)) and not _NUMBER.fullmatch(text)
+
+
+def without_apostrophe(cell: str) -> str:
+    """The text that a cell of a CSV or TSV file was written for."""
+    return cell[1:] if cell.startswith("'") and _needs_apostrophe(cell[1:]) else cell
+
+
 def _cell(label: Label, separator: str) -> str:
     text = "" if label is None else str(label)
-    if _FORMULA.match(text) and not _NUMBER.fullmatch(text):
+    if _needs_apostrophe(text):
         text = f"'{text}"
     if _NEEDS_QUOTES[separator].search(text):
         text = '"' + text.replace('"', '""') + '"'

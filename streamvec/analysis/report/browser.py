@@ -10,6 +10,7 @@ from jinja2.utils import htmlsafe_json_dumps
 
 from streamvec.analysis.report.grouping import group_dimensions
 from streamvec.store.bands import COMMON
+from streamvec.store.senses import SETTINGS
 from streamvec.store.store import Store, is_ranked
 from streamvec.store.vectors import SparseRows
 from streamvec.system.arrays import Array, offsets_of
@@ -54,6 +55,7 @@ def browser_data(store: Store, chosen: list[str]) -> dict[str, Any]:
         "ranked": is_ranked(store),
         "examples": chosen,
         "names": store.names,
+        "senseSettings": SETTINGS._asdict(),
         "sizes": _packed(sizes, "<u2"),
         "lengths": _packed(lengths, "<f4"),
         "use": _packed(np.diff(by_dim.indptr), "<u2"),

@@ -50,7 +50,8 @@ def count_nonzeros(store: Path) -> NonzeroCounts:
     ends = np.unique(np.geomspace(min(10, words), words, _GROUPS).round().astype(np.int64))
     histograms, use = np.zeros((len(ends), dim + 1), np.int64), np.zeros(dim, np.int64)
     for batch in read_batches(file):
-        groups = np.searchsorted(ends, np.arange(done, done := done + len(batch.words)), side="right")
+        groups = np.searchsorted(ends, np.arange(done, done + len(batch.words)), side="right")
+        done += len(batch.words)
         np.add.at(histograms, (groups, np.diff(batch.rows.indptr)), 1)
         use += np.bincount(batch.rows.indices, minlength=dim)
     shares = histograms.cumsum(axis=1) / histograms.sum(axis=1, keepdims=True)
@@ -76,7 +77,8 @@ def training(lines: Sequence[Mapping[str, float]], run: RunManifest) -> dict[str
     epochs, figures = run.epochs, {}
     rotation = epochs * run.config.dense_start
     for key, (name, unit) in _CURVES.items():
-        if not (points := [(epochs * line["progress"], line[key] / unit) for line in lines if key in line]):
+        points = [(epochs * line["progress"], line[key] / unit) for line in lines if key in line]
+        if not points:
             continue
         with drawing(xlabel="epochs", ylabel=name, xlim=(0, epochs)) as (figures[key], axes):
             axes.plot(*zip(*points, strict=True), color=BLUE, marker="." if len(points) < 50 else "", clip_on=False)

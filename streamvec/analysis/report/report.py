@@ -12,6 +12,7 @@ from streamvec.analysis.footprint import FOOTPRINT_HEADERS, footprint, footprint
 from streamvec.analysis.inspection import info
 from streamvec.analysis.report.metrics import read_metrics
 from streamvec.analysis.vectors import TOP
+from streamvec.corpus.reading.files import REPORT_MARK
 from streamvec.errors import StreamvecError, explained, needing, require
 from streamvec.events import Listener, default_listener
 from streamvec.store.file import store_in
@@ -23,7 +24,6 @@ from streamvec.training.run.run import Run
 from streamvec.vectors.export import export
 
 _MOST_WORDS = 100
-_MARK = b'<meta name="generator" content="streamvec '
 
 
 def report(
@@ -52,7 +52,8 @@ def report(
     source, output, progress = store_in(given), Path(output), progress or default_listener
     chosen = [words] if isinstance(words, str) else list(words)
     require(len(chosen) <= _MOST_WORDS, f"--words takes at most {_MOST_WORDS} words, not {len(chosen):,}.")
-    if (kind := info(source)["kind"]) == "corpus":
+    kind = info(source)["kind"]
+    if kind == "corpus":
         raise StreamvecError(f"{source} is a corpus, which has no vectors. Give a run or a store.")
     with (
         explained(f"write {output}"),
@@ -69,7 +70,7 @@ def report(
         with Store(path) as store:
             chosen = list(dict.fromkeys(map(store.match, chosen))) or example_words(store)
             scores = evaluate(
-                source, analogy=analogy, similarity=similarity, coherence=coherence, among=among, progress=progress
+                given, analogy=analogy, similarity=similarity, coherence=coherence, among=among, progress=progress
             )
             nonzeros, browser = charts.count_nonzeros(path), browser_data(store, chosen)
         sizes, about = footprint(path, progress=progress), info(path)
@@ -100,7 +101,7 @@ def report(
 def _require_free(output: Path, force: bool) -> None:
     if not output.exists():
         return
-    if not output.is_file() or _MARK not in np.fromfile(output, np.uint8, 200).tobytes():
+    if not output.is_file() or REPORT_MARK not in np.fromfile(output, np.uint8, 200).tobytes():
         raise StreamvecError(f"{output} exists, and is not a streamvec report. Remove it, or choose another output.")
     if not force:
         raise StreamvecError(f"{output} exists. Add --force to replace it.")
@@ -109,6 +110,7 @@ def _require_free(output: Path, force: bool) -> None:
 def _built_run(path: Path, provenance: dict[str, Any]) -> Run | None:
     """The run at `path`, if it is there, and the store of this provenance was exported from it."""
     with suppress(StreamvecError):
-        if (run := Run(path)).snapshot().fingerprint == provenance.get("snapshot"):
+        run = Run(path)
+        if run.snapshot().fingerprint == provenance.get("snapshot"):
             return run
     return None

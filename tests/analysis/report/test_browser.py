@@ -5,7 +5,7 @@ import shlex
 import numpy as np
 import pytest
 from playwright.sync_api import expect
-from support import make_store
+from support import make_store, planted_senses
 
 import streamvec
 from streamvec.analysis.report import browser
@@ -339,9 +339,84 @@ def test_a_large_store_is_cut_to_a_bounded_page_that_says_so(visit, tmp_path, mo
     dims = numbers(page, "#word-dimensions .number")
     assert f"20 non-zeros; the {len(dims)} largest" in page.inner_text("#word-facts")
     assert dims == [part.dim for part in store.explain(rare, k=len(dims))]
-    for word in other, "it's $(a) `word`":
+    for word in other, "it's$(a)`word`":
         search(page, word)
         assert "Not among the 51 words" in page.inner_text("main")
         assert shlex.split(page.inner_text("[data-view=unknown] code")) == [f"--words={word}"]
     search(page, "1,000")
     assert 'words=["1,000"]' in page.inner_text("#rarer")
+
+
+@pytest.fixture(scope="module")
+def planted(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("planted")
+    store = planted_senses(folder / "store")
+    return store, streamvec.report(store.path, folder / "page.html")
+
+
+def test_a_words_senses_are_the_stores_and_lead_to_their_neighbours(visit, planted):
+    store, page = planted[0], visit(planted[1], address="#word=mercury")
+    senses = store.senses("mercury", 20)
+    assert numbers(page, "#senses .note") == pytest.approx([100 * sense.share for sense in senses], abs=1)
+    for row, sense in zip(page.locator("#senses a").all(), senses, strict=True):
+        assert set(row.locator("bdi").all_text_contents()) < set(sense.words)
+        row.click()
+        assert set(texts(page, "#neighbours bdi")[:7]) < set(sense.words)
+    for word in "a3", "piano":
+        search(page, word)
+        expect(page.locator("#senses-heading")).to_be_hidden()
+
+
+def test_a_filter_lists_where_a_word_is_strong_with_the_true_top_words(visit, signed):
+    store, page = signed[0], visit(signed[1], address="#filter=mercury")
+    parts = {part.dim: part for part in store.explain("mercury", top=3)}
+    dims = numbers(page, "#overview .number")
+    assert set(dims) >= {dim for dim, part in parts.items() if part.share > 0.011}
+    shares = [100 * parts[dim].share for dim in dims]
+    assert numbers(page, "#overview .note") == pytest.approx(shares, abs=1)
+    assert shares == pytest.approx(sorted(shares, reverse=True), abs=0.01)
+    for row, dim in zip(page.locator("#overview a").all(), dims, strict=True):
+        assert row.locator("bdi").all_text_contents()[:3] == parts[dim].words
+
+
+@pytest.mark.parametrize("scroll", [150, 300, 450])
+def test_a_phone_scrolls_to_a_comparison(visit, signed, scroll):
+    page = visit(signed[1], 360, "#word=mercury")
+    page.evaluate("by => scrollBy(0, document.querySelector('.pane').getBoundingClientRect().top + by)", scroll)
+    page.locator("#neighbours .versus").first.click()
+    expect(page.locator("#pair")).to_be_in_viewport()
+    expect(page.locator("#shared a").first).to_be_in_viewport()
+
+
+def test_a_search_for_two_words_finds_the_phrase_or_compares_them(visit, signed):
+    page = visit(signed[1])
+    for typed, found in {
+        "new york": "#word=New_York",
+        "apple paris": "#word=apple&with=Paris",
+        "apple, paris": "#word=apple&with=Paris",
+        "apple vs mercury": "#word=apple&with=mercury",
+        "new york paris": "#word=New_York&with=Paris",
+        "apple parris": "#word=apple&with=parris",
+    }.items():
+        search(page, typed)
+        assert address(page) == found
+    assert texts(page, "#near a") == ["Paris"]
+    search(page, "apple paris mercury")
+    assert "two words to compare them" in page.inner_text("main")
+    expect(page.locator("#rarer-advice")).to_have_attribute("hidden", "")
+
+
+def test_the_focus_and_the_title_follow_the_view(visit, signed):
+    page = visit(signed[1], address="#word=mercury")
+    for control, heading, title in (
+        ("#to-scores", "Scores", "Scores"),
+        ("#to-dimensions", "Dimensions", "Dimensions"),
+        ("#suggestions a", page.inner_text("#suggestions a"), page.inner_text("#suggestions a")),
+        ("#to-codes", "Codes", "Codes"),
+    ):
+        page.locator(control).first.press("Enter")
+        assert (texts(page, "h2:focus"), page.title().split(" · ")[0]) == ([heading], title)
+    page = visit(signed[1], address="#dim=85")
+    page.press("#next", "Enter")
+    assert page.title().startswith("Dimension 86 · ")
+    expect(page.locator("#next")).to_be_focused()

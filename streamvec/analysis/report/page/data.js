@@ -1,7 +1,7 @@
 // The words' vectors and the dimensions' top words, as browser.py packs them. A word is known here by its rank.
 
 const packed = JSON.parse(document.getElementById("data").textContent);
-export const { words, common, ranked, examples, names, groups, related } = packed;
+export const { words, common, ranked, examples, names, groups, related, senseSettings } = packed;
 export const ranks = new Map(words.map((word, rank) => [word, rank]));
 
 function unpack(text, Type) {
@@ -49,8 +49,7 @@ export const unitVector = (rank) => new Map(vectors.pairs(rank).map(([dim, value
 
 /** The k nearest [rank, cosine] pairs, with the dimensions `off` set to zero in the word, as in `similar --without`. */
 export function neighbours(rank, off, k) {
-  const query = new Float64Array(use.length),
-    nearest = [];
+  const query = new Float64Array(use.length);
   let left = 1; // of the squared length
   for (const [dim, value] of unitVector(rank)) {
     if (off.includes(dim)) left -= value ** 2;
@@ -62,12 +61,22 @@ export function neighbours(rank, off, k) {
       query.reduce((sum, value) => sum + value ** 2, 0),
     ),
   );
+  return nearest(
+    query.map((value) => value / length),
+    rank,
+    k,
+  );
+}
+
+/** The k [rank, cosine] pairs that are nearest to a dense vector of length 1, without the word of this rank. */
+export function nearest(query, rank, k) {
+  const found = [];
   for (let other = 0; other < words.length; other++) {
-    const cosine = Math.min(vectors.dot(other, query) / lengths[other] / length, 1);
-    if (other !== rank && cosine > (nearest[k - 1]?.[1] ?? 0)) {
-      nearest.push([other, cosine]);
-      nearest.sort((a, b) => b[1] - a[1]).splice(k);
+    const cosine = Math.min(vectors.dot(other, query) / lengths[other], 1);
+    if (other !== rank && cosine > (found[k - 1]?.[1] ?? 0)) {
+      found.push([other, cosine]);
+      found.sort((a, b) => b[1] - a[1]).splice(k);
     }
   }
-  return nearest;
+  return found;
 }

@@ -4,37 +4,53 @@ import { common, groups, names, ranks, related, topWords, unitVector, use, words
 import { $, count, dimensionLink, element, fill, item, link, note, percent, text, topRanks, withBar } from "elements";
 import { begins, findDimension, findWord, folded, foldedWords } from "search";
 
-const LEAST_SHARE = 0.05; // of a word, for the filter to find a dimension in which it is no top word
+const LEAST_SHARE = 0.01; // of a word, for the filter to list a dimension in which it is no top word
 const BOTH_ENDS = 20; // words from each end of a signed dimension
 const tops = Array.from(use, (_, dim) => [...topRanks(dim), ...topRanks(dim, true)]);
 
-/** A function from a dimension to its words that the filter asks for, or to null if the filter leaves it out. */
-function hitsOf(filter) {
-  const start = folded(filter),
-    rank = ranks.get(findWord(filter)),
-    vector = rank === undefined ? new Map() : unitVector(rank);
-  return (dim) => {
-    if (!start) return [];
-    const hits = tops[dim].filter((each) => each !== rank && begins(foldedWords[each], start));
-    if (tops[dim].includes(rank) || (vector.get(dim) ?? 0) ** 2 >= LEAST_SHARE) hits.unshift(rank);
-    const isNamed = folded(names[dim] ?? "").includes(start) || findDimension(filter) === dim;
-    return hits.length || isNamed ? hits.slice(0, 2) : null;
-  };
+const isNamed = (dim, filter) => folded(names[dim] ?? "").includes(folded(filter)) || findDimension(filter) === dim;
+
+/** Rows for the dimensions in which a word is strong, strongest first, after any that the filter names. */
+function rowsOfWord(filter, rank) {
+  const vector = unitVector(rank),
+    [largest = 1] = vector.values();
+  const strong = [...vector.keys()].filter((dim) => vector.get(dim) ** 2 >= LEAST_SHARE || tops[dim].includes(rank));
+  const named = groups.flat().filter((dim) => isNamed(dim, filter));
+  return [...new Set([...named, ...strong])].map((dim) => {
+    const value = vector.get(dim) ?? 0;
+    const top = { ranks: topRanks(dim, value < 0), hits: [rank] };
+    const line = dimensionLink({ filter, dim }, top, note(percent(value ** 2)));
+    return item(withBar(line, (value * Math.abs(value)) / largest ** 2));
+  });
+}
+
+/** Rows, in their groups, for the dimensions whose name has the filter, or one of whose top words begins with it. */
+function rowsOfStart(filter) {
+  const start = folded(filter);
+  const hitsIn = (dim) => (start ? tops[dim].filter((each) => begins(foldedWords[each], start)) : []);
+  const line = (dim) =>
+    dimensionLink({ filter, dim }, { ranks: tops[dim], hits: hitsIn(dim) }, note(percent(use[dim] / common)));
+  return groups.flatMap((group) =>
+    group
+      .filter((dim) => isNamed(dim, filter) || hitsIn(dim).length)
+      .map((dim, i) => element("li", i ? "" : "group", line(dim))),
+  );
 }
 
 export function showOverview({ filter, missing }) {
-  const hitsIn = hitsOf(filter);
-  const found = groups.map((group) => group.map((dim) => [dim, hitsIn(dim)]).filter(([, hits]) => hits));
-  const line = (dim, hits) =>
-    dimensionLink({ filter, dim }, { ranks: tops[dim], hits }, note(percent(use[dim] / common)));
-  const rows = found.flatMap((group) =>
-    group.map(([dim, hits], i) => element("li", i ? "" : "group", line(dim, hits))),
-  );
+  const rank = ranks.get(findWord(filter)),
+    isWord = rank !== undefined;
+  const rows = isWord ? rowsOfWord(filter, rank) : rowsOfStart(filter);
   fill("overview", filter, rows);
-  $("overview-facts").textContent = missing
-    ? `There is no dimension ${missing}. They run from 0 to ${use.length - 1}.`
-    : `${count(rows.length)} of ${count(use.length)} are listed.`;
-  return missing ? undefined : found.flat()[0]?.[0];
+  const which = isWord ? [": those in which ", text(words[rank]), " is strong, strongest first."] : ["."];
+  $("overview-facts").replaceChildren(
+    ...(missing
+      ? [`There is no dimension ${missing}. They run from 0 to ${use.length - 1}.`]
+      : [`${count(rows.length)} of ${count(use.length)} are listed`, ...which]),
+  );
+  $("overview-measure").textContent = isWord ? "share of the word" : "words that use it";
+  $("overview-order").hidden = isWord;
+  return missing || !rows.length ? undefined : Number(rows[0].firstChild.dataset.dim);
 }
 
 export function showDimension(view, dim) {

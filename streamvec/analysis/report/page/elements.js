@@ -29,9 +29,9 @@ export function withBar(made, length) {
 
 export const topRanks = (dim, negative) => topWords(dim, negative).map(([rank]) => rank);
 
-/** A link to `view` that shows its dimension's number, the user's name for it, and a few words, with the `hits` first. */
+/** A link to `view` that shows its dimension's number, the user's name for it, and its top words. `hits` are marked. */
 export function dimensionLink(view, { ranks, hits = [] }, ...cells) {
-  const first = [...new Set([...hits, ...ranks])].slice(0, 7);
+  const first = ranks.slice(0, 7);
   const shown = first.flatMap((rank) => [element("bdi", hits.includes(rank) ? "hit" : "", words[rank]), " "]);
   if (view.dim in names) shown.unshift(text(element("b", "", `${names[view.dim]}:`)), " ");
   const made = link("line", view, element("span", "number", view.dim), element("span", "names", ...shown), ...cells);

@@ -3,7 +3,7 @@ import { address } from "address";
 import { examples } from "data";
 import { $, all, fill, link, text } from "elements";
 import { go } from "navigation";
-import { completions, findDimension, findWord, nearSpellings } from "search";
+import { completions, findDimension, findPair, findWord, nearSpellings } from "search";
 
 const SUGGESTIONS = 6;
 let shown;
@@ -22,6 +22,8 @@ function suggest(typed) {
   const chips = (words.length ? words : nearSpellings(typed, SUGGESTIONS)).map((word) =>
     link("", { word }, text(word)),
   );
+  const pair = findPair(typed);
+  if (pair?.every(findWord)) chips.unshift(link("", { word: pair[0], with: pair[1] }, text(pair.join(" vs "))));
   if (dim !== undefined) chips.unshift(link("", { dim }, `Dimension ${dim}`));
   fill("suggestions", typed, typed.trim() ? chips : ["Examples:", ...chips]);
 }
@@ -34,7 +36,10 @@ function onSubmit(box, viewOf) {
   };
 }
 
-onSubmit($("search"), (word, dim) => (dim === undefined ? { word } : { dim }));
+onSubmit($("search"), (typed, dim) => {
+  const [word, other] = findPair(typed) ?? [typed];
+  return dim === undefined ? { word, with: other } : { dim };
+});
 for (const box of all(".other")) onSubmit(box, (word) => ({ word: shown.word, with: word }));
 $("search").onfocus = () => $("search").select();
 $("search").oninput = () => suggest($("search").value);

@@ -10,14 +10,16 @@ export function tabTo(row) {
   for (const each of controls(row)) each.tabIndex = 0;
 }
 
-/** Call before the lists are filled again. The result gives the focus back to the same row, or else to the heading. */
+/** Call before the lists are filled again. The result gives the focus back to the same row, or else to the heading.
+ * It is told whether the view is of another part of the page, which takes the focus from all but a box for typing. */
 export function holdFocus() {
   const held = document.activeElement,
-    list = held.closest("ol, .chips"),
+    list = held.closest("ol"),
     subject = list?.dataset.subject;
   const place = list && controls(list).indexOf(held);
-  return () => {
-    if (held === document.body || (held.isConnected && isShown(held))) return;
+  return (isNewPart) => {
+    const mayStay = held.matches("[type=search]") || (held !== document.body && !isNewPart);
+    if (mayStay && held.isConnected && isShown(held)) return;
     const same = isShown(list) && controls(list)[list.dataset.subject === subject ? place : 0];
     (same || all("h2").find(isShown)).focus({ preventScroll: true });
   };

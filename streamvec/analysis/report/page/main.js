@@ -11,6 +11,16 @@ import { showPair, showUnknown, showWord } from "words";
 // Each fills the panes of one kind of view, and returns the dimension to show if the address names none.
 const FILLERS = { word: showWord, pair: showPair, overview: showOverview, unknown: showUnknown };
 const name = document.title;
+let lastPart;
+
+function titleOf(view) {
+  const subjects = [
+    [view.word, view.with].filter(Boolean).join(" and "),
+    view.dim !== undefined && `Dimension ${view.dim}`,
+    view.filter && `Dimensions of ${view.filter}`,
+  ];
+  return subjects.filter(Boolean).join(" · ") || $(`to-${view.part}`).textContent;
+}
 
 function kindOf(view) {
   if (unknownWord(view)) return "unknown";
@@ -43,8 +53,9 @@ function show() {
     showPanes(view);
     $(`to-${view.part}`).href = address(view); // the tab leads back to where the reader left it
   }
-  document.title = `${[view.word, view.with].filter(Boolean).join(" and ") || view.part} · ${name}`;
-  giveFocusBack();
+  document.title = `${titleOf(view)} · ${name}`;
+  if (lastPart) giveFocusBack(view.part !== lastPart);
+  lastPart = view.part;
   return view;
 }
 

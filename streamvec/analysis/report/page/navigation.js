@@ -35,7 +35,8 @@ function revealAnswer(before) {
   const { top, bottom, height } = pane.getBoundingClientRect();
   const isMostlyOff = Math.min(bottom, innerHeight) - Math.max(top, 0) < Math.min(height, innerHeight) / 2;
   const hidesNeighbours = isSwitch && $("neighbours").getBoundingClientRect().top > innerHeight - 100;
-  if (isMostlyOff || hidesNeighbours) pane.scrollIntoView();
+  const hidesHeading = !isSwitch && top < -1;
+  if (isMostlyOff || hidesNeighbours || hidesHeading) pane.scrollIntoView();
 }
 
 /** Show the current entry of the history: as it was left if it has been seen, and otherwise with its answer in sight. */

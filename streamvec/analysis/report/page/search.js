@@ -16,6 +16,20 @@ export function findWord(text) {
   return [text, joined(text)].find((word) => ranks.has(word)) ?? words[foldedWords.indexOf(folded(text))];
 }
 
+/** The two words that a text stands for if it is no word or phrase itself, as "king queen" and "king vs queen" do.
+ * One of them may be unknown, unless the text is nearly a phrase. */
+export function findPair(text) {
+  if (findWord(text)) return undefined;
+  const parts = text.trim().split(/,?\s+/);
+  if (parts.length === 3 && /^(and|or|vs\.?)$/i.test(parts[1])) parts.splice(1, 1);
+  for (let cut = 1; cut < parts.length; cut++) {
+    const pair = [parts.slice(0, cut), parts.slice(cut)].map((each) => findWord(each.join(" ")));
+    if (pair.every(Boolean)) return pair;
+  }
+  const isHalfKnown = parts.length === 2 && parts.some(findWord) && !nearSpellings(text, 1).length;
+  return isHalfKnown ? parts.map((part) => findWord(part) ?? part) : undefined;
+}
+
 export function findDimension(text) {
   return /^\d+$/.test(text?.trim()) && Number(text) < use.length ? Number(text) : undefined;
 }

@@ -17,8 +17,10 @@ import {
   withBar,
 } from "elements";
 import { completions, nearSpellings } from "search";
+import { sensesOf } from "senses";
 
 const NEIGHBOURS = 30;
+const SENSE_WORDS = 7;
 
 /** A value's share of its word, with the value's sign. */
 const signedShare = (value) => value * Math.abs(value);
@@ -55,8 +57,26 @@ export function showWord(view) {
     item(offSwitch(view, dim), shareLink({ ...view, dim }, value, largest)),
   );
   fill("word-dimensions", view.word, rows);
+  showSenses(view, rank);
   showNeighbours(view, rank);
   return strongest;
+}
+
+let lastSenses = {}; // since every click on a word's dimensions shows the word again
+
+/** A word with several senses lists them. Each is a link that switches the other senses' dimensions off. */
+function showSenses({ word, off }, rank) {
+  if (lastSenses.rank !== rank) lastSenses = { rank, senses: sensesOf(rank, SENSE_WORDS) };
+  const senses = lastSenses.senses.length > 1 ? lastSenses.senses : [];
+  const rows = senses.map((sense) => {
+    const others = senses.flatMap((each) => (each === sense ? [] : each.dims));
+    const names = element("span", "names", ...sense.ranks.flatMap((each) => [text(words[each]), " "]));
+    const line = link("line", { word, off: others, dim: sense.dims[0] }, names, note(percent(sense.share)));
+    if (`${off}` === `${others}`) line.ariaCurrent = "true";
+    return item(withBar(line, sense.share / senses[0].share));
+  });
+  fill("senses", word, rows);
+  $("senses-heading").hidden = $("senses").hidden = !rows.length;
 }
 
 function showNeighbours({ word, off, dim }, rank) {
@@ -70,7 +90,7 @@ function showNeighbours({ word, off, dim }, rank) {
   });
   fill("neighbours", `${word} ${off}`, rows);
   const hint = off.length
-    ? `Without ${off.join(", ")}. New neighbours are bold. `
+    ? `Without ${off.length > 5 ? `${off.length} dimensions` : off.join(", ")}. New neighbours are bold. `
     : "Untick a dimension to see them change.";
   $("neighbours-facts").textContent = nearest.length ? hint : "No word has a cosine above 0 to this vector. ";
   $("all-on").hidden = !off.length;
@@ -130,6 +150,9 @@ export function showUnknown(view) {
     word,
     near.map((other) => link("", instead(other), text(other))),
   );
+  const isSeveral = /\s/.test(word.trim());
+  $("several-advice").hidden = !isSeveral;
+  $("rarer-advice").hidden = isSeveral;
   // On the command line, a comma separates words.
   $("rarer").textContent = word.includes(",")
     ? `streamvec.report(…, words=[${JSON.stringify(word)}])`
