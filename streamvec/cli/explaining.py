@@ -27,17 +27,31 @@ def _results(parts: Iterable[Any], names: Mapping[int, str]) -> list[dict[str, A
 
 
 def dims(out: Output, store: StorePath, numbers: Numbers = None, k: Results = 10, among: Among = 30_000) -> None:
-    """List each dimension's top words."""
+    """List each dimension's top words, and mark those that are weak or twins."""
+    from streamvec.store.clarity import judge_dimensions
+    from streamvec.store.explaining import MARKS
+
     with streamvec.open(store) as vectors:
-        names, tops = vectors.names, [(n, vectors.top_words(n, k, among=among)) for n in numbers or range(vectors.dim)]
+        tops = [(dim, vectors.top_words(dim, k, among=among)) for dim in numbers or range(vectors.dim)]
+        names = vectors.names
+        marks = judge_dimensions(vectors)
     results: list[dict[str, Any]] = [
-        {"dim": dim, "name": names.get(dim), "words": [w for w, _ in top], "values": [v for _, v in top]}
+        {
+            "dim": dim,
+            "name": names.get(dim),
+            "words": [word for word, _ in top],
+            "values": [value for _, value in top],
+            "mark": marks.get(dim),
+        }
         for dim, top in tops
     ]
     if out.as_json:
         out.json({"results": results})
-    else:
-        out.table(["dim", "top words"], ((r["dim"], _label(r["name"], r["words"])) for r in results), numeric=[0])
+        return
+    rows = ((each["dim"], _label(each["name"], each["words"]), each["mark"] or "") for each in results)
+    out.table(["dim", "top words", "mark"], rows, numeric=[0])
+    for mark in sorted({each["mark"] for each in results} - {None}):
+        out.listen(Notice(MARKS[mark]))
 
 
 def _excuse_words(context: typer.Context, texts: list[str] | None) -> list[str] | None:

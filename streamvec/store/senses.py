@@ -77,13 +77,17 @@ def _varied_neighbours(word: Array, nearest: Nearest, unit_of: Callable[[str], A
 def _clusters(rows: Array) -> list[list[int]]:
     """Cluster unit vectors by average linkage. scipy's would take longer to import than the whole query takes."""
     clusters = [[number] for number in range(len(rows))]
+    totals = np.einsum("ik,jk->ij", rows, rows)  # of the cosines between two clusters; BLAS would start threads
     while len(clusters) > 1:
-        means = np.array([rows[cluster].mean(axis=0) for cluster in clusters])
-        cosines = np.triu(means @ means.T, 1)
+        sizes = list(map(len, clusters))
+        cosines = np.triu(totals / np.outer(sizes, sizes), 1)
         first, second = np.unravel_index(cosines.argmax(), cosines.shape)
         if cosines[first, second] < SETTINGS.linkage:
             break
         clusters[first] += clusters.pop(second)
+        totals[first] += totals[second]
+        totals[:, first] += totals[:, second]
+        totals = np.delete(np.delete(totals, second, 0), second, 1)
     return clusters
 
 

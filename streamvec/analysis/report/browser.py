@@ -10,6 +10,8 @@ from jinja2.utils import htmlsafe_json_dumps
 
 from streamvec.analysis.report.grouping import group_dimensions
 from streamvec.store.bands import COMMON
+from streamvec.store.clarity import judge_dimensions
+from streamvec.store.explaining import MARKS
 from streamvec.store.senses import SETTINGS
 from streamvec.store.store import Store, is_ranked
 from streamvec.store.vectors import SparseRows
@@ -55,6 +57,8 @@ def browser_data(store: Store, chosen: list[str]) -> dict[str, Any]:
         "ranked": is_ranked(store),
         "examples": chosen,
         "names": store.names,
+        "marks": judge_dimensions(store),
+        "markMeanings": MARKS,
         "senseSettings": SETTINGS._asdict(),
         "sizes": _packed(sizes, "<u2"),
         "lengths": _packed(lengths, "<f4"),

@@ -1,11 +1,12 @@
 """The page's views of words and dimensions, in a real browser and from file://."""
 
+import json
 import shlex
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect
-from support import make_store, planted_senses
+from support import cli, make_store, planted_senses
 
 import streamvec
 from streamvec.analysis.report import browser
@@ -420,3 +421,25 @@ def test_the_focus_and_the_title_follow_the_view(visit, signed):
     page.press("#next", "Enter")
     assert page.title().startswith("Dimension 86 · ")
     expect(page.locator("#next")).to_be_focused()
+
+
+def test_weak_dimensions_and_twins_are_marked_as_dims_marks_them(visit, tmp_path):
+    vectors = np.zeros((60, 8))
+    vectors[:, :6] = np.repeat(np.eye(6), 10, axis=0)
+    vectors[:, 6] = vectors[:, 0]
+    vectors[:3, 7] = 0.1
+    store = make_store(tmp_path / "store", vectors)
+    expected = ["twin", None, None, None, None, None, "twin", "weak"]
+    assert [each["mark"] for each in json.loads(cli("dims", store.path, "--json").stdout)["results"]] == expected
+    printed = cli("dims", store.path, 1, 7)
+    assert [line.split("\t")[2] for line in printed.stdout.splitlines()] == ["", "weak"]
+    assert "another seed" in printed.stderr
+
+    page = visit(streamvec.report(store.path, tmp_path / "page.html"), address="#dim=7")
+    for dim, mark in enumerate(expected):
+        assert texts(page, f"#overview [data-dim='{dim}'] .mark") == ([mark] if mark else [])
+    assert "another seed" in page.inner_text("#dimension-mark")
+    page.click("#next")
+    assert "A twin shares" in page.inner_text("#dimension-mark")
+    page.click("#next")
+    expect(page.locator("#dimension-mark")).to_be_hidden()

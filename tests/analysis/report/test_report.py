@@ -74,6 +74,12 @@ def test_every_chart_is_explained_and_sizes_have_whole_units(visit, of_run):
     assert not any(re.search(r"\d[KMG]$", each) for each in shown + chart_texts(page, "Speed"))
 
 
+def test_a_caption_states_the_target_that_it_cites(visit, of_run, topics_run):
+    captions = " ".join(visit(of_run).locator("figcaption p").all_text_contents())
+    assert f"aimed at {streamvec.info(topics_run)['options']['sparsity']:.0%}," in captions
+    assert not re.search("asked for|budget|rotation", captions)
+
+
 def test_footprint_says_which_side_is_better():
     keys = ["disk_bytes", "peak_bytes", "private_bytes", "similar_peak_bytes", "similar_private_bytes"]
     ours = dict.fromkeys([*keys, "open_seconds", "lookup_seconds", "similar_seconds"], 4)
@@ -113,6 +119,7 @@ def test_a_built_folder_has_its_curves_and_names_its_parent(visit, topics_run, t
     streamvec.build(tmp_path / "text.txt", tmp_path / "out", init_from=topics_run, epochs=1, workers=1)
     page = visit(streamvec.report(tmp_path / "out", tmp_path / "page.html"))
     assert page.locator("#about b").all_text_contents() == ["out/corpus", f"{topics_run.path.parent.name}/run"]
+    assert page.locator("[data-part=scores] td", has_text="coherence").count() == 1
     assert page.locator("[data-part=training] img").count() == 4
     assert "rotation" not in chart_texts(page, "Loss")
     assert str(tmp_path) not in (tmp_path / "page.html").read_text()

@@ -1,7 +1,7 @@
 // The words' vectors and the dimensions' top words, as browser.py packs them. A word is known here by its rank.
 
 const packed = JSON.parse(document.getElementById("data").textContent);
-export const { words, common, ranked, examples, names, groups, related, senseSettings } = packed;
+export const { words, common, ranked, examples, names, groups, related, marks, markMeanings, senseSettings } = packed;
 export const ranks = new Map(words.map((word, rank) => [word, rank]));
 
 function unpack(text, Type) {

@@ -1,6 +1,6 @@
 // The panes about dimensions: the overview of all, and the words of one.
 import { address } from "address";
-import { common, groups, names, ranks, related, topWords, unitVector, use, words } from "data";
+import { common, groups, markMeanings, marks, names, ranks, related, topWords, unitVector, use, words } from "data";
 import { $, count, dimensionLink, element, fill, item, link, note, percent, text, topRanks, withBar } from "elements";
 import { begins, findDimension, findWord, folded, foldedWords } from "search";
 
@@ -61,6 +61,8 @@ export function showDimension(view, dim) {
   const listed = [...high.slice(0, most), ...low.slice(0, most)],
     largest = Math.max(...listed.map(([, each]) => Math.abs(each)));
   $("dimension").replaceChildren(`Dimension ${dim}`, ...(dim in names ? [": ", text(names[dim])] : []));
+  $("dimension-mark").hidden = !(dim in marks);
+  $("dimension-mark").textContent = markMeanings[marks[dim]] ?? "";
   $("dimension-facts").replaceChildren(
     `${count(use[dim])} of ${count(common)} words use it. `,
     listed.length < use[dim] ? `These are the ${listed.length} strongest. ` : "",

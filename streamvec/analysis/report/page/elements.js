@@ -1,6 +1,6 @@
 // The pieces that views are made of. Users' words reach the page only as text nodes.
 import { address } from "address";
-import { names, topWords, words } from "data";
+import { marks, names, topWords, words } from "data";
 
 export const $ = (id) => document.getElementById(id);
 export const all = (selector) => [...document.querySelectorAll(selector)];
@@ -34,6 +34,7 @@ export function dimensionLink(view, { ranks, hits = [] }, ...cells) {
   const first = ranks.slice(0, 7);
   const shown = first.flatMap((rank) => [element("bdi", hits.includes(rank) ? "hit" : "", words[rank]), " "]);
   if (view.dim in names) shown.unshift(text(element("b", "", `${names[view.dim]}:`)), " ");
+  if (view.dim in marks) shown.unshift(element("span", "mark", marks[view.dim]), " ");
   const made = link("line", view, element("span", "number", view.dim), element("span", "names", ...shown), ...cells);
   made.dataset.dim = view.dim;
   return made;
