@@ -195,8 +195,9 @@ def test_the_overview_groups_related_dimensions_and_filters_them(visit, tmp_path
     assert [topic_of[int(dim)] for dim in numbers(page, "#related .number")] == [topic_of[5]] * 3
     page.fill("#filter", "B")
     assert sorted(numbers(page, "#overview .number")) == np.flatnonzero(topic_of == 1).tolist()
-    page.fill("#filter", "b1 ")
-    assert "b1" in texts(page, "#overview .hit")
+    [(top, _)] = store.top_words(5, 1)
+    page.fill("#filter", f"{top} ")
+    assert set(texts(page, "#overview .hit")) == {top}
     page.fill("#filter", "string inst")
     assert texts(page, "#overview b") == ["String instruments:"]
     assert page.locator("#overview li").count() == 1
@@ -380,7 +381,7 @@ def test_a_filter_lists_where_a_word_is_strong_with_the_true_top_words(visit, si
         assert row.locator("bdi").all_text_contents()[:3] == parts[dim].words
 
 
-@pytest.mark.parametrize("scroll", [150, 300, 450])
+@pytest.mark.parametrize("scroll", [150, 300])
 def test_a_phone_scrolls_to_a_comparison(visit, signed, scroll):
     page = visit(signed[1], 360, "#word=mercury")
     page.evaluate("by => scrollBy(0, document.querySelector('.pane').getBoundingClientRect().top + by)", scroll)

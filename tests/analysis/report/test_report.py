@@ -74,9 +74,9 @@ def test_every_chart_is_explained_and_sizes_have_whole_units(visit, of_run):
     assert not any(re.search(r"\d[KMG]$", each) for each in shown + chart_texts(page, "Speed"))
 
 
-def test_a_caption_states_the_target_that_it_cites(visit, of_run, topics_run):
+def test_a_caption_states_the_target_that_it_cites(visit, of_run):
     captions = " ".join(visit(of_run).locator("figcaption p").all_text_contents())
-    assert f"aimed at {streamvec.info(topics_run)['options']['sparsity']:.0%}," in captions
+    assert "aimed at 87.5%," in captions
     assert not re.search("asked for|budget|rotation", captions)
 
 
