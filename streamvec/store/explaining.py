@@ -12,7 +12,7 @@ from streamvec.system.arrays import Array
 TopWords = Callable[[int, bool], list[str]]  # of a dimension, and with True those of its negative end
 
 MARKS = {  # what each mark of `clarity.judge_dimensions` tells a reader
-    "weak": "A weak dimension's top words have little in common, so training with another seed may not find it.",
+    "weak": "A weak dimension's top words are less alike than usual, so training with another seed may not find it.",
     "twin": "A twin shares half of its top ten words with another dimension, so the two stand for one thing.",
 }
 

@@ -124,7 +124,7 @@ def test_a_full_disk_is_called_that(topics_run, topics_store, tmp_path, room):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("name", ["x.npy", "x.CSV", "x.pt"])
+@pytest.mark.parametrize("name", ["x.npy", "x.XLSX", "x.pt"])
 def test_a_store_gets_no_suffix_of_another_format(topics_run, tmp_path, name):
     file = streamvec.export(topics_run, tmp_path / "x.txt")
     for write, source in ((streamvec.export, topics_run), (streamvec.import_vectors, file), (streamvec.sparsify, file)):
