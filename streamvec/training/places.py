@@ -51,7 +51,7 @@ class OneMachine:
         config, row, options = job.config, job.rule.layout.row_bytes, job.config.choices
         is_unknown = options.get("l1") or options.get("prune")
         nonzeros = 1 if is_unknown else math.ceil((1 - (options.get("sparsity") or 0)) * config.model.dim)
-        earlier = sum(not job.settings.predates_rotation(epoch) for epoch in range(1, job.settings.epochs))
+        earlier = job.settings.epochs - job.settings.first_snapshot
         earlier = min(earlier, config.resources.keep_snapshots or earlier)
         vectors = job.settings.words + earlier * (job.settings.words if config.parent else job.hot)
         parts = {

@@ -108,7 +108,7 @@ def test_a_run_that_resumes_in_less_memory_fits_the_words_that_it_lost_afterward
 def test_the_portable_paths_give_the_same_results(wide, tmp_path):
     job, env = {"min_count": 1, "epochs": 1, "workers": 1}, {"STREAMVEC_PORTABLE": "1"}
     flags = *flags_of(MODEL), "--epochs", 1, "--min-count", 1
-    cli("build", wide.path.with_name("text.txt"), "-o", tmp_path, *flags, "--workers", 2, env=env)
+    cli("build", wide.path.with_name("text.txt"), "-o", tmp_path, *flags, "--workers", 2, "--max-vocab", 2000, env=env)
     cli("train", wide.path, "-o", tmp_path / "run", *flags, "--force", "--workers", 1, "--hot-words", 5000, env=env)
     usual = streamvec.train(wide, tmp_path / "usual", MODEL, hot_words=5000, **job)
     assert files_of(tmp_path / "corpus") == files_of(wide)

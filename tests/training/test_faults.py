@@ -57,7 +57,7 @@ def test_resuming_after_every_round_and_task_gives_the_same_bits(wide, tmp_path,
 
 
 @pytest.mark.parametrize(
-    "model", [MODEL, *spvec_variants(dim=32, atom_dim=16, window=2, dense_start=0.3)[1:3]], ids=repr
+    "model", [MODEL, *spvec_variants(dim=32, atom_dim=16, window=2, dense_start=0.3)[3:]], ids=repr
 )
 def test_kills_at_any_moment_give_the_same_bits(wide, tmp_path, model):
     whole = streamvec.train(wide, tmp_path / "whole", model, **JOB)

@@ -214,7 +214,7 @@ def test_replace_gives_what_the_constructor_gives(kind):
     for change in changes:
         assert dataclasses.replace(kind(), **change) == kind(**change)
         assert dataclasses.replace(pickle.loads(pickle.dumps(kind())), **change) == kind(**change)
-    assert dataclasses.replace(kind(rule="paper"), rule="default") == kind()
+    assert dataclasses.replace(kind(rule="paper"), rule=None) == kind()
     assert dataclasses.replace(kind(signed=False), rule="paper").signed is False
     assert dataclasses.replace(streamvec.SPVEC(loss="nce"), loss="ns") == streamvec.SPVEC()
 

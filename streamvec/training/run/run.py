@@ -1,10 +1,10 @@
 """A run, which is what `train` writes: settings, checkpoints, and a snapshot of the vectors after each epoch."""
 
 import time
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -101,6 +101,11 @@ class RunManifest(Manifest, frozen=True, kw_only=True):
         """What `info` and a store's provenance say of the run that this one continues."""
         parent, names = self.config.parent, ("snapshot", "new_words", "inherited_words")
         return {name: getattr(parent, name) for name in names} if parent else None
+
+    @property
+    def first_snapshot(self) -> int:
+        """The first epoch that ends after the rotation."""
+        return bisect_left(range(self.epochs), True, 1, key=lambda epoch: not self.predates_rotation(epoch))
 
     def predates_rotation(self, epoch: int) -> bool:
         """Whether this epoch ends within the dense start, after which the dimensions get other meanings."""
@@ -246,7 +251,7 @@ class Run:
     def _snapshot_number(self, epoch: int | None) -> int:
         epochs = self.snapshots.numbers()
         if not epochs:
-            first = next(each for each in count(1) if not self.manifest.predates_rotation(each))
+            first = self.manifest.first_snapshot
             advice = f"The first comes after epoch {first}: go on with `streamvec train --resume`."
             raise StreamvecError(f"{self.path} has no snapshot yet. {advice}")
         if epoch is not None and epoch not in epochs:

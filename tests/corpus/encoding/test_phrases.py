@@ -172,7 +172,7 @@ def test_a_store_holds_no_phrase_that_was_cut(tmp_path):
 
 
 def test_a_paragraphs_phrases_cross_line_ends(tmp_path):
-    (tmp_path / "text").write_text("\n\n".join(lines_with(["new\nyork"])) + "\n\nnew\n\nyork")
+    (tmp_path / "text").write_text("\n\n".join(lines_with(["new\nyork"])) + "\n\na new\n\nyork a" * 3)
     store = streamvec.open(
         streamvec.build(tmp_path / "text", tmp_path / "out", phrases=True, boundary="paragraph", **TRAINING)
     )
