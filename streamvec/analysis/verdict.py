@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from streamvec.config.training import EPOCHS
-from streamvec.models.model import FULL_SIZE
+from streamvec.models.model import FULL_SIZE, LEAST_SIZE
 from streamvec.store.clarity import judge_dimensions
 from streamvec.store.file import open_file
 from streamvec.store.store import Store
@@ -21,12 +21,13 @@ class Verdict(NamedTuple):
 
     def lines(self) -> list[str]:
         total = self.clear_dims + self.weak_dims + self.twins
-        return [
-            f"{self.clear_dims:,} of the {total:,} dimensions are clear. `streamvec dims` marks the others:",
-            f"  {self.weak_dims:,} weak, whose top words have little in common, so another seed may not find them",
-            f"  {self.twins:,} twins, which share half of their top words with another",
-            self.advice,
-        ]
+        marked = (
+            (self.weak_dims, "weak, whose top words are less alike than usual, so another seed may not find them"),
+            (self.twins, "twins, which share half of their top words with another"),
+        )
+        others = [f"  {count:,} {what}" for count, what in marked if count]
+        pointer = " `streamvec dims` marks the others:" if others else ""
+        return [f"{self.clear_dims:,} of the {total:,} dimensions are clear.{pointer}", *others, self.advice]
 
 
 def verdict_on(path: Path) -> Verdict | None:
@@ -36,7 +37,10 @@ def verdict_on(path: Path) -> Verdict | None:
         return None
     with Store(path) as store:
         marks = Counter(judge_dimensions(store).values())
-    if about.provenance["schedule"]["epochs"] < EPOCHS and about.tokens < 2 * FULL_SIZE:
+    if about.tokens < LEAST_SIZE:  # a weak dimension is told by the usual ones, and here those are noise too
+        marks["weak"] = about.dim - marks["twin"]
+        advice = f"More text would help most: under {LEAST_SIZE:,} tokens, the dimensions are noise."
+    elif about.provenance["schedule"]["epochs"] < EPOCHS and about.tokens < 2 * FULL_SIZE:
         advice = "More epochs would help most: leave --epochs out."
     elif marks["twin"] > _TOLERABLE_TWINS * about.dim:
         advice = f"Fewer dimensions would help most: try --dim {max(about.dim - marks['twin'], about.dim // 2)}."

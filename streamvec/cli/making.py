@@ -123,18 +123,22 @@ def train(
 def _show_plan(out: Output, planned: "Planned") -> None:
     from streamvec.training.cluster.place import DaskCluster
     from streamvec.training.cluster.traffic import WORDS_PER_SECOND, estimate_traffic
+    from streamvec.training.cold.uses import wanted_room
+    from streamvec.training.request import defaults_of
     from streamvec.workers.pool import memory_budget
 
     job, place, _, parent = planned
     resources, disk, on_cluster = job.config.resources, place.disk_bytes(job), isinstance(place, DaskCluster)
     sizes = [resources.replicas] if resources.replicas else [4, 16, 64]
     traffic = [estimate_traffic(job, replicas) for replicas in sizes if on_cluster]
+    budget = memory_budget(resources.memory)
+    memory = min(job.plan.memory + job.plan.workers * wanted_room(job), budget)
     facts: dict[str, Any] = {
         "words": job.words,
         "parameter_bytes": job.words * job.rule.layout.row_bytes,
         "workers": job.plan.workers,
-        "memory": job.plan.memory,
-        "budget": memory_budget(resources.memory),
+        "memory": memory,
+        "budget": budget,
         "hot_words": job.hot,
         "hot_share": job.hot / job.words,
         "hot_token_share": job.frequencies.kept_between(0, job.hot) / job.frequencies.kept_tokens,
@@ -152,11 +156,13 @@ def _show_plan(out: Output, planned: "Planned") -> None:
         rows = {
             "parameters": f"{format_size(facts['parameter_bytes'])} for {job.words:,} words",
             "workers": replicas if on_cluster else job.plan.workers,
-            "memory": f"at most {format_size(job.plan.memory)} of a budget of {format_size(facts['budget'])}",
+            "memory": f"at most {format_size(memory)} of a budget of {format_size(budget)}",
             "hot words": f"{job.hot:,}: {shares}",
             "cold words": f"{job.words - job.hot:,}, fitted after the last epoch" if job.hot < job.words else "none",
             "disk": f"{format_size(facts['disk'])}: {parts}",
         }
+        if defaults := defaults_of(job.config):
+            rows = {"defaults": defaults} | rows
         if parent:
             rows["old words"] = f"all {parent.manifest.words:,} are kept; those that are not trained need no memory"
         for each in traffic:

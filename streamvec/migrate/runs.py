@@ -62,9 +62,12 @@ def _parent_facts(recipe: Fields, options: Fields) -> Fields:
 
 
 def upgraded_checkpoint(
-    manifest: Fields, config: Fields, state: dict[str, Array], words: int
+    config: Fields, done: float, state: dict[str, Array], words: int
 ) -> tuple[dict[str, Array], Callable[[Array], Array] | None]:
-    """A checkpoint's state as today's format has it, and the function that converts its rows, if they need one."""
+    """A checkpoint's state as today's format has it, and the function that converts its rows, if they need one.
+
+    `done` is the fraction of the run that the checkpoint holds.
+    """
     if "trained" in state:
         return state, None
     state = {name: values for name, values in state.items() if name not in _NOISE}
@@ -75,7 +78,7 @@ def upgraded_checkpoint(
     # SPVEC's default rule kept the sums centred and scaled, and now keeps them in the units of the dense vectors.
     state["gradient"] = state.pop("pull")
     absorption, zeros = 1.5 if config["model"]["shared_codes"] else 2.5, np.zeros_like(state["gradient"][0])
-    done, decay = manifest["position"]["epoch"] / config["schedule"]["epochs"], config["decay"]
+    decay = config["decay"]
     first_scale = config["parent"]["scale"] * math.exp(decay) if config["parent"] else 1.0
     mean = state.get("mean", zeros) / (absorption * first_scale * math.exp(-decay * done * (2 - done)))
     factors = state.get("factors", zeros)

@@ -13,6 +13,7 @@ from streamvec.store.vectors import MAX_DIM
 
 SPELLING_WEIGHT = 0.14
 FULL_SIZE = 16e6  # tokens, from which on the sparse models' defaults no longer follow the size of the text
+LEAST_SIZE = 40_000  # tokens, under which the dimensions are noise
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,8 @@ class SparseModel(Model):
     dense_start: float = option(
         0.0,
         "SHARE",
-        "Share of the run that trains dense vectors. Default: 0.5, or more on a small text; spvec 0.95.",
+        "Share of the run that trains dense vectors. Default: 0.5, more on a small text, and 0 in a very short run; "
+        "spvec 0.95.",
         number(zero=True, below=1),
     )
 

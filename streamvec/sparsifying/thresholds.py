@@ -45,7 +45,7 @@ class Shrinkage:
     """A soft threshold τ for export, with two remedies for rare words, which have few values over it.
 
     `floor` and `debias` are shares of the mean word's non-zeros, n. A word with under floor · n of them gets a lower τ
-    of its own. And each word gets debias · n · τ back, shared among its values, so a word with few is shrunk less.
+    of its own. Debiasing adds debias · n · τ to each word, divided among its values, so a word with few is shrunk less.
     """
 
     signed: bool
@@ -67,7 +67,7 @@ class Shrinkage:
                 raise StreamvecError(f"The penalty has made every value zero. {advice}")
         else:
             mean = (1 - self.sparsity) * dim
-        shrink = replace(shrink, least=max(round(self.floor * mean), 1 if self.floor else 0), back=self.debias * mean)
+        shrink = replace(shrink, least=max(round(self.floor * mean), 1 if self.floor else 0), debias=self.debias * mean)
         if self.sparsity is None:
             return shrink
         passing = np.cumsum(matrix.total(partial(_histogram, shrink))[::-1])[::-1]  # for each bin's threshold
@@ -83,7 +83,7 @@ class _Shrink:
     tau: float
     relative: Array  # each dimension's threshold over τ
     least: int = 0  # non-zeros of a word
-    back: float = 0.0  # what a word gets back in all, in units of its τ
+    debias: float = 0.0  # the sum that is added to a word's values, in units of its τ
 
     def __call__(self, rows: DenseRows) -> Array:
         values, strength = self.measured(rows)
@@ -94,7 +94,7 @@ class _Shrink:
         passes = strength > tau
         if self.is_hard:
             return values * passes
-        kept = 1 - np.minimum(self.back / np.maximum(counts, 1), _MOST_DEBIAS, dtype=np.float32)
+        kept = 1 - np.minimum(self.debias / np.maximum(counts, 1), _MOST_DEBIAS, dtype=np.float32)
         strength -= kept[:, None] * tau
         strength *= passes
         strength *= self.relative

@@ -181,7 +181,8 @@ def store_in(path: Path) -> Path:
 def open_file(path: Path) -> StoreFile:
     with explained(f"open the store {path}"), forking.opening_store:
         if not stat.S_ISREG(path.stat().st_mode):
-            raise StreamvecError(f"{path} is not a store, which is one file. `streamvec export` makes one from a run.")
+            advice = "`streamvec build` makes one from text, and `streamvec export` from a run."
+            raise StreamvecError(f"{path} is not a store, which is one file. {advice}")
         while True:  # an export may replace the file between any two steps
             with opened(path) as descriptor:
                 status = os.fstat(descriptor)

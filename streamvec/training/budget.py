@@ -1,4 +1,4 @@
-"""How a run spends its memory. It is a function of the budget and the settings alone, so that results repeat."""
+"""How a run spends its memory. Nothing here is measured, so the same budget, workers and settings give one plan."""
 
 from bisect import bisect_right
 from dataclasses import dataclass
@@ -18,6 +18,7 @@ TASK_BYTES = 20 * MIB  # a batch of rows on its way to a snapshot
 _WORD_BYTES = 48  # beside a hot word's row: its constants, and its place in the noise's table while that is built
 _COPIED_ROWS, _COPIED_BYTES = 1024, 3 * MIB  # more would cost more to reconcile than they save
 _FEWEST_SLICES = 100  # of a worker in an epoch; with fewer, its copy would lag too far behind
+_RIDGE_BYTES = 64  # for each pair of dimensions, in the regression that estimates cold words' context vectors
 _SPELLING_BYTES = 6 * MIB  # that fitting the table takes beyond a task's
 
 
@@ -26,8 +27,8 @@ class MemoryPlan:
     workers: int
     hot: int  # the most frequent words, whose rows stay in memory
     copied: int  # the most frequent words, of whose rows each worker has a copy
-    memory: int  # the most that the run takes
-    spare: int  # of that, what is free for the uses of cold words once the hot words' rows have gone
+    memory: int  # the most that training the hot words takes
+    spare: int  # what the budget leaves for the uses of cold words once the hot words' rows have gone
 
 
 def task_memory(workers: int) -> int:
@@ -52,8 +53,9 @@ class Budget:
             workers = fit_workers(None, self.limit, lambda count: self._need(count, wanted), cpus)
         workers = fit_workers(workers or 1, self.limit, lambda count: self._need(count, least))
         hot = least - 1 + bisect_right(range(least, most + 1), self.limit, key=lambda hot: self._need(workers, hot))
-        spare = hot * self.rule.layout.row_bytes // 2 + workers * TASK_BYTES // 2
-        return MemoryPlan(workers, hot, self._copied(workers, hot), self._need(workers, hot), spare)
+        need = self._need(workers, hot)
+        spare = self.limit - need + hot * self.rule.layout.row_bytes // 2 + workers * TASK_BYTES // 2
+        return MemoryPlan(workers, hot, self._copied(workers, hot), need, spare)
 
     def holds(self, hot: int) -> bool:
         return self._need(1, hot) <= self.limit
@@ -73,4 +75,6 @@ class Budget:
         each += max(needs.fitting_bytes - TASK_BYTES // 2, _SPELLING_BYTES * rule.model.spelling)
         each += 2 * self._copied(workers, hot) * row
         solving = max(2 * needs.fitting_bytes - TASK_BYTES // 2, 0)  # in the main process
-        return task_memory(workers) + shared + workers * each + solving
+        training = shared + workers * each + solving
+        fitting = hot * row // 2 + _RIDGE_BYTES * rule.model.dim**2 if hot < self.frequencies.words else 0
+        return task_memory(workers) + max(training, fitting)

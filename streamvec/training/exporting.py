@@ -25,14 +25,15 @@ def all_rows(rule: Rule[Any], parts: list[Part], state: RunState, start: WarmSta
 
     `done` is the fraction of the run. The rows that began so are scaled as training would have scaled them.
     """
+    is_trained = state.trained if done < 1 else None  # the last checkpoint has zeros for the words that are not
     if start is None:
-        return Rows(tuple(parts), state.trained)
+        return Rows(tuple(parts), is_trained)
     first = rule.new_state(np.zeros, len(state.trained)).load(start.state())
     grown = partial(rule.layout.scaled, rule.growth(first, state.model, done))
     trained, begun, inherited = sum(part.words for part in parts), start.rows(), start.rows(INHERITED)
     waiting = Part(Mapped(begun.source, grown), begun.words - trained, trained)  # cold words that are not yet fitted
     inherited = Part(Mapped(inherited.source, grown), inherited.words)
-    return Rows((*parts, waiting, inherited), state.trained, start.order_in(start.folder))
+    return Rows((*parts, waiting, inherited), is_trained, start.order_in(start.folder))
 
 
 @contextmanager

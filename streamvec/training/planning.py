@@ -48,7 +48,7 @@ def plan(corpus: Corpus, output: Path, request: Request, deadline: Deadline) -> 
 
     resources = place.resources(request.resources, settings.config.resources if resumed else Resources())
     config = replace(settings.config, resources=resources)
-    memory = _plan_memory(place, config, frequencies, corpus, request)
+    memory = _plan_memory(place, config, frequencies, corpus, request, bool(resumed and resumed.is_being_finished))
     schedule = config.schedule if "hot_words" in config.given else replace(config.schedule, hot_words=memory.hot)
     config = replace(config, schedule=schedule, hot_density=frequencies.density_of_first(memory.hot))
     settings = msgspec.structs.replace(settings, config=config, corpus_path=str(resolved(corpus.path)))
@@ -56,13 +56,16 @@ def plan(corpus: Corpus, output: Path, request: Request, deadline: Deadline) -> 
 
 
 def _plan_memory(
-    place: OneMachine, config: Config[Any], frequencies: Frequencies, corpus: Corpus, request: Request
+    place: OneMachine, config: Config[Any], frequencies: Frequencies, corpus: Corpus, request: Request, keeps_hot: bool
 ) -> MemoryPlan:
-    """A resumed run keeps its hot words if it can. If it must have fewer, the others are fitted afterwards."""
+    """A resumed run keeps its hot words if it can. If it must have fewer, the others are fitted afterwards.
+
+    Once they are fully trained, a run `keeps_hot`: with fewer, it would throw away finished vectors.
+    """
     budget = Budget(rule_for(config), frequencies, corpus.shards.blocks, memory_budget(config.resources.memory))
     chosen = config.schedule.hot_words
     most = min(chosen or place.most_hot_words(budget, config.resources), frequencies.words)
-    is_fixed = chosen and ("hot_words" in config.given or budget.holds(most))
+    is_fixed = chosen and (keeps_hot or "hot_words" in config.given or budget.holds(most))
     return place.plan(budget, request.resources, config.resources, most if is_fixed else min(FEWEST_HOT, most), most)
 
 

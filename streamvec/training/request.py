@@ -14,14 +14,13 @@ from streamvec.corpus.corpus import Corpus
 from streamvec.errors import StreamvecError, flag, require
 from streamvec.models.catalog import MODELS, rule_class, rule_for
 from streamvec.models.frequencies import Frequencies
-from streamvec.models.model import Config, Model, Parent, RunSize
+from streamvec.models.model import LEAST_SIZE, Config, Model, Parent, RunSize
 from streamvec.system import manifest
 from streamvec.system.atomic import StrPath
 from streamvec.training.run.run import Run
 
 STEPS = "lr", "context_lr"
 BY_SIZE = "dim", "sparsity", "dense_start", "epochs"  # whose defaults follow the size of the text
-_LEAST_TOKENS = 40_000
 _ENOUGH_POSITIONS, _MOST_EPOCHS = 24e6, 30
 # The options that a warm start may change. The others give a row its meaning.
 _MAY_CHANGE = "window", "negatives", "context_lr", "clusters", "dense_start", "spelling", "spelling_weight"
@@ -130,11 +129,11 @@ class Request:
             decay=decay,
             given=tuple(sorted(chosen)),
         )
-        if corpus.tokens < _LEAST_TOKENS and not parent and chosen.isdisjoint((*BY_SIZE, "l1")):
+        if corpus.tokens < LEAST_SIZE and not parent and chosen.isdisjoint((*BY_SIZE, "l1")):
             raise StreamvecError(
-                f"{corpus.path} has {corpus.tokens:,} tokens, and under {_LEAST_TOKENS:,} the dimensions would be "
-                "noise. Give more text, or use vectors from other text: `streamvec themes` takes any. "
-                "To train all the same, choose a --dim."
+                f"{corpus.path} has {corpus.tokens:,} tokens, and under {LEAST_SIZE:,} the dimensions would be "
+                "noise. Give more text, or study this one with `streamvec themes` and a store that was built from "
+                "other text. To train all the same, choose a width, such as --dim 8."
             )
         return _continuing(config, parent, corpus) if parent else config, frequencies, parent
 
@@ -170,6 +169,12 @@ def frequencies_of(corpus: Corpus, schedule: Schedule) -> Frequencies:
             f"--min-count {schedule.min_count}. {advice}"
         )
     return Frequencies(histogram, schedule.sample).first(min(words, schedule.max_vocab or words))
+
+
+def defaults_of(config: Config[Any]) -> str:
+    """The options that were chosen by the size of the text, as a user would type them."""
+    values = {name: config.choices.get(name) for name in BY_SIZE if name not in config.given and not config.parent}
+    return " ".join(f"{flag(name)} {value:g}" for name, value in values.items() if value is not None)
 
 
 def with_steps_times(config: Config[Any], factor: float) -> Config[Any]:

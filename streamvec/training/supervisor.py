@@ -1,6 +1,5 @@
 """What goes on around the rounds, on one machine or a cluster: snapshots, checkpoints, the cold words and stopping."""
 
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
 from contextlib import suppress
@@ -19,6 +18,7 @@ from streamvec.system.atomic import clear, hidden_sibling, publish
 from streamvec.system.stopping import Deadline, deferred_signals
 from streamvec.training.cold.stage import ColdStage
 from streamvec.training.exporting import all_rows
+from streamvec.training.interrupts import Interrupts
 from streamvec.training.job import Job
 from streamvec.training.metrics import MetricsLog, Recorder, RoundStats
 from streamvec.training.run.checkpoints import Checkpoint, Position, WarmStart, write_checkpoint
@@ -26,31 +26,6 @@ from streamvec.training.run.rows import DivergedError, Part, Rows, Source
 from streamvec.training.run.run import Run
 from streamvec.training.run.tables import Table
 from streamvec.workers.pool import ParallelMap, Pool
-
-_CHECKPOINT_SECONDS = 600
-_CHECKPOINT_SPACING = 25  # times the last one's duration, so that by default they take under 4% of the run
-
-
-@dataclass
-class Interrupts:
-    """The reasons for a trainer to hand control back."""
-
-    signals: list[int]
-    deadline: Deadline
-    every: float | None  # seconds between checkpoints, if the user chose them
-    _checkpoint_due: float = 0.0
-
-    def stop(self) -> bool:
-        return bool(self.signals) or self.deadline.left <= 0
-
-    def pause(self) -> bool:
-        return self.stop() or time.monotonic() >= self._checkpoint_due
-
-    def saved(self, seconds: float = 0.0) -> None:
-        """Set when the next checkpoint is due, after one that took so long."""
-        self._checkpoint_due = time.monotonic() + (
-            self.every or max(_CHECKPOINT_SECONDS, _CHECKPOINT_SPACING * seconds)
-        )
 
 
 class Trainer(Protocol):
@@ -95,6 +70,7 @@ class Supervisor:
         with deferred_signals() as signals:
             interrupts = Interrupts(signals, deadline, self.job.config.resources.checkpoint_every)
             interrupts.saved()
+            self.trainer.pool.signals = signals
             try:
                 last = self._train(checkpoint, interrupts)
                 parts = last and self._with_cold_words(last, interrupts, has_trained=last is not checkpoint)
@@ -170,7 +146,12 @@ class Supervisor:
             return [hot]
         if interrupts.signals or (has_trained and interrupts.stop()):  # a time limit lets each command do something
             return None
-        cold = ColdStage(self.run, self.job, last, self.trainer.pool, self.progress).fit(interrupts)
+        try:
+            cold = ColdStage(self.run, self.job, last, self.trainer.pool, self.progress).fit(interrupts)
+        except (WorkersLostError, TimeLimitReached):
+            if not interrupts.stop():
+                raise
+            return None
         return cold and [hot, cold]
 
     def _draft_snapshot(self, parts: list[Part], state: RunState, epoch: int) -> Callable[[], None]:

@@ -19,7 +19,7 @@ from streamvec.system.atomic import StrPath, clear, discard, hidden_sibling, res
 from streamvec.system.stopping import Deadline
 from streamvec.training.job import Job
 from streamvec.training.planning import plan
-from streamvec.training.request import BY_SIZE, STEPS, Request, with_steps_times
+from streamvec.training.request import STEPS, Request, defaults_of, with_steps_times
 from streamvec.training.rounds import require_positions
 from streamvec.training.run.checkpoints import Checkpoint
 from streamvec.training.run.rows import DivergedError
@@ -137,10 +137,8 @@ def train_claimed(
 
 def _announce(job: Job, resumed: Run | None, progress: Listener) -> None:
     """Say what was chosen for the user."""
-    values = {name: job.config.choices.get(name) for name in BY_SIZE if name not in job.config.given}
-    chosen = " ".join(f"{flag(name)} {value:g}" for name, value in values.items() if value is not None)
-    if chosen and not resumed and not job.config.parent:
-        progress(Notice(f"For {job.corpus.tokens:,} tokens, the defaults are {chosen}."))
+    if not resumed and (chosen := defaults_of(job.config)):
+        progress(Notice(f"For {job.corpus.tokens:,} tokens and these options, the defaults are {chosen}."))
     if job.hot < (resumed.manifest.hot_words if resumed else job.words):
         rest = f"The other {job.words - job.hot:,} will be fitted afterwards"
         progress(Notice(f"The {job.hot:,} most frequent words train together. {rest}."))

@@ -16,12 +16,12 @@ from streamvec.models.layout import RunState
 from streamvec.models.rule import Moment, Stage
 from streamvec.system.arrays import Array, placeholder, spans, widened
 from streamvec.training.exporting import dense_matrix, draft_vectors
+from streamvec.training.interrupts import Interrupts
 from streamvec.training.job import Job
 from streamvec.training.metrics import Recorder, RoundStats
 from streamvec.training.rounds import Assignment, CorpusSampler, Round
 from streamvec.training.run.checkpoints import Position
 from streamvec.training.run.rows import DivergedError, InMemory, Mapped, Part, Rows, Source
-from streamvec.training.supervisor import Interrupts
 from streamvec.training.working_set import WorkingSet
 from streamvec.workers.local import LocalPool, open_pool
 from streamvec.workers.pool import ParallelMap, Pending

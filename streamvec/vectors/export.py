@@ -125,6 +125,8 @@ def _of_run(run: Run, snapshot: Snapshot, epoch: int | None) -> NativeVectors:
     if snapshot.manifest.words < settings.words:
         rest = f"The other {settings.words - snapshot.manifest.words:,} are fitted after the last epoch"
         warnings.append(f"Epoch {made} has only the {snapshot.manifest.words:,} hot words. {rest}.")
+    elif made < epochs and settings.hot_words < settings.trained_words:
+        warnings.append(f"In epoch {made}, only the {settings.hot_words:,} hot words have learned from this corpus.")
     about = Description(snapshot.manifest.dim, settings.corpus.tokenizer, provenance, snapshot.spelling())
     about = about._replace(phrases=run.vocabulary.phrases(), inherited=_inherited(run))
     batches = partial(_snapshot_batches, run, snapshot)
@@ -137,7 +139,7 @@ def _inherited(run: Run) -> bytes:
     if not parent:
         return b""
     try:
-        order = WarmStart(run.warm_start_folder, run.manifest.config).checked_order()
+        order = WarmStart(run.warm_start_folder, run.manifest).checked_order()
     except StreamvecError:
         return b""
     trained = run.manifest.words - parent.inherited_words

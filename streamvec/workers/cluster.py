@@ -43,7 +43,7 @@ _CONNECT_SECONDS = 10
 _POLL_SECONDS = 0.005
 _PATIENCE_SECONDS = 0.5  # between checks of which workers are there
 _SIGNAL_SECONDS, _TIME_LIMIT_SECONDS = 2, 30  # the longest waits for an answer, after a signal and at a time limit
-_MOST_WAITING = 128  # tasks, whose arguments the scheduler holds
+_MOST_WAITING = 128  # tasks beyond those that run. The scheduler holds their arguments.
 _LOCAL_WORKERS = 4  # by default, at most: more replicas cost quality
 
 
@@ -79,12 +79,11 @@ class Cluster(Pool):
     def __init__(self, client: Any, requirements: Requirements, deadline: Deadline, progress: Listener) -> None:
         self._client, self._requirements, self._deadline, self._progress = client, requirements, deadline, progress
         self._version, self._admitted = pkgutil.resolve_name(VERSION), set[str]()
-        self.signals: list[int] = []  # the signals that are being held back
         self.peak_memory = 0
 
     @property
     def window(self) -> int:
-        return min(super().window, _MOST_WAITING)
+        return min(super().window, self.size + _MOST_WAITING)
 
     def await_workers(self) -> list[str]:
         """Wait for a worker, and return all their addresses. They may come and go; each is checked when first seen."""

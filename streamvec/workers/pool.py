@@ -1,7 +1,7 @@
 """What encoding and training ask of workers, wherever those are, and how many workers a memory budget holds."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol, TypeVar
 
 from streamvec.config.units import MIB, format_size, parse_size
@@ -31,6 +31,7 @@ class Pool:
     threads = 1  # of those, the most that share one budget of memory
     is_remote = False  # whether its workers may be on other machines
     busy_seconds = 0.0  # summed over the tasks that have ended
+    signals: Sequence[int] = ()  # that are being held back. They end a wait for workers.
 
     @property
     def window(self) -> int:

@@ -18,12 +18,12 @@ from streamvec.system.arrays import Array
 from streamvec.system.atomic import clear
 from streamvec.training.cluster import tasks
 from streamvec.training.cluster.base import Base, read_state, write_state
+from streamvec.training.interrupts import Interrupts
 from streamvec.training.job import Job
 from streamvec.training.metrics import Recorder, RoundStats
 from streamvec.training.rounds import Assignment
 from streamvec.training.run.checkpoints import Position
 from streamvec.training.run.rows import Mapped, Part, Rows, Source
-from streamvec.training.supervisor import Interrupts
 
 if TYPE_CHECKING:
     from streamvec.workers.cluster import Cluster
@@ -98,7 +98,7 @@ class ClusterTrainer:
 
     def train(self, start: Position, interrupts: Interrupts, record: Recorder) -> Iterator[Position]:
         """A sync interval may be long, so a stop gives up the one under way. But a time limit lets the first end."""
-        position, job, self.pool.signals = start, self.job, interrupts.signals
+        position, job = start, self.job
         while position != job.settings.end:
             assignments = plan_interval(position, job, job.config.resources.replicas or len(self.pool.await_workers()))
             calls = [(job, self.base, position, assignment) for assignment in assignments]

@@ -23,7 +23,6 @@ from streamvec.training.run.rows import DivergedError, Rows, Source
 from streamvec.training.run.tables import Table
 
 _MOST_PASSES = 5  # over a word's uses. A short run makes one more than it has epochs.
-_DECAY = 1.0
 _NEGATIVES = 16  # that are drawn for each use. Together they weigh as much as the model's --negatives.
 _POOL, _POOL_BLOCKS = 4096, 256  # negatives, few enough to stay in the cache, and the blocks that they come from
 
@@ -94,7 +93,7 @@ class Fitting:
         job, random, found = self.job, self.job.random("pool"), []
         gathering = gathering_of(job, 0, job.hot, keep_chances(job.hot_frequencies))
         blocks = job.settings.corpus.blocks
-        for block in random.choice(blocks, blocks if blocks < _POOL_BLOCKS else _POOL_BLOCKS, replace=False).tolist():
+        for block in random.choice(blocks, min(blocks, _POOL_BLOCKS), replace=False).tolist():
             uses = kernels.cold.gather(gathering, job.corpus.shards.read_blocks(np.array([block])), job.key(block))
             found.append(random.permutation(uses)[: -(-_POOL // min(blocks, _POOL_BLOCKS))].copy())
         uses = random.permutation(np.concatenate(found))
@@ -162,7 +161,7 @@ class Fitting:
             bias, weight = -np.log(negatives), negatives
         else:
             bias, weight = 0.0, np.exp(-frequencies.bias(counts, negatives))
-        decay = _DECAY * novelty * (sgd.decay > 0)
+        decay = novelty * (sgd.decay > 0)
         return np.column_stack(np.broadcast_arrays(step, bias, weight, decay)).astype(np.float32)
 
     def _kernel_problem(self) -> "kernels.cold.Problem":

@@ -5,11 +5,12 @@ stopped or killed goes on from there.
 """
 
 import tempfile
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -21,6 +22,7 @@ from streamvec.system.atomic import clear, publishing, remove
 from streamvec.training.cold.fitting import Fitting
 from streamvec.training.cold.uses import Uses
 from streamvec.training.exporting import all_rows
+from streamvec.training.interrupts import Interrupts
 from streamvec.training.job import Job
 from streamvec.training.run.checkpoints import Checkpoint, ColdManifest
 from streamvec.training.run.rows import Part, Rows, Source
@@ -32,14 +34,7 @@ T = TypeVar("T")
 
 _CHUNKS = 64  # at least, so that all workers have one until near the end
 _SHORTEST_CHUNK = 1024  # rows
-
-
-class Interrupts(Protocol):
-    def stop(self) -> bool: ...
-
-    def pause(self) -> bool: ...
-
-    def saved(self) -> None: ...
+_SAVING_SECONDS = 5  # between saves of the manifest, which cost next to nothing
 
 
 class ColdStage:
@@ -99,20 +94,22 @@ class ColdStage:
         with publishing(self.folder / manifest.NAME) as draft:
             draft.write_bytes(self.done.encode())
 
-    def _until_stopped(self, calls: Iterable[T], interrupts: Interrupts) -> Iterator[T]:
-        """The calls, with a checkpoint whenever one is due. A stop lets the tasks under way end, and at least one."""
-        for call in calls:
-            if interrupts.stop() and self.has_worked:
+    def _until_stopped(self, results: Iterator[T], interrupts: Interrupts) -> Iterator[T]:
+        """The tasks' results, with what is done saved every few seconds. A stop gives up the tasks under way."""
+        saved = time.monotonic()
+        for result in results:
+            yield result
+            self.has_worked = True
+            if interrupts.stop():
                 return
-            if interrupts.pause():
+            if interrupts.pause() or time.monotonic() > saved + _SAVING_SECONDS:
                 self._save()
                 interrupts.saved()
-            self.has_worked = True
-            yield call
+                saved = time.monotonic()
 
     def _gather(self, uses: Uses, interrupts: Interrupts) -> bool:
         """Return whether all uses have been gathered."""
-        layout, gathered = manifest.digest([uses.groups.tolist(), uses.span, uses.most]), []
+        layout, gathered = manifest.digest([uses.groups.tolist(), uses.span, uses.file_uses]), []
         with suppress(DamagedError):  # they are never synced, and a scratch disk may be another machine's
             for files in self.done.gathered if layout == self.done.layout else ():
                 manifest.verify_files(uses.folder, files)
@@ -122,7 +119,7 @@ class ColdStage:
         uses.folder.mkdir(parents=True, exist_ok=True)
         self._update(layout=layout, gathered=gathered)
         spans, tokens = uses.spans, self.job.corpus.tokens
-        for files in self.pool.map(uses.gather, self._until_stopped(spans[len(gathered) :], interrupts)):
+        for files in self._until_stopped(self.pool.map(uses.gather, spans[len(gathered) :]), interrupts):
             gathered.append(files)
             self.progress(Progress("gathering", tokens * len(gathered) // len(spans), tokens, "words"))
         return len(gathered) == len(spans)
@@ -131,14 +128,15 @@ class ColdStage:
         """Return whether all words have been fitted."""
         if interrupts.stop() and self.has_worked:
             return False
+        self._save()
         job, files, chunks = self.job, self.done.files, list(table.chunks())
         state, hot = job.new_state().load(self.last.state()), self.last.rows()._replace(words=job.hot)
         start = self.run.warm_start()
         begun = Rows(all_rows(job.rule, [hot], state, start, 1).parts) if start else None
         names = [name for files in self.done.gathered for name in files]
         fitting = self.pool.submit(_prepare, job, uses, names, Rows((hot,)), state, begun).result()
-        waiting = self._until_stopped(chunks[len(files) - 1 :], interrupts)
-        for file, value in self.pool.map(partial(fitting.fit_chunk, table), waiting):
+        fitted = self.pool.map(partial(fitting.fit_chunk, table), chunks[len(files) - 1 :])
+        for file, value in self._until_stopped(fitted, interrupts):
             files[file.relative_to(self.folder).as_posix()] = value
             self.progress(Progress("fitting", chunks[len(files) - 2][1], table.shape[0], "rare words"))
         return len(files) > len(chunks)

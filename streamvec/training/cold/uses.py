@@ -39,15 +39,13 @@ class Uses:
     folder: Path
     groups: Array  # the first word of each, and the end of the last. The rarest hot words come before the cold ones.
     span: int  # the blocks that a task reads
-    most: int  # uses in a file
+    file_uses: int  # about how many a file or a group holds
 
     @classmethod
     def planned(cls, job: Job, folder: Path, chunk_rows: int, room: int) -> Self:
         """For tasks that each have so much `room`, in bytes. No group of cold words reaches over a chunk's end."""
-        first, use_bytes = max(job.hot - RAREST_HOT, 0), _use_bytes(job)
-        total = expected_uses(job)
-        size = max(min(math.isqrt(total * use_bytes * _SLICE_BYTES), room // _COPIES), _LEAST_BYTES)
-        most = size // use_bytes
+        first, total = max(job.hot - RAREST_HOT, 0), expected_uses(job)
+        most = max(min(wanted_room(job), room) // _COPIES, _LEAST_BYTES) // _use_bytes(job)
         groups = list(range(first, job.hot, max(most // _RAREST_USES, 1)))
         for start, stop in spans(job.words, chunk_rows, job.hot):
             uses = np.minimum(job.frequencies.counts(start, stop), MOST_USES)
@@ -63,13 +61,14 @@ class Uses:
         """Write the uses in these blocks. Return the files' names and checksums: one, unless they are many here."""
         job, found, files = self.job, [], dict[str, str]()
         first = int(self.groups[0])
-        counts = job.frequencies.counts(first, max(job.frequencies.histogram.words_with_at_least(MOST_USES), job.hot))
-        wanted = np.where(np.arange(len(counts)) < job.hot - first, _RAREST_USES, MOST_USES)
-        gathering = gathering_of(job, first, job.words, wanted / counts)
+        sampled = max(job.frequencies.histogram.words_with_at_least(MOST_USES), job.hot)
+        chances = np.divide(MOST_USES, job.frequencies.counts(first, sampled), dtype=np.float32)
+        chances[: job.hot - first] *= _RAREST_USES / MOST_USES
+        gathering = gathering_of(job, first, job.words, chances)
         for begin, end in spans(stop, max(_STEP_BYTES // (BLOCK * _use_bytes(job)), 1), start):
             ids = job.corpus.shards.read(begin * BLOCK, end * BLOCK).reshape(-1, BLOCK)
             found.append(kernels.cold.gather(gathering, ids, job.key("uses", begin)))
-            if end == stop or sum(map(len, found)) > self.most:
+            if end == stop or sum(map(len, found)) > self.file_uses:
                 name, uses, found = f"{end}.npy", np.concatenate(found), []
                 files[name] = self._write(name, uses)
         return files
@@ -95,14 +94,14 @@ class Uses:
         for number, (begin, end) in enumerate(zip(self.groups[first:last], self.groups[first + 1 :], strict=False)):
             slices = (file.read(*own[number : number + 2]) for file, own in zip(files, bounds, strict=True))
             uses = np.concatenate(list(slices)).reshape(-1, width)
-            luck = self.job.random("order", int(begin)).integers(2**32, size=len(uses), dtype=np.uint64)
-            uses = uses[np.argsort(uses[:, 0].astype(np.uint64) << 32 | luck)]
+            shuffled = self.job.random("order", int(begin)).integers(2**32, size=len(uses), dtype=np.uint64)
+            uses = uses[np.argsort(uses[:, 0].astype(np.uint64) << 32 | shuffled)]
             yield int(begin), uses, np.searchsorted(uses[:, 0], np.arange(begin, end + 1, dtype=np.uint32))
 
 
 def gathering_of(job: Job, first: int, stop: int, take: Array) -> "kernels.cold.Gathering":
     keep, window = keep_chances(job.hot_frequencies), job.config.model.window
-    return kernels.cold.Gathering(job.hot, keep, first, stop, take.astype(np.float32), window, END_OF_LINE)
+    return kernels.cold.Gathering(job.hot, keep, first, stop, np.asarray(take, np.float32), window, END_OF_LINE)
 
 
 def expected_uses(job: Job) -> int:
@@ -112,6 +111,11 @@ def expected_uses(job: Job) -> int:
 
 def expected_bytes(job: Job) -> int:
     return expected_uses(job) * _use_bytes(job) if job.hot < job.words else 0
+
+
+def wanted_room(job: Job) -> int:
+    """The bytes of memory with which a task reads uses at the disk's sequential speed."""
+    return _COPIES * math.isqrt(expected_bytes(job) * _SLICE_BYTES)
 
 
 def _use_bytes(job: Job) -> int:

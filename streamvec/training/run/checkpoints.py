@@ -3,12 +3,11 @@
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from streamvec.migrate.runs import upgraded_checkpoint
-from streamvec.models.model import Config
 from streamvec.sparsifying.matrix import RowMap
 from streamvec.system.arrays import Array, ArrayFile
 from streamvec.system.atomic import publishing
@@ -19,6 +18,9 @@ from streamvec.training.run.tables import Table, create_group, read_array, write
 WARM_START_FOLDER, INHERITED, COLD_FOLDER = "start", "inherited", "checkpoints/cold"
 
 Fill = Callable[[Table], Mapping[Path, str]]
+
+if TYPE_CHECKING:
+    from streamvec.training.run.run import RunManifest
 
 
 class Position(msgspec.Struct, frozen=True, order=True):
@@ -41,8 +43,8 @@ class CheckpointManifest(Manifest, frozen=True, kw_only=True):
 
 
 class Checkpoint:
-    def __init__(self, folder: Path, config: Config[Any]) -> None:
-        self.folder, self.manifest, self._config = folder, CheckpointManifest.read(folder), config
+    def __init__(self, folder: Path, run: "RunManifest") -> None:
+        self.folder, self.manifest, self._run = folder, CheckpointManifest.read(folder), run
 
     def verify(self) -> None:
         verify_files(self.folder, self.manifest.files)
@@ -51,8 +53,8 @@ class Checkpoint:
     def _contents(self) -> tuple[dict[str, Array], RowMap | None]:
         """The state, and any conversion that the rows need."""
         state = {name: read_array(self.folder / name) for name in self.manifest.state}
-        fields, config = map(msgspec.to_builtins, (self.manifest, self._config))
-        return upgraded_checkpoint(fields, config, state, Table.open(self.folder / "rows").shape[0])
+        config, done = msgspec.to_builtins(self._run.config), self._run.fraction_done(self.manifest.position)
+        return upgraded_checkpoint(config, done, state, Table.open(self.folder / "rows").shape[0])
 
     def state(self) -> dict[str, Array]:
         return self._contents[0]

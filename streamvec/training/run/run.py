@@ -1,4 +1,4 @@
-"""A run, which is what `train` writes: settings, checkpoints, and a snapshot of the vectors after each epoch."""
+"""A run, which is what `train` writes: settings, checkpoints, and snapshots of the vectors."""
 
 import time
 from bisect import bisect_left
@@ -213,8 +213,13 @@ class Run:
                 return min(self.manifest.fraction_done(self.checkpoint(number).manifest.position), _ALL_BUT_EXPORTED)
         return 0.0
 
+    @property
+    def is_being_finished(self) -> bool:
+        """Whether the hot words are all but trained, so that the cold words and the last snapshot are what remains."""
+        return self.progress == _ALL_BUT_EXPORTED
+
     def checkpoint(self, number: int) -> Checkpoint:
-        return Checkpoint(self.checkpoints.path(number), self.manifest.config)
+        return Checkpoint(self.checkpoints.path(number), self.manifest)
 
     @property
     def is_finished(self) -> bool:
@@ -255,7 +260,11 @@ class Run:
             advice = f"The first comes after epoch {first}: go on with `streamvec train --resume`."
             raise StreamvecError(f"{self.path} has no snapshot yet. {advice}")
         if epoch is not None and epoch not in epochs:
-            why = " None is taken before the rotation." if self.manifest.predates_rotation(epoch) else ""
+            why = (
+                " None is taken during the dense start, whose dimensions are not the final ones."
+                if self.manifest.predates_rotation(epoch)
+                else ""
+            )
             there = ", ".join(map(str, epochs))
             raise StreamvecError(f"{self.path} has no snapshot of epoch {epoch}, only {there}.{why}")
         return epoch or epochs[-1]
@@ -271,7 +280,7 @@ class Run:
         return None
 
     def warm_start(self) -> WarmStart | None:
-        return WarmStart(self.warm_start_folder, self.manifest.config) if self.manifest.config.parent else None
+        return WarmStart(self.warm_start_folder, self.manifest) if self.manifest.config.parent else None
 
     def verify_vocabulary(self) -> None:
         manifest.verify_files(self._folder, self.manifest.files)
