@@ -139,7 +139,7 @@ def _inherited(run: Run) -> bytes:
     if not parent:
         return b""
     try:
-        order = WarmStart(run.warm_start_folder, run.manifest).checked_order()
+        order = WarmStart(run.warm_start_folder, run.manifest.config, run.manifest.corpus.blocks).checked_order()
     except StreamvecError:
         return b""
     trained = run.manifest.words - parent.inherited_words

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
 from streamvec.migrate.runs import upgraded_checkpoint
+from streamvec.models.model import Config
 from streamvec.sparsifying.matrix import RowMap
 from streamvec.system.arrays import Array, ArrayFile
 from streamvec.system.atomic import publishing
@@ -18,9 +19,6 @@ from streamvec.training.run.tables import Table, create_group, read_array, write
 WARM_START_FOLDER, INHERITED, COLD_FOLDER = "start", "inherited", "checkpoints/cold"
 
 Fill = Callable[[Table], Mapping[Path, str]]
-
-if TYPE_CHECKING:
-    from streamvec.training.run.run import RunManifest
 
 
 class Position(msgspec.Struct, frozen=True, order=True):
@@ -43,8 +41,10 @@ class CheckpointManifest(Manifest, frozen=True, kw_only=True):
 
 
 class Checkpoint:
-    def __init__(self, folder: Path, run: "RunManifest") -> None:
-        self.folder, self.manifest, self._run = folder, CheckpointManifest.read(folder), run
+    def __init__(self, folder: Path, config: Config[Any], blocks: int) -> None:
+        """Of a run with this configuration, whose corpus has so many blocks."""
+        self.folder, self.manifest = folder, CheckpointManifest.read(folder)
+        self._config, self._blocks = config, blocks
 
     def verify(self) -> None:
         verify_files(self.folder, self.manifest.files)
@@ -53,7 +53,8 @@ class Checkpoint:
     def _contents(self) -> tuple[dict[str, Array], RowMap | None]:
         """The state, and any conversion that the rows need."""
         state = {name: read_array(self.folder / name) for name in self.manifest.state}
-        config, done = msgspec.to_builtins(self._run.config), self._run.fraction_done(self.manifest.position)
+        config, position = msgspec.to_builtins(self._config), self.manifest.position
+        done = (position.epoch + position.block / self._blocks) / self._config.schedule.epochs
         return upgraded_checkpoint(config, done, state, Table.open(self.folder / "rows").shape[0])
 
     def state(self) -> dict[str, Array]:

@@ -219,7 +219,7 @@ class Run:
         return self.progress == _ALL_BUT_EXPORTED
 
     def checkpoint(self, number: int) -> Checkpoint:
-        return Checkpoint(self.checkpoints.path(number), self.manifest)
+        return Checkpoint(self.checkpoints.path(number), self.manifest.config, self.manifest.corpus.blocks)
 
     @property
     def is_finished(self) -> bool:
@@ -280,7 +280,8 @@ class Run:
         return None
 
     def warm_start(self) -> WarmStart | None:
-        return WarmStart(self.warm_start_folder, self.manifest) if self.manifest.config.parent else None
+        config, blocks = self.manifest.config, self.manifest.corpus.blocks
+        return WarmStart(self.warm_start_folder, config, blocks) if config.parent else None
 
     def verify_vocabulary(self) -> None:
         manifest.verify_files(self._folder, self.manifest.files)
