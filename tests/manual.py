@@ -3,6 +3,7 @@
 import bz2
 import csv
 import glob
+import json
 import re
 import shlex
 import shutil
@@ -62,7 +63,11 @@ def readers_files(tmp_path_factory):
             for year in range(1800, 2030)
         )
         csv.writer(file).writerows([("year", "president", "party", "text"), *speeches])
-    (folder / "names.tsv").write_text("283\tfemale\n")
+    (folder / "names.tsv").write_text("3\tfemale\n")
+    records = [{"text": paragraph(number), "date": "2021-05-01", "from": "Ann"} for number in range(1300)]
+    (folder / "reviews").mkdir()
+    (folder / "reviews" / "part-0.jsonl").write_text("\n".join(map(json.dumps, records)))
+    (folder / "result.json").write_text(json.dumps({"messages": records}))
     (folder / "reviews.txt").write_text("酒店的早餐很丰富，房间也干净。\n" * 5000, "utf-8")
     pages = "".join(PAGE.format(number, paragraph(number)) for number in range(1300))
     dump = f'<mediawiki xmlns="http://www.mediawiki.org/xml/export-0.11/">{pages}</mediawiki>'

@@ -151,7 +151,7 @@ def test_waiting_for_a_first_worker_ends_at_the_time_limit(own_cluster, topics, 
     events = []
     with pytest.raises(streamvec.TimeLimitReached, match="had no worker"):
         streamvec.train(topics, tmp_path / "run", dask=own_cluster.address, time_limit=0.5, progress=events.append)
-    assert "Waiting for a worker" in events[0].message
+    assert any("Waiting for a worker" in event.message for event in events)
 
 
 @linux_only

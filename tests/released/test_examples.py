@@ -18,8 +18,9 @@ TODAYS = [examples(page) for page in PAGES.values()]  # which test_manual.py run
 @pytest.mark.parametrize(
     "name", [name for name, page in RELEASED.items() if name not in ONLY_PARSED and examples(page) not in TODAYS]
 )
-def test_examples_that_have_changed_since_still_run(name, as_reader):
+def test_examples_that_have_changed_since_still_run(name, as_reader, monkeypatch):
     if name == "0.1/README":  # which makes these itself
+        monkeypatch.setattr("streamvec.models.model.FULL_SIZE", 1)  # its text is Wikipedia, and has those defaults
         shutil.rmtree("corpus")
         shutil.rmtree("run")
         Path("wiki.lmdb").unlink()

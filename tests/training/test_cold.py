@@ -7,7 +7,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import zarr
-from support import EVERY_MODEL, cli, encode_lines, final_bits, flip_byte, job_of, snapshot_matrix, warnings_of
+from support import (
+    EVERY_MODEL,
+    cli,
+    encode_lines,
+    final_bits,
+    flip_byte,
+    job_of,
+    least_memory,
+    snapshot_matrix,
+    warnings_of,
+)
 
 import streamvec
 from streamvec import SparseCBOW, TimeLimitReached
@@ -113,6 +123,10 @@ def test_every_use_is_gathered_once_in_files_of_bounded_size(tmp_path, monkeypat
     assert max((tmp_path / name).stat().st_size for name in names) < 3 << 18
 
 
+def test_the_uses_have_the_budget_that_few_hot_words_leave(corpus, tmp_path):
+    assert job_of(corpus, tmp_path / "run", MODEL, **JOB, memory="4G").plan.spare > 3 * 2**30
+
+
 def test_a_frequent_word_has_a_sample_of_its_uses_gathered(corpus, tmp_path, monkeypatch):
     monkeypatch.setattr(uses, "MOST_USES", 30)
     found, _, _ = gathered(job_of(corpus, tmp_path / "run", MODEL, **JOB | {"hot_words": 100}), tmp_path)
@@ -157,6 +171,16 @@ def test_the_uses_go_to_the_scratch_disk_until_the_words_are_fitted(corpus, run,
     assert not list(scratch.iterdir())
 
 
+def test_a_resumed_run_keeps_hot_words_that_are_fully_trained(wide, tmp_path):
+    model = SparseCBOW(dim=256, sparsity=0.9, window=1, negatives=1, spelling=False)
+    run = streamvec.train(wide, tmp_path, model, min_count=1, epochs=1, workers=1)
+    shutil.rmtree(run.path / "snapshots")
+    less = least_memory(wide, model, min_count=1, workers=1)
+    with pytest.raises(streamvec.StreamvecError, match="--memory"):
+        streamvec.train(wide, tmp_path, resume=True, memory=less)
+    assert streamvec.Run(tmp_path).manifest.hot_words == wide.words
+
+
 def test_workers_fit_the_same_bits(corpus, run, tmp_path):
     shutil.copytree(run, tmp_path / "run", ignore=shutil.ignore_patterns("cold", "snapshots"))
     again = streamvec.train(corpus, tmp_path / "run", resume=True, workers=2)
@@ -171,6 +195,10 @@ def test_a_word_may_be_hot_in_one_run_and_cold_in_the_next(corpus, tmp_path, mod
     later = encode_lines(lines_of(3000, first_rare=150, seed=1), tmp_path)
     new = streamvec.train(later, tmp_path / "new", init_from=old, hot_words=after, workers=1)
     assert share_in_their_topics(new, first=0) > 0.9
+    if new.snapshots.numbers()[0] < new.manifest.epochs:
+        events = []
+        streamvec.export(new, tmp_path / "early", epoch=new.snapshots.numbers()[0], progress=events.append)
+        assert ("only the 400 hot words have learned" in warnings_of(events)) == (after == HOT)
     was, now = (streamvec.open(streamvec.export(each, each.path.with_suffix(".lmdb"))) for each in (old, new))
     assert set(now) == set(was) | {word for word, _ in later.vocab()}
     assert (unit(was.matrix().toarray()) * unit(now.matrix(list(was)).toarray())).sum(axis=1).mean() > 0.8

@@ -260,13 +260,10 @@ class Run:
             advice = f"The first comes after epoch {first}: go on with `streamvec train --resume`."
             raise StreamvecError(f"{self.path} has no snapshot yet. {advice}")
         if epoch is not None and epoch not in epochs:
-            why = (
-                " None is taken during the dense start, whose dimensions are not the final ones."
-                if self.manifest.predates_rotation(epoch)
-                else ""
-            )
-            there = ", ".join(map(str, epochs))
-            raise StreamvecError(f"{self.path} has no snapshot of epoch {epoch}, only {there}.{why}")
+            message = f"{self.path} has no snapshot of epoch {epoch}, only {', '.join(map(str, epochs))}."
+            if self.manifest.predates_rotation(epoch):
+                message += " None is taken during the dense start, whose dimensions are not the final ones."
+            raise StreamvecError(message)
         return epoch or epochs[-1]
 
     def find_corpus(self) -> Corpus | None:

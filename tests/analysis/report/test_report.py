@@ -101,15 +101,15 @@ def test_short_lines_of_metrics_do_not_distort_the_curves():
 
 def test_an_unfinished_run_says_so_and_marks_its_epochs_and_rotation(visit, topics, tmp_path):
     def stop(event):
-        if isinstance(event, streamvec.Progress) and event.stage == "training" and event.done > 0.4 * event.total:
+        if isinstance(event, streamvec.Progress) and event.stage == "training" and event.done > 0.7 * event.total:
             raise KeyboardInterrupt
 
-    model = streamvec.SparseCBOW(dim=16, dense_start=0.7)
+    model = streamvec.SparseCBOW(dim=16, dense_start=0.3)
     with pytest.raises(KeyboardInterrupt):
         streamvec.train(topics, tmp_path / "run", model, epochs=6, workers=1, progress=stop)
     page = visit(streamvec.report(tmp_path / "run", tmp_path / "page.html"))
-    assert re.search(r"Sparse CBOW, after epoch [12] of 6 on the corpus topics\d*/corpus", page.inner_text("#about"))
-    assert "predate the rotation" in page.inner_text("header .warning")
+    assert re.search(r"Sparse CBOW, after epoch [2-4] of 6 on the corpus topics\d*/corpus", page.inner_text("#about"))
+    assert "before the end of training" in page.inner_text("header .warning")
     assert page.locator("#neighbours li").count() > 0
     assert {"epochs", "rotation", *"0123456"} <= set(chart_texts(page, "Loss"))
 

@@ -210,7 +210,8 @@ def test_a_token_pattern(tmp_path):
 
 def test_special_looking_words_are_ordinary_from_encode_to_import(tmp_path):
     corpus = encode_lines(["<unk> </s> nan null"] * 9, tmp_path, tokenizer="whitespace")
-    file = streamvec.export(streamvec.train(corpus, tmp_path / "run", sample=0, workers=1), tmp_path / "vectors.txt")
+    run = streamvec.train(corpus, tmp_path / "run", streamvec.CBOW(dim=8), sample=0, workers=1)
+    file = streamvec.export(run, tmp_path / "vectors.txt")
     assert list(streamvec.open(streamvec.import_vectors(file, tmp_path / "store"))) == ["</s>", "<unk>", "nan", "null"]
 
 
