@@ -18,7 +18,7 @@ from streamvec.errors import SettingError
 from streamvec.workers import cluster as module
 
 MODEL = streamvec.SparseCBOW(dim=32, dense_start=0.3)
-JOB = {"min_count": 1, "epochs": 2, "sample": 1e-3, "workers": 3, "merges": 4}
+JOB = {"max_vocab": 5000, "hot_words": 3000, "epochs": 2, "sample": 1e-3, "workers": 3, "merges": 4}
 FLAGS = *flags_of(MODEL), *(f"--{name.replace('_', '-')}={value}" for name, value in JOB.items()), "--resume"
 BLIND = """
 import sys
