@@ -121,8 +121,10 @@ def train():
 
 
 @pytest.mark.parametrize("steps", [ask, train])
-def test_commands_need_nothing_that_windows_lacks(steps, tmp_path):
-    result = subprocess.run([sys.executable, __file__, steps.__name__], cwd=tmp_path, capture_output=True)
+def test_commands_need_nothing_that_windows_lacks(steps, tmp_path, tmp_path_factory):
+    # The imitation cannot see other processes' locks, so it would take their temporary folders for abandoned.
+    own = os.environ | {"TMPDIR": str(tmp_path_factory.mktemp("temporary"))}
+    result = subprocess.run([sys.executable, __file__, steps.__name__], cwd=tmp_path, env=own, capture_output=True)
     assert result.returncode == 0, result.stderr.decode(errors="replace")
 
 

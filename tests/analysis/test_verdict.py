@@ -43,7 +43,7 @@ def test_the_defaults_grow_with_the_text_and_too_little_is_refused(tmp_path):
 
     assert "--dim 24 " in plan(4000).stdout
     assert "--dim 48 " in plan(15_000).stdout
-    assert "36,000 tokens, and under 40,000 the dimensions would be noise" in plan(3000, status=2).stderr
+    assert "36,000 tokens, and under 40,000 the dimensions would be noise" in plan(3000, status=1).stderr
 
 
 @pytest.mark.parametrize(

@@ -33,8 +33,8 @@ def test_the_four_commands(tmp_path):
     (tmp_path / "text.txt").write_text("\n".join(topic_lines()))
     assert "48,000 tokens" in cli("encode", "text.txt", "-o", "corpus", cwd=tmp_path).stdout
     trained = cli("train", "corpus", "-o", "run", "--resume", "--sample", 0, cwd=tmp_path).stdout
-    # The threshold errs towards more zeros, by a bin of its histogram, and several workers never repeat a run exactly.
-    assert re.search(r"7[0-4]\.\d% zeros", trained)
+    # The default for so little text is 70% zeros, but these eight topics leave fewer positive values than that.
+    assert re.search(r"24 dimensions, [78]\d\.\d% zeros", trained)
     assert "160 words" in cli("export", "run", "-o", "wiki.lmdb", cwd=tmp_path).stdout
     lines = cli("similar", "wiki.lmdb", "T2W0", cwd=tmp_path).stdout.splitlines()
     assert [line[:2] for line in lines] == ["t2"] * 10

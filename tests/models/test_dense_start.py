@@ -68,7 +68,7 @@ streamvec.train(*sys.argv[1:], resume=True, checkpoint_every=1e-9)
 
 def test_no_snapshot_is_taken_before_the_rotation(run, topics, tmp_path):
     assert streamvec.info(run)["snapshots"] == [2, 3, 4]
-    with pytest.raises(streamvec.StreamvecError, match=r"only 2, 3, 4\. None is taken before the rotation"):
+    with pytest.raises(streamvec.StreamvecError, match=r"only 2, 3, 4\. None is taken during the dense start"):
         streamvec.export(run, tmp_path / "store", epoch=1)
     assert topic_agreement(streamvec.export(run, tmp_path / "store", epoch=2)) > 0.9
     with pytest.raises(streamvec.TimeLimitReached):

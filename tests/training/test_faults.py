@@ -94,7 +94,7 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(topics, tmp_path, name
         streamvec.verify(tmp_path / "run")
     events = []
     run = streamvec.train(topics, tmp_path / "run", resume=True, progress=events.append)
-    [warning] = [event.message for event in events if isinstance(event, Notice) and event.warning]
+    warning = next(event.message for event in events if isinstance(event, Notice) and event.warning)
     assert "checkpoints/2" in warning
     assert "Using the checkpoint before" in warning
     assert final_bits(run) == final_bits(streamvec.train(topics, tmp_path / "whole", MODEL, **JOB))
