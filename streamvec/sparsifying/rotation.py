@@ -5,6 +5,7 @@ iteration, every word moves the axes on which it is strongest towards itself, as
 orthonormal again. Words are taken at unit length, less their mean, and rare ones count for less.
 
 With more axes than dimensions, they are the atoms of a dictionary. It is a tight frame: its columns are orthonormal.
+So many need every word, and there all count alike: otherwise more atoms come out as twins.
 """
 
 from dataclasses import replace
@@ -28,7 +29,7 @@ _PARTS = 2  # of the words. An iteration renews the gradient of one, which is ne
 
 def readable_axes(matrix: DenseMatrix, vectors_of: RowMap, iterations: int, count: int | None = None) -> Array:
     """`count` axes, by default a basis, with an axis in each row and related axes next to each other."""
-    words = matrix.computed(partial(_weighted, centring(matrix, vectors_of)))
+    words = matrix.computed(partial(_weighted, centring(matrix, vectors_of), 0 if count else _HALF_WEIGHT))
     dim = words.read(0, 1).shape[1]
     count, first_moved = count or dim, np.clip(dim / 30, _FIRST_MOVED / 2, _FIRST_MOVED)
     # Where axes outnumber dimensions, words that move several would draw them into copies of one basis.
@@ -59,8 +60,8 @@ def _centred(vectors_of: RowMap, mean: Array | np.float32, rows: Array) -> Array
     return vectors - mean * vectors.any(axis=1, keepdims=True)
 
 
-def _weighted(centred: RowMap, rows: DenseRows) -> Array:
-    return centred(rows.values) * rows.reliability(_HALF_WEIGHT)
+def _weighted(centred: RowMap, half_weight: int, rows: DenseRows) -> Array:
+    return centred(rows.values) * (rows.reliability(half_weight) if half_weight else 1)
 
 
 def _gradient(axes: Array, moved: int, words: DenseRows) -> Array:

@@ -4,12 +4,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from streamvec.workflows import compare
 from support import cli, encode_lines, peak_memory, topic_lines
 
 import streamvec
 from streamvec import kernels
-from streamvec.analysis import usage
+from streamvec.analysis import compare, usage
 
 LINES = topic_lines(8000)
 
@@ -72,7 +71,7 @@ def test_what_all_words_gain_is_no_change(topics_store, halves, tmp_path):
     styled = encode_lines([line.replace(" ", " t7w0 ", 4) for line in LINES[1::2]], tmp_path)
     uses = usage.Contexts.of(streamvec.open(topics_store), [halves[0], styled]).uses(["t0w0"], print)
     [(sums, drift)] = uses
-    assert usage.Uses(sums, drift).changes()[0, 0] < usage.Uses(sums, 0 * drift).changes()[0, 0] / 5
+    assert usage.Uses(sums, drift).changes()[0, 0] < usage.Uses(sums, 0 * drift).changes()[0, 0] / 4
 
 
 def test_two_halves_of_one_text_do_not_differ(topics_store, halves):

@@ -125,7 +125,7 @@ def test_paths_mean_what_they_do_on_one_machine(cluster, texts):
 
 
 def test_a_workers_complaint_names_the_file(cluster, texts):
-    with pytest.raises(streamvec.StreamvecError, match=r"has no column `body`.*title"):
+    with pytest.raises(streamvec.StreamvecError, match=r"texts/\d+ has no column `body`"):
         streamvec.encode(texts, "there", field="body", dask=cluster.address)
     with open(f"{texts}/05", "ab") as file:
         file.write(b"caf\xe9 au lait")

@@ -216,7 +216,7 @@ def test_replace_gives_what_the_constructor_gives(kind):
         assert dataclasses.replace(pickle.loads(pickle.dumps(kind())), **change) == kind(**change)
     assert dataclasses.replace(kind(rule="paper"), rule=None) == kind()
     assert dataclasses.replace(kind(signed=False), rule="paper").signed is False
-    assert dataclasses.replace(streamvec.SPVEC(loss="nce"), loss="ns") == streamvec.SPVEC()
+    assert dataclasses.replace(streamvec.SPVEC(loss="nce"), loss=None) == streamvec.SPVEC()
 
 
 def test_a_penalty_is_not_refused_for_the_disk_that_dense_vectors_would_take(topics, tmp_path):

@@ -4,11 +4,11 @@ import re
 
 import numpy as np
 import pytest
-from streamvec.workflows import sparsify
 from support import cli, linux_only, peak_memory, start, topic_agreement, wait_until, warnings_of
 
 import streamvec
 from streamvec import Progress, SettingError, StreamvecError
+from streamvec.vectors import sparsify
 
 TOPICS = 8
 
