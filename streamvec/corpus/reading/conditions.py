@@ -14,6 +14,7 @@ from streamvec.errors import SettingError
 _COMPARISONS = {"=": operator.eq, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _CONDITION = re.compile(r"(?s)([^<>=]*?[^<>=!\s])\s*(!=|<=|>=|==?|<|>)(?![<>=])(.*)")
 _TRUTHS = {"true": "1", "false": "0"}
+_SHORTEST_DATE = len("20240131")  # of those that look like a number, apart from a year
 _ADVICE = "Write dates as 2024-01-31, numbers as 1234.5, and nothing for a missing value."
 
 
@@ -60,12 +61,9 @@ class Condition:
                 return _COMPARISONS[comparison](as_text(value), wanted)
             if isinstance(wanted, Period):
                 return _compare_periods(comparison, as_period(value), wanted)
-            try:
-                return _COMPARISONS[comparison](_number(value), wanted)
-            except ValueError:
-                if not re.fullmatch(r"[12]\d{3}", self.value):  # which may be a year
-                    raise
-                return _compare_periods(comparison, as_period(value), as_period(self.value))
+            if re.fullmatch(r"[12]\d{3}", self.value):
+                return _compare_with_year(comparison, value, self.value)
+            return _COMPARISONS[comparison](_number(value), wanted)
         except ValueError as error:
             if comparison == "=" and not isinstance(error, AmbiguousValue):  # it is plainly another value
                 return False
@@ -74,6 +72,23 @@ class Condition:
 
 def _number(value: Any) -> Decimal:
     return as_number(_TRUTHS.get(as_text(value).lower(), value))
+
+
+def _compare_with_year(comparison: str, value: Any, year: str) -> bool:
+    """What was typed may be a number or a year. So may the value be a number or a date, as 20190131 is."""
+    try:
+        as_numbers = _COMPARISONS[comparison](_number(value), Decimal(year))
+    except ValueError:
+        return _compare_periods(comparison, as_period(value), as_period(year))
+    if comparison == "=" or len(as_text(value)) < _SHORTEST_DATE:
+        return as_numbers
+    try:
+        as_dates = _compare_periods(comparison, as_period(value), as_period(year))
+    except ValueError:
+        return as_numbers
+    if as_dates != as_numbers:
+        raise AmbiguousValue(f"{as_text(value)} may be a date or a number, so type {year}-01-01 or {year}.0")
+    return as_numbers
 
 
 def _compare_periods(comparison: str, found: Period, wanted: Period) -> bool:

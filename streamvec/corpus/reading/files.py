@@ -35,7 +35,8 @@ _BOOKKEEPING += r"|_temporary|_spark_metadata|__pycache__"
 _DATA = ("parquet", "arrow", "feather", "jsonl", "ndjson", "json", "csv", "tsv")
 # What describes, loads or caches a dataset, and is none of its records.
 _BESIDE_DATA = re.compile(
-    r"(?i)(readme|licen[cs]e|copying|notice|citation|changelog|requirements|datasheet|dataset_card)([-_.].*)?"
+    rf"(?i)(?!.*\.({'|'.join(_DATA)})\b)"  # notice_2020.csv is data
+    r"(readme|licen[cs]e|copying|notice|citation|changelog|contributing|requirements|datasheet|dataset_card)([-_.].*)?"
     r"|(dataset_infos?|dataset_dict|dataset-metadata|datapackage|croissant|state)\.json|cache-\w+\.arrow"
     r"|.*\.(py|ipynb|r|sh|ya?ml|toml|cfg|lock|bib|crc|md5|sha256|png|jpe?g)"
 )

@@ -102,7 +102,10 @@ class RecordReader:
             while start := _NOT_SPACE.search(text, end):  # `jq` writes several, one after another
                 value, end = _JSON.raw_decode(text, start.start())
                 values.append(value)
-            for number, record in enumerate(_spread(values, self.fields[0]), 1):
+            # Fields in different lists have no item in common, so then a record is a whole object, as in JSON Lines.
+            is_one_list = len({field.rpartition(".")[0] for field in self.fields}) == 1
+            path = self.fields[0] if is_one_list else self.fields[0].partition(".")[0]
+            for number, record in enumerate(_spread(values, path), 1):
                 yield f"record {number}", record
         except (json.JSONDecodeError, RecursionError) as error:
             raise self._not_json(error, getattr(error, "lineno", 1), is_last=True) from None

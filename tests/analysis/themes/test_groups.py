@@ -93,3 +93,7 @@ def test_intervals_hold_the_true_mean_as_often_as_they_say():
     )
     assert 0.92 < np.mean((low[0] < 0.01) & (high[0] > 0.01)) < 0.97
     assert (low[1].max(), high[1].min()) == (0, 1)
+
+
+def test_a_name_that_resembles_a_missing_value_is_a_group():
+    assert [group.label for group in groups_of(["NAT", "Nan", "NaT", "nan"])] == ["Nan", "NAT", None]

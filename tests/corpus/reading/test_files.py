@@ -190,6 +190,11 @@ def test_a_dataset_gives_only_its_data(tmp_path, pack):
     assert streamvec.info(corpus)["skipped"] == {"files_beside_data": 3, "hidden_files": 1}
 
 
+def test_a_table_is_data_whatever_its_name_begins_with(tmp_path):
+    files = {"notice_2020.csv": b"text\nred", "other.csv": b"text\nfox", "NOTICE": b"license"}
+    assert decoded_lines(encode_files(tmp_path, files)) == [["red"], ["fox"]]
+
+
 def test_a_readme_among_texts_is_a_text(tmp_path):
     assert decoded_lines(encode_files(tmp_path, {"README.md": b"red", "a.txt": b"fox"})) == [["red"], ["fox"]]
 

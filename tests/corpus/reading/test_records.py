@@ -6,6 +6,7 @@ import io
 import json
 import subprocess
 from contextlib import suppress
+from functools import partial
 from xml.sax.saxutils import escape
 
 import pyarrow
@@ -233,3 +234,19 @@ def test_deeply_nested_lists_are_refused_with_their_line(tmp_path, depth, where)
     content = '{"text": "word"}\n{"text": ' + "[" * depth + '"word"' + "]" * depth + "}"
     with pytest.raises(StreamvecError, match="line 2: this record is nested too deeply"):
         encode_bytes(content.encode(), tmp_path, where=where)
+
+
+def test_fields_in_different_lists_of_a_json_document_are_each_read_once(tmp_path):
+    posts = [{"body": "red", "comments": [{"text": "one"}, {"text": "two"}]}, {"body": "fox", "comments": []}]
+    (tmp_path / "posts.json").write_text(json.dumps(posts, indent=1))
+    corpus = streamvec.encode(tmp_path / "posts.json", tmp_path / "corpus", field=["comments.text", "body"], workers=1)
+    assert dict(corpus.vocab()) == {"red": 1, "one": 1, "two": 1, "fox": 1}
+
+
+@pytest.mark.parametrize("created", [1420070400, 20190131])
+def test_a_year_is_not_silently_compared_with_a_date_that_looks_like_a_number(tmp_path, created):
+    (tmp_path / "posts.jsonl").write_text(json.dumps({"text": "fox", "created": created}))
+    encode = partial(streamvec.encode, tmp_path / "posts.jsonl", tmp_path / "corpus", workers=1, force=True)
+    with pytest.raises(streamvec.StreamvecError, match=r"type 2020-01-01 or 2020\.0"):
+        encode(where="created>=2020")
+    assert encode(where="created>=2020.0").tokens == encode(where="created>=2010").tokens == 1
