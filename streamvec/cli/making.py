@@ -4,6 +4,7 @@ Each imports only its layer.
 """
 
 from dataclasses import asdict
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -50,17 +51,14 @@ def _report(out: Output, path: Path, **more: Any) -> None:
         _summarize(out, facts)
 
 
-def _reason(key: str, field: str = "") -> str:
-    return key.replace("_where", "_--where").replace("_", " ") + (field and f" `{field}`")
-
-
 def _summarize(out: Output, corpus: dict[str, Any]) -> None:
     """Print a summary of the input, enough to see at once that a field or an encoding is wrong."""
-    counts = (corpus["skipped"] or {}) | {"tokens_over_255_bytes": corpus["overlong_tokens"]}
-    skipped = {_reason(*key.split(":", 1)): count for key, count in counts.items()}
+    from streamvec.corpus.reading.files import describe_skipped  # late, so that --help does not load the readers
+
+    skipped = (corpus["skipped"] or {}) | {"tokens_over_255_bytes": corpus["overlong_tokens"]}
     lines = {
         "files": ", ".join(f"{count:,} {format}" for format, count in (corpus["files"] or {}).items()),
-        "skipped": ", ".join(f"{reason} ({count:,})" for reason, count in skipped.items() if count) or "nothing",
+        "skipped": describe_skipped(skipped) or "nothing",
         "replaced": corpus["replaced"] and f"{corpus['replaced']:,} broken bytes",
         "top words": ", ".join(corpus["top_words"]),
         "phrases": corpus["phrases"] and f"{corpus['phrases']:,}",
@@ -278,18 +276,27 @@ def demo(out: Output, output: OutputFolder = Path("streamvec-demo")) -> None:
     """Learn vectors from the Python documentation on this machine, and show what they know."""
     import shlex
 
-    from streamvec.vectors.demo import WORDS, build_demo, strongest_dimensions
+    from streamvec.analysis.demo import HOT_WORDS, run_demo
 
-    path = build_demo(output, out.listen)
-    with streamvec.open(path) as store:
-        neighbours = {word: [near for near, _ in store.similar(word, 7)] for word in WORDS if word in store}
-        dimensions = strongest_dimensions(store)
+    def show(title: str, headers: list[str], lists: dict[Any, list[str]]) -> None:
+        out.table(headers, ((key, ", ".join(words)) for key, words in lists.items()), title)
+
+    found = run_demo(output, out.listen)
     if out.as_json:
-        out.result({"path": str(path), "neighbours": neighbours, "dimensions": dimensions}, "")
+        out.result(found, "")
         return
-    _report(out, path)
-    out.table(["word", "nearest words"], ((word, ", ".join(near)) for word, near in neighbours.items()), "Neighbours")
-    rows = ((dim, ", ".join(words)) for dim, words in dimensions.items())
-    out.table(["dimension", "top words"], rows, "The strongest dimension of each of those words")
+    _report(out, Path(found["path"]))
+    show("Neighbours", ["word", "nearest words"], found["neighbours"])
+    show("The strongest dimension of each of those words", ["dimension", "top words"], found["dimensions"])
+    senses = ((word, sense) for word, own in found["senses"].items() for sense in own)
+    rows = ((word, f"{sense['share']:.0%}", ", ".join(sense["words"])) for word, sense in senses)
+    out.table(["word", "share", "nearest words in this sense"], rows, "Words with several senses", numeric=[1])
+    title = f"Only {HOT_WORDS:,} words trained in memory. These are among those that were fitted afterwards"
+    show(title, ["word", "nearest words"], found["cold_neighbours"])
+    leaders = ((max(theme["groups"], key=itemgetter("share")), theme["words"]) for theme in found["themes"])
+    rows = ((group["group"], f"{group['share']:.0%}", ", ".join(words[:6])) for group, words in leaders)
+    out.table(["most in", "share", "words"], rows, "The themes in which the libraries differ most", numeric=[1])
     out.result({}, "")
-    out.result({}, f"Try a word of your own: streamvec similar {shlex.quote(str(path))} pickle")
+    if found["picture"]:
+        out.result({}, f"{found['picture']} shows those themes for every library.")
+    out.result({}, f"Try a word of your own: streamvec similar {shlex.quote(found['path'])} pickle")

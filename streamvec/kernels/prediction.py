@@ -38,8 +38,7 @@ from streamvec.kernels.simd import (
 from streamvec.system.arrays import aligned
 
 RATE, CONTEXT_RATE, BIAS = range(3)
-_DRAWS = 1024
-_RANDOM_BITS = simd.random_bits(_DRAWS + ALIGNMENT)
+_RANDOM_BITS = simd.random_bits()
 
 
 class Parameters(NamedTuple):
@@ -85,7 +84,7 @@ class Scores(NamedTuple):
 def luck(p: Parameters, scores: Scores, counter: int) -> Vector:
     """Random bits for `rounded`, which differ with the counter."""
     hashed = np.uint32(p.key + counter) * np.uint32(0x9E3779B1)
-    return load(scores.random_bits, np.uint32(hashed) // np.uint32(2**32 // _DRAWS))
+    return load(scores.random_bits, np.uint32(hashed) // np.uint32(2**32 // simd.DRAWS))
 
 
 @inline

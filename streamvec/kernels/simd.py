@@ -38,6 +38,7 @@ _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _REGISTER, _INTS = ir.VectorType(_FLOAT, WIDTH), ir.VectorType(_INT, WIDTH)
 _HALVES, _HALF_BITS = ir.VectorType(ir.HalfType(), WIDTH), ir.VectorType(ir.IntType(16), WIDTH)
 _DROPPED_BITS = 13  # of a float32's fraction, which a float16 lacks
+DRAWS = 1 << _DROPPED_BITS
 _FUSE = ("contract",)  # lets a product and a sum become one instruction, where the CPU has it
 
 
@@ -201,9 +202,14 @@ _at_least = _on_bits(lambda builder, x, low: builder.select(builder.icmp_unsigne
 rounded = _on_bits(_round_at_random)
 
 
-def random_bits(count: int) -> Array:
-    """Floats whose bits are uniform in the places that float16 drops, and zero in the others."""
-    return np.random.default_rng(0).integers(1 << _DROPPED_BITS, size=count, dtype=np.uint32).view(np.float32)
+def random_bits() -> Array:
+    """Floats with each of the DRAWS patterns in the places that float16 drops, shuffled, and then the first few again.
+
+    So a load from a random one of the first DRAWS places is exactly uniform in each of its floats. Independent draws
+    would be biased by about 1% of a step, which over millions of updates inflates the most frequent words' rows.
+    """
+    patterns = np.random.default_rng(0).permutation(DRAWS).astype(np.uint32)
+    return np.resize(patterns, DRAWS + WIDTH).view(np.float32)
 
 
 @intrinsic

@@ -20,7 +20,7 @@ MODELS = {model.NAME: model for model in RULES}  # the first is the default
 
 
 def rule_class(model: Model) -> type[Rule[Any]]:
-    return RULES[MODELS[model.NAME]][getattr(model, "rule", None) or "default"]
+    return RULES[MODELS[model.NAME]]["paper" if model.is_published else "default"]
 
 
 def rule_for(config: Config[Any]) -> Rule[Any]:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import asdict, dataclass
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
 import numpy as np
 
@@ -81,6 +81,20 @@ class Model(Options):
         has_weight = self.spelling_weight is not None
         require(not (has_weight and self.spelling is False), "--spelling-weight does not apply with --no-spelling.")
 
+    @property
+    def is_published(self) -> bool:
+        """Whether it trains by its paper's own rule."""
+        return False
+
+    @property
+    def exported_sparsity(self) -> float | None:
+        """The share of zeros in the exported vectors, or None if only training can tell."""
+        return 0.0
+
+    def with_steps_times(self, factor: float) -> Self:
+        """A copy in which each step size that is an option of the model is multiplied."""
+        return self
+
 
 @dataclass(frozen=True, kw_only=True)
 class SparseModel(Model):
@@ -116,6 +130,14 @@ class SparseModel(Model):
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self.sparsity is None or self.l1 is None, "Give --sparsity or --l1, not both.")
+
+    @property
+    def is_published(self) -> bool:
+        return self.rule == "paper"
+
+    @property
+    def exported_sparsity(self) -> float | None:
+        return self.sparsity
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -154,9 +176,14 @@ class Config(Generic[M]):
         return self.model.dense_start if isinstance(self.model, SparseModel) else 0.0
 
     @property
+    def sparsity(self) -> float | None:
+        """The share of zeros that the model asks for. It is None with --l1, and for a dense model."""
+        return self.model.sparsity if isinstance(self.model, SparseModel) else None
+
+    @property
     def hot_sparsity(self) -> float | None:
         """The share of zeros that training aims at, so that all words together get the model's."""
-        sparsity = self.parent.sparsity if self.parent else getattr(self.model, "sparsity", None)
+        sparsity = self.parent.sparsity if self.parent else self.sparsity
         return None if sparsity is None else max(1 - (1 - sparsity) * self.hot_density, min(sparsity, 0.5))
 
     @property

@@ -20,6 +20,7 @@ docs/models.md gives the reason for each departure from the paper, whose own rul
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -76,8 +77,11 @@ class SparseCBOW(SparseModel):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        is_paper = self.rule == "paper"
-        require(not (is_paper and self.dense_start), "--dense-start does not apply to Sparse CBOW's --rule paper.")
+        refusal = "--dense-start does not apply to Sparse CBOW's --rule paper."
+        require(not (self.is_published and self.dense_start), refusal)
+
+    def with_steps_times(self, factor: float) -> Self:
+        return replace(self, context_lr=factor * self.context_lr)
 
 
 @dataclass(frozen=True)

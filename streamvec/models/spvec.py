@@ -114,6 +114,10 @@ class SPVEC(SparseModel):
                     self.dim >= 2 * self.atom_dim, "With shared codes, --dense-start needs a --dim of twice --atom-dim."
                 )
 
+    @property
+    def exported_sparsity(self) -> float | None:
+        return None if self.prune else self.sparsity
+
 
 @dataclass(frozen=True)
 class SPVECState(State):

@@ -17,10 +17,10 @@ from streamvec import kernels
 from streamvec.sparsifying.matrix import DenseMatrix, DenseRows, RowMap
 from streamvec.system.arrays import Array, unit
 
-# The axes that a word moves, at first and in the end. Many lead two seeds to the same coherent dimensions, and few
-# then draw twins apart.
+# The axes that a word moves, at first and from halfway on. Many lead two seeds to the same coherent dimensions, and
+# few then draw twins apart.
 _FIRST_MOVED, _LAST_MOVED = 8, 2
-_HALF_WEIGHT = 30  # the count of a word that has half the weight of a common one
+_HALF_WEIGHT = 10  # the count of a word that has half the weight of a common one
 # Each gradient is taken this many steps ahead, as in Nesterov's method, except in the last few iterations. That carries
 # the axes past poor optima, in which two seeds would differ.
 _MOMENTUM, _SETTLING = 2.0, 3
@@ -33,7 +33,7 @@ def readable_axes(matrix: DenseMatrix, vectors_of: RowMap, iterations: int, coun
     dim = words.read(0, 1).shape[1]
     count, first_moved = count or dim, np.clip(dim / 30, _FIRST_MOVED / 2, _FIRST_MOVED)
     # Where axes outnumber dimensions, words that move several would draw them into copies of one basis.
-    schedule = np.interp(range(iterations), [iterations // 2, iterations * 3 // 4], [first_moved, _LAST_MOVED])
+    schedule = np.interp(range(iterations), [0, iterations // 2], [first_moved, _LAST_MOVED])
     schedule = np.rint(schedule * min(dim / count, 1) ** 2).clip(1, count - 1)
     # The first axes are the same words under every seed, which is why two seeds find the same dimensions.
     chosen = np.resize(np.random.default_rng(0).permutation(words.words), count)

@@ -48,9 +48,8 @@ class OneMachine:
 
     def disk_bytes(self, job: Job) -> dict[str, int]:
         """The bytes for each part. What cannot be known counts at its least, so a run that fits is not refused."""
-        config, row, options = job.config, job.rule.layout.row_bytes, job.config.choices
-        is_unknown = options.get("l1") or options.get("prune")
-        nonzeros = 1 if is_unknown else math.ceil((1 - (options.get("sparsity") or 0)) * config.model.dim)
+        config, row, sparsity = job.config, job.rule.layout.row_bytes, job.config.model.exported_sparsity
+        nonzeros = 1 if sparsity is None else math.ceil((1 - sparsity) * config.model.dim)
         earlier = job.settings.epochs - job.settings.first_snapshot
         earlier = min(earlier, config.resources.keep_snapshots or earlier)
         vectors = job.settings.words + earlier * (job.settings.words if config.parent else job.hot)

@@ -116,8 +116,7 @@ class Request:
         inherited = _inherited(vars(old.schedule), old) if old else {}
         schedule = filled(Schedule(**inherited | given(self.schedule)))
         frequencies = frequencies_of(corpus, schedule)
-        is_published = getattr(model, "rule", None) == "paper"
-        epochs = schedule.epochs or (EPOCHS if parent or is_published else _default_epochs(frequencies))
+        epochs = schedule.epochs or (EPOCHS if parent or model.is_published else _default_epochs(frequencies))
 
         size = RunSize(epochs, epochs * frequencies.kept_tokens, corpus.tokens, is_continued=bool(parent))
         lr, decay = rule_class(model).default_steps(filled(model, size), size)
@@ -178,10 +177,8 @@ def defaults_of(config: Config[Any]) -> str:
 
 
 def with_steps_times(config: Config[Any], factor: float) -> Config[Any]:
-    model, schedule = config.model, replace(config.schedule, lr=factor * config.schedule.lr)
-    if hasattr(model, "context_lr"):
-        model = replace(model, context_lr=factor * model.context_lr)
-    return replace(config, model=model, schedule=schedule)
+    schedule = replace(config.schedule, lr=factor * config.schedule.lr)
+    return replace(config, model=config.model.with_steps_times(factor), schedule=schedule)
 
 
 def _model_named(name: str, options: dict[str, Any]) -> Model:

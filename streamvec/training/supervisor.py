@@ -141,7 +141,7 @@ class Supervisor:
     def _with_cold_words(self, last: Checkpoint, interrupts: Interrupts, has_trained: bool) -> list[Part] | None:
         """The rows of all the words that the run trains, or None after a stop."""
         self.trainer.release()
-        hot = last.rows()._replace(words=self.job.hot)
+        hot = last.first_rows(self.job.hot)
         if self.job.hot == self.job.words:
             return [hot]
         if interrupts.signals or (has_trained and interrupts.stop()):  # a time limit lets each command do something
@@ -187,12 +187,8 @@ class Supervisor:
             return files
 
         self.job.corpus.require_unchanged()
-        began, state, layout, checkpoints = (
-            metrics.seconds,
-            self.trainer.state,
-            self.job.rule.layout,
-            self.run.checkpoints,
-        )
+        began = metrics.seconds
+        state, layout, checkpoints = self.trainer.state, self.job.rule.layout, self.run.checkpoints
         # Only at the end is it known that a word will never have a context.
         rows = Rows((self.trainer.rows,), state.trained if position == self.job.settings.end else None)
         checkpoints.keep_last(1)  # first, so that the disk never holds three

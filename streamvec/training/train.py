@@ -208,10 +208,11 @@ def _report_result(run: Run, progress: Listener) -> None:
         progress(Notice(f"Words with no vector, such as those that are always alone on their line: {made.empty:,}."))
     if not isinstance(model, SparseModel):
         return
-    if model.sparsity is not None and not getattr(model, "prune", 0) and abs(made.sparsity - model.sparsity) > 0.01:
-        too_many = made.sparsity > model.sparsity
+    wanted = model.exported_sparsity
+    if wanted is not None and abs(made.sparsity - wanted) > 0.01:
+        too_many = made.sparsity > wanted
         why = "Give --signed: negative values become zeros too." if too_many else "Each word keeps at least one value."
-        progress(Notice(f"The vectors have {made.sparsity:.1%} zeros, not {model.sparsity:.1%}. {why}", warning=True))
+        progress(Notice(f"The vectors have {made.sparsity:.1%} zeros, not {wanted:.1%}. {why}", warning=True))
     batches = spans(min(made.words, COMMON_WORDS), batch_words(made.dim))
     twins = count_twins(top_ranks(snapshot.read(*batch).to_dense(made.dim) for batch in batches))
     if twins > made.dim / 10:

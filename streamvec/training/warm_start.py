@@ -135,7 +135,7 @@ def _with_matched_words(job: Job, state: RunState, new: int, inherited: int, non
     """The inherited words keep their `nonzeros`, so the trained ones get the rest of what --sparsity allows."""
     config = job.config
     assert config.parent
-    sparsity = getattr(config.model, "sparsity", None)
+    sparsity = config.sparsity
     if sparsity is not None:
         density = ((1 - sparsity) * (job.words + inherited) - nonzeros / config.model.dim) / job.words
         sparsity = float(1 - np.clip(density, (1 - sparsity) / 2, max(1 - sparsity, 0.5)))
@@ -183,7 +183,7 @@ def _last_rows(parent: Run) -> tuple[Rows, RunState]:
     if last.manifest.position != parent.manifest.end:
         raise StreamvecError(f"{parent.path} has lost its last checkpoint, {too_little}")
     rule, hot = rule_for(config), parent.manifest.hot_words
-    parts = [last.rows()._replace(words=hot)]
+    parts = [last.first_rows(hot)]
     if hot < parent.manifest.trained_words:
         if not (parent.cold_folder / manifest.NAME).exists():
             raise StreamvecError(f"{parent.path} has lost the rows of its cold words, {too_little}")

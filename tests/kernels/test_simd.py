@@ -1,7 +1,8 @@
 import numba
 import numpy as np
 
-from streamvec.kernels.simd import WIDTH, load, logistic, store
+from streamvec.kernels.prediction import Parameters, Scores, luck
+from streamvec.kernels.simd import WIDTH, load, logistic, rounded, store
 
 
 @numba.njit
@@ -10,6 +11,20 @@ def apply_logistic(x, sigmoid, softplus):
         first, second = logistic(load(x, j))
         store(sigmoid, j, first)
         store(softplus, j, second)
+
+
+@numba.njit
+def step_to_and_fro(p, scores, values, step, times):
+    for counter in range(times):
+        store(values, 0, rounded(load(values, 0) + (step if counter % 2 else -step), luck(p, scores, counter)))
+
+
+def test_steps_that_cancel_leave_no_drift_however_many_are_rounded():
+    scores, spacing = Scores.of(1, 16), 2.0**-10
+    for step in (0.002, 0.01, 0.05):
+        values, times = np.full(WIDTH, 1.5, np.float32), round(400 / step)
+        step_to_and_fro(Parameters(*[0] * len(Parameters._fields)), scores, values, np.float32(step * spacing), times)
+        assert abs(values.mean() - 1.5) < 20 * spacing  # by chance, each value strays about so far
 
 
 def test_logistic_is_accurate_and_keeps_nan():

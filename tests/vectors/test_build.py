@@ -39,6 +39,10 @@ def test_the_demo_knows_its_subject(tmp_path):
     for word, expected in related.items():
         assert expected & set(shown["neighbours"][word])
     assert len(shown["dimensions"]) >= 5
+    assert shown["senses"]
+    assert shown["cold_neighbours"]
+    assert all(theme["beyond_chance"] for theme in shown["themes"])
+    assert (tmp_path / shown["picture"]).stat().st_size
     assert "thread\t" + shown["neighbours"]["thread"][0] in cli("demo", cwd=tmp_path).stdout
 
 

@@ -35,6 +35,7 @@ STYLE: dict[Any, Any] = {
     "text.usetex": False,
     "svg.fonttype": "none",  # the browser has fonts for every script
 }
+MISSING_GLYPH = "Glyph .* missing|Matplotlib currently does not support"  # how matplotlib's warnings begin
 _LONGEST_LABEL = 24
 
 

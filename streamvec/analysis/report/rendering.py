@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 import streamvec
 from streamvec.analysis.report.browser import as_json
-from streamvec.analysis.report.charts import STYLE
+from streamvec.analysis.report.charts import MISSING_GLYPH, STYLE
 
 
 def render(**facts: Any) -> str:
@@ -32,7 +32,7 @@ def render(**facts: Any) -> str:
 
 def _image(figure: Figure) -> str:
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")  # the browser does
+        warnings.filterwarnings("ignore", MISSING_GLYPH)  # the browser has its own fonts
         figure.savefig(svg := io.BytesIO(), format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     return _data_url("image/svg+xml", svg.getvalue())
 

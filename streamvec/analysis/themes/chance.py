@@ -79,10 +79,14 @@ def _capped(sizes: Array, total: int) -> Array:
 def intervals(sizes: Array, means: Array, squares: Array) -> tuple[Array, Array]:
     """95% intervals for the groups' mean shares, given their mean squares. With under two documents it is 0 to 1.
 
-    They are Student's, on a logarithmic scale, since a skewed mean is more often too low than too high.
+    They are Student's, on a logarithmic scale, since a skewed mean is more often too low than too high. A small group
+    may still miss the few documents that have much of a theme, and then its own variance is far too low. So the upper
+    end is at least that of the quasi-Poisson score interval, whose dispersion is pooled over all groups.
     """
-    freedom = np.maximum(sizes - 1, 1)[:, None]
-    errors = np.sqrt(np.maximum(squares - means**2, 0) / freedom)
-    spread = np.exp(stdtrit(freedom, 0.975) * errors / np.where(means > 0, means, 1))
+    freedom, variances = np.maximum(sizes - 1, 1)[:, None], np.maximum(squares - means**2, 0)
+    spread = np.exp(stdtrit(freedom, 0.975) * np.sqrt(variances / freedom) / np.where(means > 0, means, 1))
+    dispersion = sizes @ variances / np.maximum((freedom[:, 0] * (sizes > 1)) @ means, 1e-30)
+    shift = 1.96**2 * dispersion / (2 * np.maximum(sizes, 1)[:, None])
+    high = np.maximum(means * spread, means + shift + np.sqrt(shift**2 + 2 * shift * means))
     several = (sizes > 1)[:, None]
-    return np.where(several, means / spread, 0), np.where(several, np.minimum(means * spread, 1), 1)
+    return np.where(several, means / spread, 0), np.where(several, np.minimum(high, 1), 1)

@@ -4,6 +4,7 @@ The documents pass only once, and there may be as many dates as documents. So nu
 which widen whenever there are too many. The final bins are chosen at the end.
 """
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -14,6 +15,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
+from dateutil.parser import parserinfo
 from scipy.sparse import csr_array
 
 from streamvec.analysis.themes.bins import Bins, date_bins, number_bins
@@ -25,6 +27,10 @@ MOST_NAMES = 2000  # groups that are neither numbers nor dates
 MOST_NARROW_BINS = 1000
 MOST_BINS = 25
 _LARGEST_EXPONENT = 20  # beyond which digits are an identifier, such as a hash, and not a quantity
+# 201901, 20190131 with or without a time of day, and Unix times from 1973 to 2099, down to nanoseconds.
+_DIGITS_OF_DATE = re.compile(r"(1[5-9]|20)\d\d(0[1-9]|1[0-2])(?P<day>\d\d(\d{4}(\d\d)?)?)?(\.0)?")
+_UNIX_TIME = re.compile(r"(\d{9}|[1-3]\d{9})(\d{3}){0,3}(\.\d*)?")
+_MAYBE_MISSING = "na", "none"  # among names, these may be Namibia, or the party of someone who has none
 
 Key = Decimal | datetime | str | None  # None for a missing value
 
@@ -47,8 +53,13 @@ class Groups:
         self._ambiguity = ""  # about the first value that could be read in two ways
         self._ambiguous: set[str] = set()
         self._names: dict[str, str] = {}  # the first spelling of each, by its plainest
+        self._digits_are_dates: bool | None = None  # decided by the first numbers
+        self._decimals: dict[Decimal, set[str]] = defaultdict(set)  # the spellings of the first few
 
     def add(self, values: Sequence[Any], places: Sequence[str], shares: Array) -> None:
+        if self._digits_are_dates is None:
+            numbers = [text for text in map(as_text, values) if re.fullmatch(r"[-+\d.]+", text)]
+            self._digits_are_dates = all(map(_date_in_digits, numbers)) if numbers else None
         keys = list(map(self._key, values, places))
         for kind in (Decimal, datetime):
             held = {key for key in {*self._sums, *map(self._binned, keys)} if isinstance(key, kind)}
@@ -68,6 +79,9 @@ class Groups:
         ordered = [[key for key in self._sums if isinstance(key, kind)] for kind in (Decimal, datetime)]
         if self._ambiguous and any(ordered):
             raise StreamvecError(self._ambiguity)
+        self._require_one_spelling()
+        for name in [key for key in self._sums if isinstance(key, str) and is_missing(key) and any(ordered)]:
+            self._sums[None] = self._sums.get(None, 0) + self._sums.pop(name)
         everyone, groups = sum(row[0] for key, row in self._sums.items() if key is not None), []
         for keys in filter(None, ordered):
             kind = type(keys[0])
@@ -75,7 +89,7 @@ class Groups:
             bins = self._widen(kind, keys, MOST_BINS)
             for start in sorted(key for key in self._sums if isinstance(key, kind)):
                 groups.append(self._group(start, bins.label(start), bins.middle(start) if is_axis else None))
-        names = sorted((key for key in self._sums if isinstance(key, str)), key=lambda name: (name.casefold(), name))
+        names = _in_order([key for key in self._sums if isinstance(key, str)])
         return groups + [self._group(name, name, None) for name in [*names, None] if name in self._sums]
 
     def _group(self, key: Key, label: str | None, position: float | datetime | None) -> Group:
@@ -86,14 +100,16 @@ class Groups:
     def _key(self, value: Any, place: str) -> Key:
         if isinstance(value, list | dict):
             raise StreamvecError(f"{place}: `{self._field}` holds several values, and --by needs one for a document.")
-        text = as_text(value)
+        text = "" if value is None else as_text(value)
         try:
-            key = _read(text)
+            key = (self._digits_are_dates and _date_in_digits(text)) or _read(text)
         except AmbiguousValue as error:
             self._note_ambiguous(text, f"{place}: {error}.")
             return text
         if isinstance(key, Decimal):
             self._whole &= key == key.to_integral_value()
+            if key % 1 and len(self._decimals) <= MOST_BINS:
+                self._decimals[key].add(text.partition(".")[2])
         elif isinstance(key, str):  # "WHIG" and "Whig." are no other party than "Whig"
             key = self._names.setdefault(unicodedata.normalize("NFKC", key).casefold().removesuffix("."), key)
         return key
@@ -104,6 +120,16 @@ class Groups:
         self._ambiguous.add(text)
         if len(self._ambiguous) > MOST_BINS:
             raise StreamvecError(self._ambiguity)
+
+    def _require_one_spelling(self) -> None:
+        """Among a few values, 3.1 and 3.10 may be one number or two versions."""
+        for number, endings in self._decimals.items():
+            if len(endings) > 1 and len(self._decimals) <= MOST_BINS:
+                one, other = (f"{int(number)}.{ending}" for ending in sorted(endings)[:2])
+                raise StreamvecError(
+                    f"`{self._field}` has both {one} and {other}. For --by, write a number in one way, "
+                    f"and a version with a letter, as v{other}."
+                )
 
     def _binned(self, key: Key) -> Key:
         return self._bins[type(key)].start(key) if type(key) in self._bins else key
@@ -129,10 +155,30 @@ class Groups:
             )
 
 
+def _in_order(names: list[str]) -> list[str]:
+    """By the calendar if all are English months or weekdays, and otherwise by the alphabet."""
+    for place in (parserinfo().month, parserinfo().weekday):
+        if None not in map(place, names):
+            return sorted(names, key=place)
+    return sorted(names, key=lambda name: (name.casefold(), name))
+
+
+@lru_cache(1 << 12)
+def _date_in_digits(text: str) -> datetime | None:
+    found = _DIGITS_OF_DATE.fullmatch(text)
+    if not (found or _UNIX_TIME.fullmatch(text)):
+        return None
+    try:
+        is_month = found and not found["day"]
+        return as_period(f"{text[:4]}-{text[4:6]}" if is_month else text).first.replace(tzinfo=None)
+    except ValueError:
+        return None
+
+
 @lru_cache(1 << 12)
 def _read(text: str) -> Key:
     """A value as a number if it is one, or else as a date by its own clock, or else as a name."""
-    if is_missing(text):
+    if is_missing(text) and text.lower() not in _MAYBE_MISSING:
         return None
     if not any(map(str.isdigit, text)):
         return text

@@ -12,6 +12,7 @@ from streamvec.corpus.reading.documents import Document, Unit, read_documents
 from streamvec.corpus.reading.files import InputSummary
 from streamvec.corpus.reading.formats import Content, ReadOptions
 from streamvec.corpus.reading.records import RecordReader
+from streamvec.corpus.reading.web import without_html
 from streamvec.errors import SettingError, require
 from streamvec.system.arrays import spans
 from streamvec.text.streams import STANDARD_INPUT
@@ -86,9 +87,9 @@ def _record(position: int, item: object) -> tuple[str, dict[str, Any]]:
 
 
 def _text(item: Any, number: int) -> str:
-    """A missing text, as pandas has them, is an empty one."""
+    """A string is read as a record's text is. A missing one, as pandas has them, is empty."""
     if isinstance(item, str):
-        return item
+        return without_html(item)
     if str(item) not in ("None", "nan", "<NA>"):
         raise SettingError(f"Text {number:,} is {item!r:.60}, and not a string.")
     return ""

@@ -1,6 +1,7 @@
 """The picture of `--plot`: a small panel for each theme, as wide as the text of a printed page."""
 
 import textwrap
+import warnings
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
@@ -11,11 +12,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 from matplotlib.ticker import MaxNLocator
 
-from streamvec.analysis.report.charts import BLUE, GREY, STYLE, label
+from streamvec.analysis.report.charts import BLUE, GREY, MISSING_GLYPH, STYLE, label
 from streamvec.analysis.themes.groups import Group
 from streamvec.errors import require
+from streamvec.events import Listener, Notice
 
 Result = dict[str, Any]
 
@@ -37,10 +40,33 @@ def format_of(plot: Path) -> str:
     return suffix[1:]
 
 
-def draw(file: IO[bytes], format: str, results: Sequence[Result], groups: Sequence[Group], by: str | None) -> None:
-    with matplotlib.rc_context(_STYLE):
+def draw(
+    file: IO[bytes], format: str, results: Sequence[Result], groups: Sequence[Group], by: str | None, progress: Listener
+) -> None:
+    names = [label(by or ""), *(_name(result, 5) for result in results), *map(_group_name, groups)]
+    families, missing = _fonts_for(set(" ".join(names)))
+    if missing and format != "svg":
+        advice = "Install one, such as Noto, and delete matplotlib's cache. Or draw an .svg, which any browser shows."
+        progress(Notice(f"The picture has boxes for letters that no font has, such as {min(missing)}. {advice}", True))
+    with matplotlib.rc_context(_STYLE | {"font.family": families}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", MISSING_GLYPH)
         figure = _bars(results) if by is None else _panels(results, groups, label(by))
         figure.savefig(file, format=format, dpi=min(200, 30_000 / figure.get_figheight()))
+
+
+def _fonts_for(characters: set[str]) -> tuple[list[str], set[str]]:
+    """The default font and those installed ones that have characters which it lacks, and what none of them has."""
+    installed = sorted({font.name for font in fontManager.ttflist if not font.name.startswith("Last Resort")})
+    families = []
+    for family in ("sans-serif", *installed):
+        font = get_font(findfont(FontProperties([family])))
+        found = {each for each in characters if font.get_char_index(ord(each))}
+        if found:
+            families.append(family)
+            characters = characters - found
+        if not characters:
+            break
+    return families, characters
 
 
 def _name(result: Result, words: int) -> str:
@@ -70,6 +96,7 @@ def _panels(results: Sequence[Result], groups: Sequence[Group], by: str) -> Figu
     height = 1.55 if is_ordered else 0.65 + 0.135 * len(dots)
     figure = Figure((_WIDTH, 0.5 + rows * height), layout="constrained")
     grid = figure.subplots(rows, columns, squeeze=False, sharey=not is_ordered).ravel()
+    is_cut = False
     for axes, result in zip(grid, results, strict=False):
         colour = BLUE if result["beyond_chance"] else _DARK_GREY
         values = 100 * np.array([[group[key] for group in result["groups"]] for key in ("share", "low", "high")])
@@ -77,6 +104,7 @@ def _panels(results: Sequence[Result], groups: Sequence[Group], by: str) -> Figu
         # The wide interval of a tiny group may run off the panel, or it would flatten all the rest.
         shown = values[:, on_axis * is_ordered + dots]
         limit = 1.05 * min(np.nanmax(shown), 1.6 * shown[0].max()) or 1
+        is_cut |= bool(np.nanmax(shown) > limit)
         if is_ordered:
             _line(axes, [groups[number] for number in on_axis], values[:, on_axis], colour, limit)
             _aside(axes, [groups[number] for number in dots], values[:, dots], colour)
@@ -88,6 +116,8 @@ def _panels(results: Sequence[Result], groups: Sequence[Group], by: str) -> Figu
         axes.remove()
 
     caption = f"Mean share of a document in %, by {by}, with 95% intervals."
+    if is_cut:
+        caption += " One that reaches a panel's edge goes on beyond it."
     if not all(result["beyond_chance"] for result in results):
         caption += " Grey themes differ no more than by chance."
     left_out = len(filled) - len(dots) - len(on_axis) * is_ordered

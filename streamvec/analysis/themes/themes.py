@@ -12,7 +12,7 @@ from streamvec.analysis.themes.inputs import documents_of
 from streamvec.analysis.themes.summary import Entry, Summary
 from streamvec.config.units import MIB, format_size
 from streamvec.corpus.reading.documents import Document, Unit
-from streamvec.corpus.reading.files import InputSummary
+from streamvec.corpus.reading.files import InputSummary, describe_skipped
 from streamvec.corpus.reading.formats import Format, ReadOptions
 from streamvec.corpus.reading.values import as_text
 from streamvec.errors import StreamvecError, explained, needing, require, require_whole
@@ -116,11 +116,13 @@ def themes(
             summary.require_known_words()
             progress(Progress("reading", summary.documents, summary.documents, "documents"))
             results, found_groups, beyond = summary.results(k)
+        if read.skipped:
+            progress(Notice(f"Skipped: {describe_skipped(read.skipped)}."))
         if read.replaced:
             progress(Notice(f"Broken bytes replaced: {read.replaced:,}. If that is many, --encoding is wrong.", True))
         if picture_file:
             with explained(f"write {plot}"):
-                picture.draw(picture_file, picture_format, results, found_groups, by)
+                picture.draw(picture_file, picture_format, results, found_groups, by, progress)
 
     counts = {"documents": summary.documents, "empty": summary.empty, "tokens": summary.tokens}
     counts |= {"unknown_tokens": summary.unknown} | ({} if by is None else {"beyond_chance": beyond})

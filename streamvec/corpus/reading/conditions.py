@@ -13,6 +13,7 @@ from streamvec.errors import SettingError
 
 _COMPARISONS = {"=": operator.eq, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _CONDITION = re.compile(r"(?s)([^<>=]*?[^<>=!\s])\s*(!=|<=|>=|==?|<|>)(?![<>=])(.*)")
+_DAY_AND_MONTH = re.compile(r"\d\d?([-/.])\d\d?\1\d{4}\b.*|\d\d?/\d\d?/\d\d")  # in either order, and then a year
 _TRUTHS = {"true": "1", "false": "0"}
 _SHORTEST_DATE = len("20240131")  # of those that look like a number, apart from a year
 _ADVICE = "Write dates as 2024-01-31, numbers as 1234.5, and nothing for a missing value."
@@ -31,8 +32,12 @@ class Condition:
             raise SettingError(f"--where must be such as 'year>=1990', with =, !=, <, <=, > or >=, not {text!r:.60}.")
         value = re.sub(r"""^(["'])(.*)\1$""", r"\2", parts[3].strip())
         condition = cls(parts[1].strip(), parts[2].replace("==", "="), value)
-        if parts[2][0] in "<>" and isinstance(condition._wanted, str) and re.search(r"\d|^$", value):
+        is_text = isinstance(condition._wanted, str)
+        if is_text and parts[2][0] in "<>" and re.search(r"\d|^$", value):
             raise SettingError(f"--where cannot put {value!r:.40} in order. {_ADVICE}")
+        if is_text and _DAY_AND_MONTH.fullmatch(parts[3].strip()):
+            advice = f"""Write it as 2024-01-31, or in quotes to match it as text: '{parts[1]}{parts[2]}"{value}"'."""
+            raise SettingError(f"The date {value} in --where can be read in two ways. {advice}")
         return condition
 
     @cached_property
@@ -80,14 +85,14 @@ def _compare_with_year(comparison: str, value: Any, year: str) -> bool:
         as_numbers = _COMPARISONS[comparison](_number(value), Decimal(year))
     except ValueError:
         return _compare_periods(comparison, as_period(value), as_period(year))
-    if comparison == "=" or len(as_text(value)) < _SHORTEST_DATE:
+    if len(as_text(value)) < _SHORTEST_DATE:
         return as_numbers
     try:
         as_dates = _compare_periods(comparison, as_period(value), as_period(year))
     except ValueError:
         return as_numbers
     if as_dates != as_numbers:
-        raise AmbiguousValue(f"{as_text(value)} may be a date or a number, so type {year}-01-01 or {year}.0")
+        raise AmbiguousValue(f"{as_text(value)} may be a date or a number, so order by {year}-01-01, or type {year}.0")
     return as_numbers
 
 

@@ -49,7 +49,7 @@ def read_documents(
     names = list(inputs)
     sources = find_sources(names, summary)
     named = {source_name(os.fspath(name)) for name in names}
-    unseen = list(fields)
+    unseen, has_documents = list(fields), False
     for source in sources:
         for content in reading.contents(source, scratch, summary, fields):
             if unit and content.kind != "text" and (unit, content.kind) != ("file", "HTML"):
@@ -58,11 +58,12 @@ def read_documents(
             for place, text, record in _texts(content, own_unit):
                 values = tuple(_value(record, field) for field in fields)
                 if unseen:
+                    has_documents = True
                     summary.note_fields(record)
                     unseen = [field for field in unseen if values[fields.index(field)] is None]
                 yield Document(text, content.name, place, values, content.kind == "MediaWiki")
     reading.require_fields(summary)
-    if unseen:
+    if unseen and has_documents:
         found = ", ".join(summary.fields_seen) or "none"
         raise StreamvecError(f"No document has a value in `{unseen[0]}`. The fields found are: {found}.")
 

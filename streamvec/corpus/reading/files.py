@@ -37,6 +37,7 @@ _DATA = ("parquet", "arrow", "feather", "jsonl", "ndjson", "json", "csv", "tsv")
 _BESIDE_DATA = re.compile(
     rf"(?i)(?!.*\.({'|'.join(_DATA)})\b)"  # notice_2020.csv is data
     r"(readme|licen[cs]e|copying|notice|citation|changelog|contributing|requirements|datasheet|dataset_card)([-_.].*)?"
+    r"|(dataset|data_?card|about|description)\.md"
     r"|(dataset_infos?|dataset_dict|dataset-metadata|datapackage|croissant|state)\.json|cache-\w+\.arrow"
     r"|.*\.(py|ipynb|r|sh|ya?ml|toml|cfg|lock|bib|crc|md5|sha256|png|jpe?g)"
 )
@@ -75,6 +76,15 @@ class InputSummary(msgspec.Struct):
         self.note_fields(later.fields_seen)
 
 
+def describe_skipped(skipped: dict[str, int]) -> str:
+    """The reasons with their counts, as in "hidden files (2), records without `text` (5)"."""
+
+    def reason(key: str, field: str = "") -> str:
+        return key.replace("_where", "_--where").replace("_", " ") + (field and f" `{field}`")
+
+    return ", ".join(f"{reason(*key.split(':', 1))} ({count:,})" for key, count in skipped.items() if count)
+
+
 def find_sources(inputs: Iterable[StrPath], summary: InputSummary) -> list[str]:
     """The inputs in their order, with each folder replaced by its files."""
     sources: list[str] = []
@@ -105,12 +115,13 @@ def _is_hidden(name: str) -> bool:
 
 
 def _only_data(paths: list[str], summary: InputSummary) -> list[str]:
-    """The files of a folder or an archive. If it is a dataset, they are only those that hold its data."""
-    rest = [path for path in paths if not _BESIDE_DATA.fullmatch(os.path.basename(path))]
-    if len(rest) == len(paths) or not any(suffix_of(path) in _DATA for path in rest):
-        return paths
-    summary.skip(NOT_DATA, len(paths) - len(rest))
-    return rest
+    """The files of a folder or an archive, without what accompanies a dataset's data or a page saved by a browser."""
+    data = [path for path in paths if not _BESIDE_DATA.fullmatch(os.path.basename(path))]
+    kept = data if any(suffix_of(path) in _DATA for path in data) else paths
+    resources = {f"{os.path.splitext(path)[0]}_files" for path in kept if suffix_of(path) in ("html", "htm")}
+    kept = [path for path in kept if os.path.dirname(path) not in resources]
+    summary.skip(NOT_DATA, len(paths) - len(kept))
+    return kept
 
 
 def _visible(paths: list[str], summary: InputSummary) -> list[str]:

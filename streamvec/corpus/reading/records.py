@@ -16,7 +16,7 @@ from streamvec.corpus.reading.conditions import Condition
 from streamvec.corpus.reading.files import MISSING, UNWANTED, InputSummary
 from streamvec.corpus.reading.tables import read_table
 from streamvec.corpus.reading.values import first_step, matching, values_at
-from streamvec.corpus.reading.web import unescaped, without_tags
+from streamvec.corpus.reading.web import without_html
 from streamvec.corpus.reading.wiki import extracted_prose
 from streamvec.errors import StreamvecError, needing
 from streamvec.text.streams import LONGEST_RECORD, Decoding
@@ -95,7 +95,8 @@ class RecordReader:
             if len(held) > _LONGEST_DOCUMENT:
                 raise StreamvecError(
                     f"{self.name} has no whole object on each line, and one JSON document may be at most "
-                    f"{_LONGEST_DOCUMENT >> 20} MiB long. Convert it to JSON Lines, as with `jq -c '.messages[]'`."
+                    f"{_LONGEST_DOCUMENT >> 20} MiB long. Convert it to JSON Lines: "
+                    "`jq -c '.[]'` for a list of records, or `jq -c '.messages[]'` for the list in a field."
                 )
         text, end, values = held.decode(), 0, []
         try:
@@ -208,11 +209,7 @@ class RecordReader:
                     summary.note_fields(_field_names(record))
             for value in values:
                 text = value if isinstance(value, str) and value.isascii() else self._text(value, field, place)
-                if is_extracted:
-                    text = extracted_prose(text)
-                elif "<" in text or "&" in text:
-                    text = without_tags(unescaped(text))
-                texts.append(text)
+                texts.append(extracted_prose(text) if is_extracted else without_html(text))
         return texts
 
     def _text(self, value: Any, field: str, place: str) -> str:

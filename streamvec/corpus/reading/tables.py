@@ -64,7 +64,7 @@ def _header(head: list[str], name: str, fields: Sequence[str]) -> _Row:
     likeliest = max((list(filter(None, names)) for names in alike), key=len)
     raise StreamvecError(
         f"{name} has no column `{fields[0]}`. Give --field one of {str(likeliest)[1:-1]:.400}, "
-        "or --format text to read all of it as plain text."
+        "or --format text to read all of it as plain text. If it only describes other files, leave it out."
     )
 
 

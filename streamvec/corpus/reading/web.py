@@ -50,6 +50,11 @@ def without_tags(text: str) -> str:
     return _TAG.sub(lambda tag: "" if tag[1].lower() in INSIDE_WORDS else " ", text)
 
 
+def without_html(text: str) -> str:
+    """A record's text without tags or entities."""
+    return without_tags(unescaped(text)) if "<" in text or "&" in text else text
+
+
 def visible_text(page: str, name: str) -> str:
     """The text that a browser shows, with a blank line around each block."""
     with needing("web", f"{name} is HTML. Reading it"):

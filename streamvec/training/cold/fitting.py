@@ -27,7 +27,7 @@ _NEGATIVES = 16  # that are drawn for each use. Together they weigh as much as t
 _POOL, _POOL_BLOCKS = 4096, 256  # negatives, few enough to stay in the cache, and the blocks that they come from
 
 
-class _ContextEstimate(NamedTuple):
+class _ContextRegression(NamedTuple):
     mean_of_means: Array
     mean: Array
     coefficients: Array
@@ -49,7 +49,7 @@ class Fitting:
     examples: ArrayFile  # in 16 bits: the context vector of each hot word, and then the pool of negatives
     biases: ArrayFile  # for the logit of each of those
     begun: Source | None  # in a warm start, the rows that the words begin with, at the scale of the run's end
-    contexts: _ContextEstimate | None = None
+    contexts: _ContextRegression | None = None
 
     @classmethod
     def prepared(
@@ -104,7 +104,7 @@ class Fitting:
         vectors = np.load(self.examples.path, "r").view(np.uint16).reshape(-1, self._width)
         return kernels.cold.Examples(np.asarray(vectors[start:stop]), self.biases.read(start, stop))
 
-    def _fit_contexts(self) -> _ContextEstimate:
+    def _fit_contexts(self) -> _ContextRegression:
         sums, lengths, examples = np.zeros((self._width + 1, 2 * self._width + 1)), [], self._kernel_problem()
         for first, uses, starts in self.uses.read(self.names, int(self.uses.groups[0]), self.job.hot):
             for start, stop in spans(len(starts) - 1, self.job.batch_rows):
@@ -113,7 +113,7 @@ class Fitting:
                 is_used = means.any(axis=1)
                 sums += products(means[is_used], contexts[is_used])
                 lengths.append(np.linalg.norm(contexts, axis=1))
-        return _ContextEstimate(*ridge(sums), float(np.median(np.concatenate(lengths))))
+        return _ContextRegression(*ridge(sums), float(np.median(np.concatenate(lengths))))
 
     def fit_chunk(self, table: Table, start: int, stop: int) -> tuple[Path, str]:
         """Fit the words of a chunk of the cold rows, and write it. Return its file and checksum."""

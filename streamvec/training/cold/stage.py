@@ -53,7 +53,7 @@ class ColdStage:
             try:
                 if not (self._gather(uses, interrupts) and self._fit(uses, table, interrupts)):
                     return None
-                self._update(is_complete=True, layout="", gathered=[])
+                self._update(is_complete=True, gathering="", gathered=[])
             finally:
                 self._save()
         clear(self.uses_folder)
@@ -109,15 +109,15 @@ class ColdStage:
 
     def _gather(self, uses: Uses, interrupts: Interrupts) -> bool:
         """Return whether all uses have been gathered."""
-        layout, gathered = manifest.digest([uses.groups.tolist(), uses.span, uses.file_uses]), []
+        gathering, gathered = manifest.digest([uses.groups.tolist(), uses.span, uses.file_uses]), []
         with suppress(DamagedError):  # they are never synced, and a scratch disk may be another machine's
-            for files in self.done.gathered if layout == self.done.layout else ():
+            for files in self.done.gathered if gathering == self.done.gathering else ():
                 manifest.verify_files(uses.folder, files)
                 gathered.append(files)
         if not gathered:
             clear(uses.folder)
         uses.folder.mkdir(parents=True, exist_ok=True)
-        self._update(layout=layout, gathered=gathered)
+        self._update(gathering=gathering, gathered=gathered)
         spans, tokens = uses.spans, self.job.corpus.tokens
         for files in self._until_stopped(self.pool.map(uses.gather, spans[len(gathered) :]), interrupts):
             gathered.append(files)
@@ -130,7 +130,7 @@ class ColdStage:
             return False
         self._save()
         job, files, chunks = self.job, self.done.files, list(table.chunks())
-        state, hot = job.new_state().load(self.last.state()), self.last.rows()._replace(words=job.hot)
+        state, hot = job.new_state().load(self.last.state()), self.last.first_rows(job.hot)
         start = self.run.warm_start()
         begun = Rows(all_rows(job.rule, [hot], state, start, 1).parts) if start else None
         names = [name for files in self.done.gathered for name in files]

@@ -45,6 +45,7 @@ class Uses:
     def planned(cls, job: Job, folder: Path, chunk_rows: int, room: int) -> Self:
         """For tasks that each have so much `room`, in bytes. No group of cold words reaches over a chunk's end."""
         first, total = max(job.hot - RAREST_HOT, 0), expected_uses(job)
+        room -= 4 * (_sampled_words(job) - first)  # the chance that a use is taken, for each such word
         most = max(min(wanted_room(job), room) // _COPIES, _LEAST_BYTES) // _use_bytes(job)
         groups = list(range(first, job.hot, max(most // _RAREST_USES, 1)))
         for start, stop in spans(job.words, chunk_rows, job.hot):
@@ -61,8 +62,8 @@ class Uses:
         """Write the uses in these blocks. Return the files' names and checksums: one, unless they are many here."""
         job, found, files = self.job, [], dict[str, str]()
         first = int(self.groups[0])
-        sampled = max(job.frequencies.histogram.words_with_at_least(MOST_USES), job.hot)
-        chances = np.divide(MOST_USES, job.frequencies.counts(first, sampled), dtype=np.float32)
+        sampled = job.frequencies.histogram.between(first, _sampled_words(job))
+        chances = np.repeat(np.divide(MOST_USES, sampled.counts, dtype=np.float32), sampled.sizes)
         chances[: job.hot - first] *= _RAREST_USES / MOST_USES
         gathering = gathering_of(job, first, job.words, chances)
         for begin, end in spans(stop, max(_STEP_BYTES // (BLOCK * _use_bytes(job)), 1), start):
@@ -116,6 +117,11 @@ def expected_bytes(job: Job) -> int:
 def wanted_room(job: Job) -> int:
     """The bytes of memory with which a task reads uses at the disk's sequential speed."""
     return _COPIES * math.isqrt(expected_bytes(job) * _SLICE_BYTES)
+
+
+def _sampled_words(job: Job) -> int:
+    """The most frequent words, of whose uses only a sample is gathered."""
+    return max(job.frequencies.histogram.words_with_at_least(MOST_USES), job.hot)
 
 
 def _use_bytes(job: Job) -> int:

@@ -64,6 +64,10 @@ class Checkpoint:
         table, conversion = Table.open(self.folder / name), self._contents[1]
         return Part(Mapped(table, conversion) if conversion else table, table.shape[0])
 
+    def first_rows(self, words: int) -> Part:
+        """A run that was resumed within a smaller budget has fewer hot words than its checkpoint has rows."""
+        return self.rows()._replace(words=words)
+
 
 def write_checkpoint(
     folder: Path, shape: tuple[int, int], dtype: str, fill: Fill, state: Mapping[str, Array], **facts: Any
@@ -107,5 +111,5 @@ class ColdManifest(Manifest, frozen=True, kw_only=True):
     basis: str  # a digest of the checkpoint and the settings that they are fitted to
     files: dict[str, str]  # Zarr's metadata, and then each chunk in turn
     is_complete: bool = False
-    layout: str = ""  # a digest of how the words' uses are being gathered
+    gathering: str = ""  # a digest of how the words' uses are being gathered
     gathered: list[dict[str, str]]  # the files of uses that each task has written, with their checksums

@@ -34,7 +34,15 @@ def moments(step, count):
         (moments({"hours": 1}, 2400), "week of 2019-12-30", "week of 2020-04-06", 15),
         (moments({"days": 1}, 1500), "2020-Q1", "2024-Q1", 17),
         (moments({"days": 20}, 3000), "2020–2029", "2180–2189", 17),
-        (["b", "A ", "A", "NA", "", None, float("nan")], "A", None, 3),
+        (["b", "A ", "A", "null", "", None, float("nan")], "A", None, 3),
+        ([1990, "NA", "", "None", 2000], "1990", None, 3),
+        ([20191231, "20200101.0", ""], "2019-12-31", None, 3),
+        ([201812, 201901], "2018-12", "2019-01", 2),
+        ([1420070400 + 86400 * n for n in range(730)], "2015-01", "2016-12", 24),
+        ([1420070400000, 1609459200000], "2015", "2021", 2),
+        ([1420070400, 201812, 5], "5", "1420070400", 3),
+        (["Dec", "april", "February"], "February", "Dec", 3),
+        (["Friday", "Monday", "Sunday"], "Monday", "Sunday", 3),
         ([*range(1900, 2000), "unknown"], "1900–1904", "unknown", 21),
         (["Whig", "WHIG", "Whig.", "\uff37hig", "Tory"], "Tory", "Whig", 2),
         (["1.2.3", "1.2.4"], "1.2.3", "1.2.4", 2),
@@ -53,6 +61,7 @@ def test_values_fall_into_round_bins_in_order(values, first, last, count):
     ("values", "message"),
     [
         (["13/02/2024", "01/02/2024"], "line 1: .*01/02/2024.* two ways"),
+        (["3.1", "3.9", "3.10"], "both 3.1 and 3.10"),
         ([f"{n},5" for n in range(30)], "line 0: .*0,5.* two ways"),
         (["".join(chr(97 + int(digit)) for digit in str(n)) for n in range(3000)], "too many groups"),
     ],
@@ -95,5 +104,12 @@ def test_intervals_hold_the_true_mean_as_often_as_they_say():
     assert (low[1].max(), high[1].min()) == (0, 1)
 
 
+def test_intervals_of_small_groups_allow_for_the_rare_documents_that_they_miss():
+    shares = skewed(np.random.default_rng(0), 2000).reshape(200, 10, 40)
+    low, high = chance.intervals(np.full(200, 10), shares.mean(axis=1), np.square(shares).mean(axis=1))
+    assert np.mean((low < 1 / 40) & (high > 1 / 40)) > 0.93
+
+
 def test_a_name_that_resembles_a_missing_value_is_a_group():
     assert [group.label for group in groups_of(["NAT", "Nan", "NaT", "nan"])] == ["Nan", "NAT", None]
+    assert [group.label for group in groups_of(["EU", "NA", "None", None])] == ["EU", "NA", "None", None]

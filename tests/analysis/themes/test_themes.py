@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pandas
 import pytest
-from support import cli, encode_lines, flip_byte, make_store
+from support import cli, encode_lines, flip_byte, make_store, warnings_of
 
 import streamvec
 from streamvec.analysis.themes import themes as module
@@ -143,6 +143,26 @@ def test_each_kind_of_picture_names_its_themes(store, text, by, tmp_path):
     assert ("no value" in drawn) == (by == "year")
 
 
+def test_letters_that_no_font_has_are_named_unless_a_browser_draws_them(store, text, tmp_path):
+    rows, events = [{"party": "\U00013460" * (n % 2), "text": text(n % 2)} for n in range(8)], []
+    themes(store, rows, by="party", k=1, plot=tmp_path / "out.svg", progress=events.append)
+    assert not warnings_of(events)
+    themes(store, rows, by="party", k=1, plot=tmp_path / "out.png", progress=events.append)
+    assert "no font has, such as \U00013460" in warnings_of(events)
+
+
+def test_strings_lose_their_html_as_records_do(store):
+    assert themes(store, ["t1w1<br />&gt; t1w2"])["unknown_tokens"] == 0
+
+
+def test_what_was_skipped_is_counted(store, text, table, tmp_path):
+    table(("text", "year"), (text(1), 1), ("", 2))
+    (tmp_path / "README.md").touch()
+    events = []
+    themes(store, tmp_path, progress=events.append)
+    assert streamvec.Notice("Skipped: files beside data (1), records without `text` (1).") in events
+
+
 def test_an_output_is_replaced_only_by_force_and_only_if_it_is_ours(store, text, table, tmp_path):
     path, output = table(["text"], [text(1)]), tmp_path / "out.csv"
     themes(store, path, output=output)
@@ -183,7 +203,7 @@ def test_another_language_is_refused_although_the_store_knows_most_of_it(tmp_pat
         (["t1w1"], {"memory": "100M"}, "too little"),
         (["t1w1 " * 5_000_000], {"memory": "500M"}, "too long for one document"),
         ([{"text": "t1w1", "year": 1}], {"by": "party"}, "`party`.*year"),
-        ([{"text": "t1w1", "year": 1}], {"where": "year>1"}, "--where leaves out"),
+        ([{"text": "t1w1", "year": 1}], {"where": "year>1", "by": "year"}, "--where leaves out"),
         ([{"text": "t1w1", "tags": ["a", "b"]}], {"by": "tags"}, "several values"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

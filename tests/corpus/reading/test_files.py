@@ -166,6 +166,8 @@ POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12
         ("a.csv", b'{"error": "expired"}', "not what its suffix says"),
         ("a.jsonl", b"Not found", "this is not JSON"),
         ("a.SRT", b"1\n00:00:01,000 --> 00:00:02,000\nHello", "subtitles.*grep"),
+        ("a.sbv", b"0:00:01.000,0:00:02.000\nHello", "subtitles.*grep"),
+        ("a.mhtml", b"From: <Saved by Blink>", "as HTML only"),
         ("a.conllu.gz", gzip.compress(b"1\tred\tamod"), "treebank"),
         ("a", rb"{\rtf1{\fonttbl}}", "pandoc"),
         ("a.xml", b'<TEI xmlns="x"><p>fox</p></TEI>', "is XML"),
@@ -191,8 +193,14 @@ def test_a_dataset_gives_only_its_data(tmp_path, pack):
 
 
 def test_a_table_is_data_whatever_its_name_begins_with(tmp_path):
-    files = {"notice_2020.csv": b"text\nred", "other.csv": b"text\nfox", "NOTICE": b"license"}
+    files = {"notice_2020.csv": b"text\nred", "other.csv": b"text\nfox", "NOTICE": b"license", "DATASET.md": b"a"}
     assert decoded_lines(encode_files(tmp_path, files)) == [["red"], ["fox"]]
+
+
+@pytest.mark.parametrize("pack", [None, zipped])
+def test_a_page_saved_by_a_browser_gives_only_its_text(tmp_path, pack):
+    files = {"fox.html": b"<p>fox", "fox_files/a.js.download": b"function", "other_files/a.txt": b"red"}
+    assert decoded_lines(encode_files(tmp_path, files, pack)) == [["fox"], ["red"]]
 
 
 def test_a_readme_among_texts_is_a_text(tmp_path):

@@ -247,6 +247,16 @@ def test_fields_in_different_lists_of_a_json_document_are_each_read_once(tmp_pat
 def test_a_year_is_not_silently_compared_with_a_date_that_looks_like_a_number(tmp_path, created):
     (tmp_path / "posts.jsonl").write_text(json.dumps({"text": "fox", "created": created}))
     encode = partial(streamvec.encode, tmp_path / "posts.jsonl", tmp_path / "corpus", workers=1, force=True)
-    with pytest.raises(streamvec.StreamvecError, match=r"type 2020-01-01 or 2020\.0"):
+    with pytest.raises(streamvec.StreamvecError, match=r"order by 2020-01-01, or type 2020\.0"):
         encode(where="created>=2020")
     assert encode(where="created>=2020.0").tokens == encode(where="created>=2010").tokens == 1
+    with pytest.raises(streamvec.StreamvecError, match="may be a date or a number"):
+        encode(where=["created!=2015", "created!=2019"])
+
+
+@pytest.mark.parametrize("typed", ["01/02/2024", "1.2.2024", "1/2/24"])
+def test_a_typed_date_that_can_be_read_in_two_ways_is_text_only_in_quotes(tmp_path, typed):
+    records = json_lines([{"text": "red", "day": "2024-02-01"}, {"text": "fox", "day": typed}])
+    with pytest.raises(streamvec.SettingError, match="two ways"):
+        encode_bytes(records, tmp_path, where=f"day!={typed}")
+    assert decoded_lines(encode_bytes(records, tmp_path, where=f'day="{typed}"')) == [["fox"]]
