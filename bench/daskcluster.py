@@ -1,6 +1,7 @@
 """`dask scheduler` and `dask worker` as a user starts them, on loopback."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -13,6 +14,8 @@ import psutil
 
 # Left to itself, Dask would look for a public address, and serve its dashboards there.
 _LOOPBACK = "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"
+# Its profiler and its check on the event loop wake a hundred times a second, and many processes share these cores.
+_UNWATCHED = {"DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False", "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "1s"}
 
 
 class DaskCluster:
@@ -40,7 +43,8 @@ class DaskCluster:
     def _start(self, role: str, *options: object) -> psutil.Popen:
         command = [sys.executable, "-m", "dask", role, *_LOOPBACK, *map(str, options)]
         with (self._folder / "log").open("ab") as log:
-            process = self._stack.enter_context(psutil.Popen(command, stdout=log, stderr=subprocess.STDOUT))
+            process = psutil.Popen(command, stdout=log, stderr=subprocess.STDOUT, env=os.environ | _UNWATCHED)
+        self._stack.enter_context(process)
         self._stack.callback(lambda: process.poll() is None and process.kill())
         return process
 

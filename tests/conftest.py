@@ -9,6 +9,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The test that waits longest for timeouts goes first, so that others use the cores meanwhile."""
+    items.sort(key=lambda item: item.path.name != "test_hosts.py")
+
+
 @pytest.fixture(scope="session")
 def topics(tmp_path_factory):
     return encode_lines(topic_lines(), tmp_path_factory.mktemp("topics"))

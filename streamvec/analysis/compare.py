@@ -89,12 +89,13 @@ def compare(
 
         order = np.argsort(-measures.change, kind="stable")  # which puts NaN last
         beyond = (measures.p_value <= _LEVEL) & (measures.change > _FLOOR) if asked else _discoveries(measures, order)
-        if not (compared := int(np.isfinite(measures.change).sum())) and not asked:
+        compared = int(np.isfinite(measures.change).sum())
+        if not compared and not asked:
             raise StreamvecError(f"No word is in {LEAST_PARTS} of the {PARTS} parts of each corpus. Give more text.")
         results = [
             {
                 "word": chosen[word],
-                "change": None if np.isnan(change := measures.change.item(word)) else change,
+                "change": None if np.isnan(measures.change[word]) else measures.change.item(word),
                 "beyond_chance": beyond.item(word),
                 "counts": counts[word].tolist(),
                 "gained": _named(vectors, measures.gained[word]),
@@ -140,10 +141,8 @@ def _check_size(path: StrPath, tokens: int, known: int, progress: Listener) -> N
 
 def _spelled(words: list[str], corpora: list[Corpus]) -> list[str]:
     """Each word as it is given, or else as the first corpus would write it."""
-    tokenizer, is_known = (
-        corpora[0].manifest.tokenizer,
-        Ranked.of(corpora[0], unique := list(dict.fromkeys(words))).counts,
-    )
+    tokenizer, unique = corpora[0].manifest.tokenizer, list(dict.fromkeys(words))
+    is_known = Ranked.of(corpora[0], unique).counts
     return list(dict.fromkeys(w if known else tokenizer.spelling(w) for w, known in zip(unique, is_known, strict=True)))
 
 
@@ -161,7 +160,8 @@ def _measure(contexts: Contexts, words: list[str], most: int, progress: Listener
 
     def read(ids: int) -> None:
         nonlocal done
-        progress(Progress("comparing", done := done + ids, total, "words"))
+        done += ids
+        progress(Progress("comparing", done, total, "words"))
 
     parts, by_chance = [], np.zeros(len(_BINS))
     for uses in chain.from_iterable(contexts.uses(words[start:stop], read) for start, stop in groups):
@@ -184,7 +184,8 @@ def _largest(values: Array) -> Array:
 
 def _discoveries(measures: _Measures, order: Array) -> Array:
     """A mask of the longest list of the most changed words whose false discovery rate is within the level."""
-    expected = np.cumsum(measures.by_chance[::-1])[::-1][_bin_of(change := measures.change[order])]
+    change = measures.change[order]
+    expected = np.cumsum(measures.by_chance[::-1])[::-1][_bin_of(change)]
     passing = np.flatnonzero((expected <= _LEVEL * np.arange(1, len(order) + 1)) & (change > _FLOOR))
     mask = np.zeros(len(order), bool)
     mask[order[: passing.max(initial=-1) + 1]] = True

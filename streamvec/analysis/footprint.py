@@ -42,7 +42,8 @@ def footprint(store: StrPath, *, progress: Listener | None = None) -> dict[str, 
 
     The dense copy is written to the temporary folder. Where it would not fit, only its size is given.
     """
-    words = sample_words(path := store_in(Path(store)))
+    path = store_in(Path(store))
+    words = sample_words(path)
     with open_native(path) as source:
         return _measured(path, source, words, progress or default_listener)
 
@@ -50,7 +51,8 @@ def footprint(store: StrPath, *, progress: Listener | None = None) -> dict[str, 
 def _measured(path: Path, source: NativeVectors, words: list[str], progress: Listener) -> dict[str, Any]:
     progress(Progress("measuring", 0, 2, "parts"))
     sparse = {"disk_bytes": path.stat().st_size} | _probe("sparse", path, words)
-    dense: dict[str, Any] = dict.fromkeys(sparse) | {"disk_bytes": (size := 4 * source.words * source.dim)}
+    size = 4 * source.words * source.dim
+    dense: dict[str, Any] = dict.fromkeys(sparse) | {"disk_bytes": size}
     progress(Progress("measuring", 1, 2, "parts"))
     with explained("write a dense copy"), temporary_folder() as folder:
         if size > min(shutil.disk_usage(folder).free, machine.memory_limit()) / 2:

@@ -21,8 +21,12 @@ class Served(NamedTuple):
 
 
 def sparse(path: str) -> Served:
+    def look_up(word: str) -> object:
+        vector = store[word]
+        return vector.indices, vector.values
+
     store = Store(path)
-    return Served(lambda word: ((vector := store[word]).indices, vector.values), store.similar)
+    return Served(look_up, store.similar)
 
 
 def dense(path: str) -> Served:

@@ -129,7 +129,8 @@ class Contexts:
 
     def uses(self, words: list[str], read: Callable[[int], None]) -> Iterator[Uses]:
         """Read the corpora once, and give the words' uses in batches."""
-        sums = np.zeros((len(self.corpora), PARTS, len(words), width := self.rows.shape[1]), np.float32)
+        width = self.rows.shape[1]
+        sums = np.zeros((len(self.corpora), PARTS, len(words), width), np.float32)
         totals = np.array([self._add_sums(number, words, out, read) for number, out in enumerate(sums)])
         [drift] = unit(np.diff(totals[:, :-1] / totals[:, -1:], axis=0))
         for start, stop in spans(len(words), min(max((1 << 17) // width, 1), 256)):

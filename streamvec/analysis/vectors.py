@@ -48,8 +48,10 @@ class Vectors:
                     raise StreamvecError(f"{self.path} was changed while it was being scored.")
                 words = [word.decode() for word in batch.words[:limit]]
                 yield DenseBatch(words, batch.rows.to_dense(self._source.dim)[:limit])
-                if limit is not None and not (limit := limit - len(words)):
-                    return
+                if limit is not None:
+                    limit -= len(words)
+                    if not limit:
+                        return
 
 
 def is_stream(path: Path) -> bool:
@@ -57,7 +59,10 @@ def is_stream(path: Path) -> bool:
 
 
 def _stamp(path: Path) -> tuple[int, ...]:
-    return () if is_stream(path) else ((status := path.stat()).st_ino, status.st_size, status.st_mtime_ns)
+    if is_stream(path):
+        return ()
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 @contextmanager

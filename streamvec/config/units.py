@@ -41,7 +41,8 @@ def format_size(size: float) -> str:
 
 def format_bytes(size: float) -> str:
     """A size with its whole unit, such as 42 MiB, which no reader takes for 42 million."""
-    number, unit = (short := format_size(size))[:-1], short[-1]
+    short = format_size(size)
+    number, unit = short[:-1], short[-1]
     return f"{number} B" if unit == "B" else f"{number} {unit}iB"
 
 

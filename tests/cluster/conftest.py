@@ -2,9 +2,9 @@ import pytest
 from daskcluster import dask_cluster
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def cluster():
-    """Each worker has one thread, so its results repeat."""
+    """Each worker has one thread, so its results repeat. Even an idle cluster takes CPU time, so it does not last."""
     with dask_cluster(2) as started:
         yield started
 

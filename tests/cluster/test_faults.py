@@ -99,6 +99,22 @@ def test_a_signal_ends_a_sync_interval_and_needs_no_worker(own_cluster, wide, tm
     streamvec.verify(tmp_path / "other")
 
 
+@pytest.mark.parametrize("stage", ["gathering", "fitting"])
+def test_a_signal_among_the_cold_words_loses_nothing(cluster, wide, tmp_path, undisturbed, stage, request):
+    def interrupt(event):
+        if getattr(event, "stage", None) == stage:
+            signal.raise_signal(signal.SIGINT)
+
+    request.addfinalizer(
+        partial(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
+    )
+    train = partial(streamvec.train, wide, tmp_path, MODEL, dask=cluster.address, resume=True, **JOB)
+    with pytest.raises(KeyboardInterrupt):
+        train(progress=interrupt)
+    assert streamvec.Run(tmp_path).progress == 0.99
+    assert final_bits(train()) == undisturbed
+
+
 @pytest.mark.parametrize("together", [True, False], ids=["at once", "in turn"])
 def test_a_task_that_runs_twice_is_applied_once(cluster, wide, tmp_path, monkeypatch, undisturbed, together):
     def twice(self, task, job, alone, **place):

@@ -14,7 +14,8 @@ _GROUP_SIZE, _RELATED = 6, 3
 
 def group_dimensions(units: csr_array) -> dict[str, list[list[int]]]:
     """The dimensions in `groups`, and the most `related` of each. `units` has a unit vector for each word."""
-    if not 2 < (dim := units.shape[1]) <= _MOST_GROUPED:
+    dim = units.shape[1]
+    if not 2 < dim <= _MOST_GROUPED:
         return {"groups": [list(range(dim))], "related": []}
     profiles = (units.maximum(0).power(4).T @ units).toarray()  # the power leaves mostly a dimension's top words
     np.fill_diagonal(profiles, 0)

@@ -31,9 +31,10 @@ def render(**facts: Any) -> str:
 
 
 def _image(figure: Figure) -> str:
+    svg = io.BytesIO()
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", MISSING_GLYPH)  # the browser has its own fonts
-        figure.savefig(svg := io.BytesIO(), format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+        figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     return _data_url("image/svg+xml", svg.getvalue())
 
 

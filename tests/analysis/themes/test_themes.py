@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pandas
 import pytest
+from matplotlib.font_manager import fontManager
 from support import cli, encode_lines, flip_byte, make_store, warnings_of
 
 import streamvec
@@ -143,12 +144,13 @@ def test_each_kind_of_picture_names_its_themes(store, text, by, tmp_path):
     assert ("no value" in drawn) == (by == "year")
 
 
-def test_letters_that_no_font_has_are_named_unless_a_browser_draws_them(store, text, tmp_path):
-    rows, events = [{"party": "\U00013460" * (n % 2), "text": text(n % 2)} for n in range(8)], []
+def test_letters_that_no_font_has_are_named_unless_a_browser_draws_them(store, text, tmp_path, monkeypatch):
+    monkeypatch.setattr(fontManager, "ttflist", [font for font in fontManager.ttflist if "DejaVu" in font.name])
+    rows, events = [{"party": "漢" * (n % 2), "text": text(n % 2)} for n in range(8)], []
     themes(store, rows, by="party", k=1, plot=tmp_path / "out.svg", progress=events.append)
     assert not warnings_of(events)
     themes(store, rows, by="party", k=1, plot=tmp_path / "out.png", progress=events.append)
-    assert "no font has, such as \U00013460" in warnings_of(events)
+    assert "no font has, such as 漢" in warnings_of(events)
 
 
 def test_strings_lose_their_html_as_records_do(store):
