@@ -17,9 +17,9 @@ from streamvec import kernels
 from streamvec.sparsifying.matrix import DenseMatrix, DenseRows, RowMap
 from streamvec.system.arrays import Array, unit
 
-# The axes that a word moves, at first and from halfway on. Many lead two seeds to the same coherent dimensions, and
-# few then draw twins apart.
-_FIRST_MOVED, _LAST_MOVED = 8, 2
+# A word moves from 4 to 6 axes at first, by the width, and 2 from halfway on. Many lead two seeds to the same coherent
+# dimensions. In the last iterations it moves only one, which draws twins apart.
+_FIRST_MOVED, _LATER_MOVED, _SEPARATING = (4, 6), 2, 2
 _HALF_WEIGHT = 10  # the count of a word that has half the weight of a common one
 # Each gradient is taken this many steps ahead, as in Nesterov's method, except in the last few iterations. That carries
 # the axes past poor optima, in which two seeds would differ.
@@ -31,10 +31,11 @@ def readable_axes(matrix: DenseMatrix, vectors_of: RowMap, iterations: int, coun
     """`count` axes, by default a basis, with an axis in each row and related axes next to each other."""
     words = matrix.computed(partial(_weighted, centring(matrix, vectors_of), 0 if count else _HALF_WEIGHT))
     dim = words.read(0, 1).shape[1]
-    count, first_moved = count or dim, np.clip(dim / 30, _FIRST_MOVED / 2, _FIRST_MOVED)
+    count, first_moved = count or dim, np.clip(dim / 30, *_FIRST_MOVED)
     # Where axes outnumber dimensions, words that move several would draw them into copies of one basis.
-    schedule = np.interp(range(iterations), [0, iterations // 2], [first_moved, _LAST_MOVED])
+    schedule = np.interp(range(iterations), [0, iterations // 2], [first_moved, _LATER_MOVED])
     schedule = np.rint(schedule * min(dim / count, 1) ** 2).clip(1, count - 1)
+    schedule[-_SEPARATING:] = 1
     # The first axes are the same words under every seed, which is why two seeds find the same dimensions.
     chosen = np.resize(np.random.default_rng(0).permutation(words.words), count)
     axes = orthonormal(np.concatenate([words.read(word, word + 1) for word in chosen.tolist()]))

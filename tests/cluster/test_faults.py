@@ -105,9 +105,8 @@ def test_a_signal_among_the_cold_words_loses_nothing(cluster, wide, tmp_path, un
         if getattr(event, "stage", None) == stage:
             signal.raise_signal(signal.SIGINT)
 
-    request.addfinalizer(
-        partial(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
-    )
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
+    request.addfinalizer(partial(signal.signal, signal.SIGINT, handler))
     train = partial(streamvec.train, wide, tmp_path, MODEL, dask=cluster.address, resume=True, **JOB)
     with pytest.raises(KeyboardInterrupt):
         train(progress=interrupt)
