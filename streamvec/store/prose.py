@@ -12,6 +12,7 @@ from streamvec.text.tokenizer import Tokenizer
 _CHUNKS = re.compile(r"\S+", re.ASCII)
 _JOINTS = re.compile(r"[-.]|'\w{1,2}$|'")  # an ending such as 's is no word of its own
 _PUNCTUATION = ",;:!?()[]{}\"'“”„‘’«»…"
+_PUNCTUATION_AND_DOT = _PUNCTUATION + "."
 _REMEMBERED = 1 << 16  # chunks
 
 
@@ -23,7 +24,7 @@ class ProseSplitter:
 
     def __init__(self, spelling: Callable[[str], str | None]) -> None:
         """`spelling` gives a word as the store writes it, or None if the store lacks it."""
-        self._spelling = spelling
+        self.spelling = spelling
         self._tokenizer = Tokenizer.named("unicode", lowercase=False)
         self._words_of = lru_cache(_REMEMBERED)(self._split_chunk)
 
@@ -31,8 +32,8 @@ class ProseSplitter:
         return [word for chunk in _CHUNKS.findall(text) for word in self._words_of(chunk)]
 
     def _split_chunk(self, chunk: str) -> list[str]:
-        for form in (chunk, chunk.strip(_PUNCTUATION), chunk.strip(_PUNCTUATION + ".")):  # "U.S.," keeps its dot
-            if form and (known := self._in_any_case(form)):
+        for form in (chunk, chunk.strip(_PUNCTUATION), chunk.strip(_PUNCTUATION_AND_DOT)):  # "U.S.," keeps its dot
+            if known := self._in_any_case(form):
                 return [known]
         return [part for word in self._tokenizer.split(chunk) for part in self._split_word(word)]
 
@@ -44,5 +45,4 @@ class ProseSplitter:
         return parts if all(parts) else [word]
 
     def _in_any_case(self, word: str) -> str | None:
-        forms = dict.fromkeys((word, word.lower(), word.capitalize()))
-        return next(filter(None, map(self._spelling, forms)), None)
+        return self.spelling(word) or self.spelling(word.lower()) or self.spelling(word.capitalize())

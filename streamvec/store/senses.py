@@ -30,6 +30,8 @@ class Sense(NamedTuple):
 class Settings(NamedTuple):
     rounds: int = 12
     neighbours: int = 5  # new ones in each round
+    candidates: int = 17  # for those, of which some are forms of the word itself
+    shortest_stem: int = 4  # characters
     step: float = 0.7  # how much of their direction is then subtracted
     linkage: float = 0.28  # the least mean cosine at which two clusters are joined
     fewest_words: int = 3  # of a cluster that may be a sense
@@ -40,9 +42,10 @@ class Settings(NamedTuple):
 SETTINGS = Settings()
 
 
-def senses_of(word: Array, nearest: Nearest, unit_of: Callable[[str], Array], k: int) -> list[Sense]:
-    """The senses of a vector of length 1, largest first, each with k neighbours."""
-    rows = _varied_neighbours(word, nearest, unit_of)
+def senses_of(spelling: str, nearest: Nearest, unit_of: Callable[[str], Array], k: int) -> list[Sense]:
+    """The senses of a word, largest first, each with k neighbours."""
+    word, stem = unit_of(spelling), spelling[: max(len(spelling) - 1, SETTINGS.shortest_stem)]
+    rows = _varied_neighbours(word, stem, nearest, unit_of)
     centres = [_unit(rows[cluster].sum(axis=0)) for cluster in _clusters(rows) if len(cluster) >= SETTINGS.fewest_words]
     parts = _divided(word, _distinct(word, centres) if centres else [word])
     owners = abs(parts).argmax(axis=0)
@@ -58,13 +61,16 @@ def _unit(vector: Array) -> Array:
     return vector / (np.linalg.norm(vector) or 1)
 
 
-def _varied_neighbours(word: Array, nearest: Nearest, unit_of: Callable[[str], Array]) -> Array:
-    """The unit vectors of the word's neighbours, and of those of what is left of it after each round."""
+def _varied_neighbours(word: Array, stem: str, nearest: Nearest, unit_of: Callable[[str], Array]) -> Array:
+    """The unit vectors of the word's neighbours, and of those of what is left of it after each round.
+
+    Those that begin with its `stem`, such as its plural, are left out: they have all its meanings, and would join them.
+    """
     found: dict[str, Array] = {}
     left = word
     for _ in range(SETTINGS.rounds):
-        candidates = nearest(left, len(found) + SETTINGS.neighbours)
-        new = [each for each in candidates if each not in found][: SETTINGS.neighbours]
+        candidates = nearest(left, len(found) + SETTINGS.candidates)
+        new = [each for each in candidates if each not in found and not each.startswith(stem)][: SETTINGS.neighbours]
         if not new:
             break
         found |= {each: unit_of(each) for each in new}

@@ -4,7 +4,7 @@ import os
 from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, overload
@@ -45,6 +45,7 @@ Term = str | SparseVector | Array
 Query = Term | Sequence[Term]
 Ranking = list[tuple[str, float]]
 _EMPTY = records.HEADER.pack(0, 0)
+_SPELLINGS = 1024  # that a splitter remembers, since it tries a word several times
 
 
 class Store(Mapping[str, SparseVector]):
@@ -298,8 +299,7 @@ class Store(Mapping[str, SparseVector]):
             ranking = self._best(lambda columns: columns.cosines(unit), count, among, [word])
             return [neighbour for neighbour, cosine in ranking if cosine > 0]
 
-        own = self._unit(word)
-        return Results(senses_of(own, nearest, self._unit, k) if own.any() else [])
+        return Results(senses_of(self.match(word), nearest, self._unit, k) if self._unit(word).any() else [])
 
     def _terms(self, query: Any, guess: bool) -> list[Term]:
         is_one = isinstance(query, str) or hasattr(query, "toarray") or not isinstance(query, Iterable)
@@ -470,7 +470,7 @@ class Store(Mapping[str, SparseVector]):
         if name:
             return Tokenizer.named(name)
         own = self._manifest.tokenizer
-        return own if own and own.name != "whitespace" else ProseSplitter(self._spelling)
+        return own if own and own.name != "whitespace" else ProseSplitter(lru_cache(_SPELLINGS)(self._spelling))
 
     def _spelling(self, word: str) -> str | None:
         """How the store writes a word, alone or in a phrase. None if it has no such word."""

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain, count, filterfalse, repeat
+from itertools import chain, count, filterfalse, islice, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +34,7 @@ KERNELS = "text", "themes"
 _ABOUT, _ABOUT_IF_LONG, _ABOUT_TOKENS = 0.05, 0.01, 10
 _CANDIDATES = 200  # the most words that are kept for each theme
 _HELD_WORDS, _HELD_VALUES = 1 << 16, 1 << 22
+_LISTED_WORDS = 1 << 18
 _NO_VECTOR = records.HEADER.pack(0, 0)
 _STAND_IN = 1e-6  # the factor for a batch's best document, so that it names only a theme that no document is about
 
@@ -90,6 +91,20 @@ class Measurer:
                 break
         return ranks, SparseRows.stack(parts).to_scipy(self._store.dim)
 
+    @cached_property
+    def _prose_splitter(self) -> ProseSplitter:
+        """The store's own, but with its words in a set, since each chunk of text is tried in several forms."""
+
+        def spelling(word: str) -> str | None:
+            if word in listed:
+                return word
+            return None if is_whole and word.isascii() else exact(word)
+
+        assert isinstance(self._pooler.splitter, ProseSplitter)
+        exact, is_whole = self._pooler.splitter.spelling, len(self._store) <= _LISTED_WORDS
+        listed = {*islice(self._store, _LISTED_WORDS), *self._pooler.file.phrase_words}
+        return ProseSplitter(spelling)
+
     def _look_up(self, words: list[str]) -> Found:
         """A word that LMDB does not find is unknown. That needs no second search, as the whole store was verified."""
         (held, vectors), file = self._frequent, self._pooler.file
@@ -117,7 +132,7 @@ class Measurer:
         if isinstance(splitter, Tokenizer):
             tokens = _normalized(_split(splitter.separate_lists(raw), "unicode", splitter.rule), splitter)
         else:
-            tokens = _split_further(_split(raw, "whitespace", CURRENT), splitter)
+            tokens = _split_further(_split(raw, "whitespace", CURRENT), self._prose_splitter)
         for pairs in self._pairs:
             tokens = _joined(tokens, pairs)
         first_lines = offsets_of(np.array([text.count("\n") + 1 for text in texts]))

@@ -56,10 +56,11 @@ def draw(
 
 def _fonts_for(characters: set[str]) -> tuple[list[str], set[str]]:
     """The default font and those installed ones that have characters which it lacks, and what none of them has."""
-    installed = sorted({font.name for font in fontManager.ttflist if not font.name.startswith("Last Resort")})
+    regular = (font for font in fontManager.ttflist if (font.style, font.weight) == ("normal", 400))
+    installed = {font.name: font.fname for font in regular if not font.name.startswith("Last Resort")}
     families = []
-    for family in ("sans-serif", *installed):
-        font = get_font(findfont(FontProperties([family])))
+    for family, path in [("sans-serif", findfont(FontProperties())), *sorted(installed.items())]:
+        font = get_font(path)
         found = {each for each in characters if font.get_char_index(ord(each))}
         if found:
             families.append(family)

@@ -1,5 +1,5 @@
 // A word's senses. store/senses.py explains the method, and has the same steps.
-import { nearest, senseSettings as settings, unitVector, use } from "data";
+import { nearest, senseSettings as settings, unitVector, use, words } from "data";
 
 const dot = (a, b) => a.reduce((total, value, dim) => total + value * b[dim], 0);
 const sum = (vectors) => vectors.reduce((total, vector) => total.map((value, dim) => value + vector[dim]));
@@ -19,10 +19,13 @@ const nearestRanks = (vector, rank, k) => nearest(unit(vector), rank, k).map(([o
 
 function variedNeighbours(word, rank) {
   const found = [];
+  const letters = [...words[rank]];
+  const stem = letters.slice(0, Math.max(letters.length - 1, settings.shortest_stem)).join("");
   let left = word;
   for (let round = 0; round < settings.rounds; round++) {
-    const candidates = nearestRanks(left, rank, found.length + settings.neighbours);
-    const added = candidates.filter((each) => !found.includes(each)).slice(0, settings.neighbours);
+    const candidates = nearestRanks(left, rank, found.length + settings.candidates);
+    const others = candidates.filter((each) => !found.includes(each) && !words[each].startsWith(stem));
+    const added = others.slice(0, settings.neighbours);
     if (!added.length) break;
     found.push(...added);
     const centre = unit(sum(added.map(dense)));
