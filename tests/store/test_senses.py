@@ -24,10 +24,11 @@ def test_each_planted_meaning_has_its_share_its_dimensions_and_its_neighbours(st
     assert [sorted(sense.dims) for sense in found] == [[0, 1, 2, 3], [4, 5, 6, 7], [8, 9, 10, 11]]
 
 
-def test_forms_of_the_word_itself_do_not_join_its_meanings(store, tmp_path):
+def test_forms_of_the_word_itself_have_no_say_in_its_senses(store, tmp_path):
     forms = ["mercury's", "mercurial", "mercuric", "mercurous"]
     rows = store.matrix([*store, *["mercury"] * len(forms)]).toarray()
-    assert len(make_store(tmp_path / "store", rows, [*store, *forms]).senses("mercury")) == 3
+    found = make_store(tmp_path / "store", rows, [*store, *forms]).senses("mercury")
+    assert [sense.share for sense in found] == pytest.approx([each.share for each in store.senses("mercury")], abs=1e-4)
 
 
 def test_a_plain_word_has_one_sense_with_its_usual_neighbours(store):
