@@ -1,4 +1,10 @@
-"""Stores of format 1, which version 0.1 wrote, read as if they had today's tables. docs/formats.md describes both."""
+"""Stores of format 1, which version 0.1 wrote, read as if they had today's tables, which docs/formats.md describes.
+
+Such a store has no CRCs, no keys with empty values, no counts in `bands`, and no `tokens` or `names`. In place of the
+words' lengths it has their uint32 offsets, and the end. A dimension's index is n values and n uint16 places. A record
+is a uint32 rank, a uint64 count, an int8 exponent, a uint16 n, n values, and gap bytes: after each byte but 255, their
+running sum is the next dimension.
+"""
 
 import struct
 from collections.abc import Callable, Iterator
