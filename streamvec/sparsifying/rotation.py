@@ -34,8 +34,8 @@ def readable_axes(matrix: DenseMatrix, vectors_of: RowMap, iterations: int, coun
     count, first_moved = count or dim, np.clip(dim / 30, *_FIRST_MOVED)
     # Where axes outnumber dimensions, words that move several would draw them into copies of one basis.
     schedule = np.interp(range(iterations), [0, iterations // 2], [first_moved, _LATER_MOVED])
-    schedule = np.rint(schedule * min(dim / count, 1) ** 2).clip(1, count - 1)
     schedule[-_SEPARATING:] = 1
+    schedule = np.rint(schedule * min(dim / count, 1) ** 2).clip(1, count - 1)
     # The first axes are the same words under every seed, which is why two seeds find the same dimensions.
     chosen = np.resize(np.random.default_rng(0).permutation(words.words), count)
     axes = orthonormal(np.concatenate([words.read(word, word + 1) for word in chosen.tolist()]))

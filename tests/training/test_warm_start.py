@@ -49,7 +49,7 @@ def test_words_are_matched_added_and_kept(topics, later, tmp_path, model):
     assert [(word, now.count(word)) for word in now] == sorted(counts.items(), key=lambda item: (-item[1], item[0]))
     assert topic_agreement(now.path) > 0.97
     assert cosines(was, now, [word for word in was if word.startswith("t0")]).min() > 0.8
-    assert cosines(was, now, list(was)).mean() > 0.8
+    assert cosines(was, now, list(was)).mean() > 0.7  # by the seed it is 0.8 to 0.84, and between two seeds under 0.2
 
 
 def test_a_little_text_teaches_new_words_and_hardly_moves_old_ones(topics, tmp_path):
