@@ -7,6 +7,7 @@ import re
 import sysconfig
 import warnings
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -42,13 +43,13 @@ def run_demo(output: Path, progress: Listener) -> dict[str, Any]:
         words = [word for word in _WORDS if word in store]
         cold = [word for word in _RARE_WORDS if word in store and store.rank(word) >= HOT_WORDS]
         strongest = [store.explain(word, k=1)[0].dim for word in words]
-        senses = {word: store.senses(word, 6) for word in _AMBIGUOUS_WORDS if word in store}
-        ambiguous = [word for word in senses if len(senses[word]) > 1]
+        meanings = ((word, store.senses(word, 6)) for word in _AMBIGUOUS_WORDS if word in store)
+        ambiguous = islice(((word, senses) for word, senses in meanings if len(senses) > 1), _SHOWN)
         return {
             "path": str(path),
             "neighbours": _neighbours(store, words),
             "dimensions": {dim: [word for word, _ in store.top_words(dim, 7, among=2000)] for dim in strongest},
-            "senses": {word: [sense._asdict() for sense in senses[word]] for word in ambiguous[:_SHOWN]},
+            "senses": {word: [sense._asdict() for sense in senses] for word, senses in ambiguous},
             "cold_neighbours": _neighbours(store, cold[:_SHOWN]),
             "themes": found["results"],
             "picture": picture and str(picture),

@@ -14,6 +14,7 @@ from streamvec.store.prose import ProseSplitter
 from streamvec.store.shares import Shares, background_of, frequencies_at, rarity, shares_of
 from streamvec.store.vectors import SparseRows
 from streamvec.system.arrays import Array, offsets_of
+from streamvec.text.markup import without_html
 from streamvec.text.tokenizer import Tokenizer
 from streamvec.text.tokens import TokenCheck, token_list
 
@@ -54,6 +55,12 @@ class Contributions(NamedTuple):
         return self.given.sum(axis=0)
 
 
+def _as_document(text: Any) -> Any:
+    """A text as `themes` reads it."""
+    text = text.as_py() if hasattr(text, "as_py") else text
+    return without_html(text) if isinstance(text, str) else text
+
+
 @dataclass
 class Pooler:
     """It pools texts, and counts the tokens that it must leave out."""
@@ -77,7 +84,7 @@ class Pooler:
         return SparseRows.stack([SparseRows.from_dense(self._pooled(bags)) for bags in self._batches(texts)])
 
     def contributions(self, text: Text) -> Contributions:
-        bags = self.bags([text])
+        bags = next(self._batches([text]))
         if self.pooling == "themes":
             shares = self._shares(bags)
             texts, dims = shares.shares.nonzero()
@@ -110,7 +117,7 @@ class Pooler:
         return Bags(words, found.ranks, found.rows.to_scipy(self.file.manifest.dim), counts)
 
     def _batches(self, texts: Texts) -> Iterator[Bags]:
-        waiting = iter(texts)
+        waiting = map(_as_document, texts) if self.pooling == "themes" else iter(texts)
         while batch := list(islice(waiting, _BATCH)):
             yield self.bags(batch)
 

@@ -19,7 +19,7 @@ from dateutil.parser import parserinfo
 from scipy.sparse import csr_array
 
 from streamvec.analysis.themes.bins import Bins, date_bins, number_bins
-from streamvec.corpus.reading.values import AmbiguousValue, as_number, as_period, as_text, is_missing
+from streamvec.corpus.reading.values import UNIX_TIME, AmbiguousValue, as_number, as_period, as_text, is_missing
 from streamvec.errors import StreamvecError
 from streamvec.system.arrays import Array
 
@@ -27,9 +27,10 @@ MOST_NAMES = 2000  # groups that are neither numbers nor dates
 MOST_NARROW_BINS = 1000
 MOST_BINS = 25
 _LARGEST_EXPONENT = 20  # beyond which digits are an identifier, such as a hash, and not a quantity
-# 201901, 20190131 with or without a time of day, and Unix times from 1973 to 2099, down to nanoseconds.
+# 201901, or 20190131 with or without a time of day.
 _DIGITS_OF_DATE = re.compile(r"(1[5-9]|20)\d\d(0[1-9]|1[0-2])(?P<day>\d\d(\d{4}(\d\d)?)?)?(\.0)?")
-_UNIX_TIME = re.compile(r"(\d{9}|[1-3]\d{9})(\d{3}){0,3}(\.\d*)?")
+# Any long number could be a Unix time, so only its field's name tells it from an amount or an id.
+_NAME_OF_TIME = re.compile(r"(?i)time|date|stamp|epoch|unix|utc|creat|publish|posted|modified|(\b|_)(at|on|ts)$")
 _MAYBE_MISSING = "na", "none"  # among names, these may be Namibia, or the party of someone who has none
 
 Key = Decimal | datetime | str | None  # None for a missing value
@@ -45,21 +46,37 @@ class Group(NamedTuple):
 
 
 class Groups:
+    """Digits are dates only if all of them can be. Until that is known, the documents are grouped in both ways."""
+
     def __init__(self, field: str) -> None:
-        self._field = field
+        self._field, self._as_numbers = field, _Sums(field, digits_are_dates=False)
+        self._as_dates: _Sums | None = _Sums(field, digits_are_dates=True)
+
+    def add(self, values: Sequence[Any], places: Sequence[str], shares: Array) -> None:
+        numbers = (text for text in map(as_text, values) if re.fullmatch(r"[-+]?\d+\.?\d*", text))
+        if self._as_dates and all(_date_in_digits(text, self._field) for text in numbers):
+            self._as_dates.add(values, places, shares)
+        else:
+            self._as_dates = None
+        self._as_numbers.add(values, places, shares)
+
+    def result(self) -> list[Group]:
+        """Numbers and dates in their order, then names in theirs, and last the documents with no value."""
+        return (self._as_dates or self._as_numbers).result()
+
+
+class _Sums:
+    def __init__(self, field: str, digits_are_dates: bool) -> None:
+        self._field, self._digits_are_dates = field, digits_are_dates
         self._sums: dict[Key, Array] = {}  # the documents, the size, and then each share and each squared share
         self._bins: dict[type, Bins] = {}  # for numbers and for dates, once there are too many
         self._whole = True  # whether all the numbers are
         self._ambiguity = ""  # about the first value that could be read in two ways
         self._ambiguous: set[str] = set()
         self._names: dict[str, str] = {}  # the first spelling of each, by its plainest
-        self._digits_are_dates: bool | None = None  # decided by the first numbers
         self._decimals: dict[Decimal, set[str]] = defaultdict(set)  # the spellings of the first few
 
     def add(self, values: Sequence[Any], places: Sequence[str], shares: Array) -> None:
-        if self._digits_are_dates is None:
-            numbers = [text for text in map(as_text, values) if re.fullmatch(r"[-+\d.]+", text)]
-            self._digits_are_dates = all(map(_date_in_digits, numbers)) if numbers else None
         keys = list(map(self._key, values, places))
         for kind in (Decimal, datetime):
             held = {key for key in {*self._sums, *map(self._binned, keys)} if isinstance(key, kind)}
@@ -75,7 +92,6 @@ class Groups:
             self._sums[key] = self._sums.get(key, 0) + row
 
     def result(self) -> list[Group]:
-        """Numbers and dates in their order, then names in theirs, and last the documents with no value."""
         ordered = [[key for key in self._sums if isinstance(key, kind)] for kind in (Decimal, datetime)]
         if self._ambiguous and any(ordered):
             raise StreamvecError(self._ambiguity)
@@ -102,7 +118,7 @@ class Groups:
             raise StreamvecError(f"{place}: `{self._field}` holds several values, and --by needs one for a document.")
         text = "" if value is None else as_text(value)
         try:
-            key = (self._digits_are_dates and _date_in_digits(text)) or _read(text)
+            key = (self._digits_are_dates and _date_in_digits(text, self._field)) or _read(text)
         except AmbiguousValue as error:
             self._note_ambiguous(text, f"{place}: {error}.")
             return text
@@ -164,9 +180,9 @@ def _in_order(names: list[str]) -> list[str]:
 
 
 @lru_cache(1 << 12)
-def _date_in_digits(text: str) -> datetime | None:
+def _date_in_digits(text: str, field: str) -> datetime | None:
     found = _DIGITS_OF_DATE.fullmatch(text)
-    if not (found or _UNIX_TIME.fullmatch(text)):
+    if not (found or (UNIX_TIME.fullmatch(text) and _NAME_OF_TIME.search(field))):
         return None
     try:
         is_month = found and not found["day"]

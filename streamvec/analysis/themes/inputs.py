@@ -12,9 +12,9 @@ from streamvec.corpus.reading.documents import Document, Unit, read_documents
 from streamvec.corpus.reading.files import InputSummary
 from streamvec.corpus.reading.formats import Content, ReadOptions
 from streamvec.corpus.reading.records import RecordReader
-from streamvec.corpus.reading.web import without_html
 from streamvec.errors import SettingError, require
 from streamvec.system.arrays import spans
+from streamvec.text.markup import without_html
 from streamvec.text.streams import STANDARD_INPUT
 
 _PEEKED = 100  # items, by which a list is told to hold paths, texts or records

@@ -116,10 +116,10 @@ def _is_hidden(name: str) -> bool:
 
 def _only_data(paths: list[str], summary: InputSummary) -> list[str]:
     """The files of a folder or an archive, without what accompanies a dataset's data or a page saved by a browser."""
-    data = [path for path in paths if not _BESIDE_DATA.fullmatch(os.path.basename(path))]
-    kept = data if any(suffix_of(path) in _DATA for path in data) else paths
-    resources = {f"{os.path.splitext(path)[0]}_files" for path in kept if suffix_of(path) in ("html", "htm")}
-    kept = [path for path in kept if os.path.dirname(path) not in resources]
+    resources = {Path(f"{os.path.splitext(path)[0]}_files") for path in paths if suffix_of(path) in ("html", "htm")}
+    own = [path for path in paths if "_files" not in path or resources.isdisjoint(Path(path).parents)]
+    data = [path for path in own if not _BESIDE_DATA.fullmatch(os.path.basename(path))]
+    kept = data if any(suffix_of(path) in _DATA for path in data) else own
     summary.skip(NOT_DATA, len(paths) - len(kept))
     return kept
 

@@ -16,9 +16,9 @@ from streamvec.corpus.reading.conditions import Condition
 from streamvec.corpus.reading.files import MISSING, UNWANTED, InputSummary
 from streamvec.corpus.reading.tables import read_table
 from streamvec.corpus.reading.values import first_step, matching, values_at
-from streamvec.corpus.reading.web import without_html
 from streamvec.corpus.reading.wiki import extracted_prose
 from streamvec.errors import StreamvecError, needing
+from streamvec.text.markup import without_html
 from streamvec.text.streams import LONGEST_RECORD, Decoding
 
 Record = dict[str, Any]

@@ -16,7 +16,7 @@ _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,9})?")
 _THOUSANDS = re.compile(r"[-+]?\d{1,3},\d{3}((,\d{3})+|(,\d{3})*\.\d+)")  # where no comma can be a decimal mark
 _WITH_COMMAS = re.compile(r"[-+]?\d[\d.]*,\d[\d,.]*")
 _MISSING = re.compile(r"NaN|nan|NaT|(?i:#?n/?a|<na>|null|none|\\N|)")  # as R, pandas, SQL and spreadsheets write it
-_UNIX_TIME = re.compile(r"(-?\d{9,10})((?:\d{3}){0,3})(\.\d*)?")  # seconds, and their thousandths down to nanoseconds
+UNIX_TIME = re.compile(r"(-?\d{9,10})((?:\d{3}){0,3})(\.\d*)?")  # seconds, and their thousandths down to nanoseconds
 _DIGITS_OF_DATE = re.compile(r"\d{4}|\d{8}|(19|20)\d{10}(\d\d)?")  # 2024, 20240131, or that with a time of day
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -100,7 +100,7 @@ def as_period(value: Any) -> Period:
     digits = text.removesuffix(".0")  # as pandas writes whole numbers in a column with gaps
     if _DIGITS_OF_DATE.fullmatch(digits):
         return _written_date(digits)
-    if unix := _UNIX_TIME.fullmatch(text):
+    if unix := UNIX_TIME.fullmatch(text):
         moment = _EPOCH + timedelta(seconds=float(f"{unix[1]}.{unix[2]}{(unix[3] or '')[1:]}"))
         return Period(moment, moment)
     if _NUMBER.fullmatch(text):

@@ -9,8 +9,8 @@ from typing import Any
 from xml.etree import ElementTree
 
 from streamvec.corpus.reading.files import NAMESPACES, NOT_WIKITEXT, REDIRECTS, InputSummary
-from streamvec.corpus.reading.web import INSIDE_WORDS, TAG_END, superscript, unescaped, without_tags
 from streamvec.errors import StreamvecError, needing
+from streamvec.text.markup import INSIDE_WORDS, TAG_END, superscript, unescaped, without_tags
 from streamvec.text.streams import LONGEST_RECORD
 
 _NOT_PROSE = {"ref", "references", "table", "gallery", "math", "chem", "timeline", "imagemap", "score", "graph"}

@@ -8,8 +8,8 @@ from streamvec.analysis.themes import chance
 from streamvec.analysis.themes.groups import Groups
 
 
-def groups_of(values, batch=700):
-    groups, values = Groups("field"), list(values)
+def groups_of(values, batch=700, field="created_at"):
+    groups, values = Groups(field), list(values)
     for start in range(0, len(values), batch):
         part = values[start : start + batch]
         groups.add(part, [f"line {start + n}" for n in range(len(part))], np.ones((len(part), 2), np.float32))
@@ -41,6 +41,7 @@ def moments(step, count):
         ([1420070400 + 86400 * n for n in range(730)], "2015-01", "2016-12", 24),
         ([1420070400000, 1609459200000], "2015", "2021", 2),
         ([1420070400, 201812, 5], "5", "1420070400", 3),
+        ([*[201812] * 700, 201899], "201812", "201899", 2),
         (["Dec", "april", "February"], "February", "Dec", 3),
         (["Friday", "Monday", "Sunday"], "Monday", "Sunday", 3),
         ([*range(1900, 2000), "unknown"], "1900–1904", "unknown", 21),
@@ -55,6 +56,11 @@ def test_values_fall_into_round_bins_in_order(values, first, last, count):
     assert sum(group.documents for group in groups) == len(values)
     backwards = groups_of(list(values)[::-1], batch=10_000)
     assert [group[1:3] for group in groups] == [group[1:3] for group in backwards]
+
+
+@pytest.mark.parametrize("field", ["revenue", "user_id", "population"])
+def test_large_numbers_are_no_dates_unless_their_field_says_so(field):
+    assert [group.label for group in groups_of([1420070400, 987654321], field=field)] == ["987654321", "1420070400"]
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ def test_themes_are_ranked_by_what_they_tell_and_named_by_the_collections_words(
 
 
 def test_every_way_to_ask_gives_the_same_shares(store, text, tmp_path):
-    texts = [text(1, 2), "", f"{text(3).upper()},\r\n\n{text(4)} unknown", "?", text(7)]
+    texts = [f"{text(1, 2)} <a href='t6w0'>t1</a>w2", "", f"{text(3).upper()},\r\n\n{text(4)} unknown", "?", text(7)]
     assert themes(store, texts, output=tmp_path / "out.parquet")["empty"] == 2
     shares, vectors = shares_in(tmp_path / "out.parquet"), streamvec.open(store)
     assert shares.sum(axis=1) == pytest.approx([1, 0, 1, 0, 1])

@@ -200,7 +200,8 @@ def test_a_table_is_data_whatever_its_name_begins_with(tmp_path):
 @pytest.mark.parametrize("pack", [None, zipped])
 def test_a_page_saved_by_a_browser_gives_only_its_text(tmp_path, pack):
     files = {"fox.html": b"<p>fox", "fox_files/a.js.download": b"function", "other_files/a.txt": b"red"}
-    assert decoded_lines(encode_files(tmp_path, files, pack)) == [["fox"], ["red"]]
+    files |= {"README.md": b"quick", "fox_files/manifest.json": b"{}", "fox_files/frame/a.txt": b"advert"}
+    assert decoded_lines(encode_files(tmp_path, files, pack)) == [["quick"], ["fox"], ["red"]]
 
 
 def test_a_readme_among_texts_is_a_text(tmp_path):
