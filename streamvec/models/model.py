@@ -100,7 +100,7 @@ class Model(Options):
 class SparseModel(Model):
     """The options that the two sparse models share."""
 
-    spelling: bool = default(lambda model, _: model.spelling_weight is not None or model.rule != "paper")
+    spelling: bool = default(lambda model, _: model.spelling_weight is not None or not model.is_published)
     sparsity: float | None = option(
         None,
         "SHARE",
@@ -109,7 +109,7 @@ class SparseModel(Model):
     )
     l1: float | None = option(None, "LAMBDA", "The weight of the ℓ1 penalty, instead of --sparsity.", number(zero=True))
     signed: bool = option(
-        lambda model, _: model.rule == "paper",
+        lambda model, _: model.is_published,
         "",
         "Default: non-negative, but signed with --rule paper.",
         opposite="--non-negative",

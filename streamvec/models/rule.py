@@ -58,6 +58,10 @@ class Stage:
     until = 1.0  # the fraction of the run at which it ends
     synchronized = False  # whether all training must stop between its rounds
 
+    def in_parts(self, uses: float) -> list["Stage"]:
+        """The stages that take its place in a run which trains the mean hot word so many times."""
+        return [self]
+
     def begin(self, state: Any, matrix: DenseMatrix) -> RowMap | None:
         """Take over from the stage before: fit the state to the rows, and return any change to make to each row."""
         return None

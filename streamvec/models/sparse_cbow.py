@@ -20,6 +20,7 @@ docs/models.md gives the reason for each departure from the paper, whose own rul
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise, starmap
 from typing import Self
 
 import numpy as np
@@ -45,6 +46,8 @@ POSITIONS_PER_PAIR = 200  # of dimensions. After fewer, dense vectors have low r
 _DENSE_STEP = 0.65  # of the usual step
 _FADE = 0.1  # the fraction of the run over which the threshold comes in
 _ITERATIONS = 40  # of the rotation
+_PART_USES, _MOST_PARTS = 5000, 32  # a part of the sparse stage trains the mean word so often
+_MOST_TAU, _LEAST_SUM = 8, -256  # times the median w
 
 
 def _default_sparsity(model: "SparseCBOW", size: RunSize) -> float | None:
@@ -53,7 +56,7 @@ def _default_sparsity(model: "SparseCBOW", size: RunSize) -> float | None:
 
 def _default_dense_start(model: "SparseCBOW", size: RunSize) -> float:
     is_long = size.positions >= POSITIONS_PER_PAIR * model.dim**2
-    return round(size.by_text(0.5, 0.73, 0.88), 2) if is_long and model.rule == "default" else 0.0
+    return round(size.by_text(0.5, 0.73, 0.88), 2) if is_long and not model.is_published else 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +72,7 @@ class SparseCBOW(SparseModel):
     sparsity: float | None = default(_default_sparsity)
     dense_start: float = default(_default_dense_start)
     context_lr: float = option(
-        lambda model, size: 0.05 if model.rule == "paper" else size.lr,
+        lambda model, size: 0.05 if model.is_published else size.lr,
         "STEP",
         "First step size of the context vectors.",
         number(),
@@ -97,6 +100,7 @@ class SparseStage(Stage):
     layout: RowLayout
     threshold: Threshold
     model: SparseCBOW
+    until: float = 1.0
 
     def begin(self, state: SparseCBOWState, matrix: DenseMatrix) -> RowMap:
         common, view = matrix.first(COMMON_WORDS), self.layout.view
@@ -109,6 +113,13 @@ class SparseStage(Stage):
         for part in ("word", "context"):
             self.layout.view(part, rotated)[:] = self.layout.view(part, rows) @ axes().T
         return rotated
+
+    def in_parts(self, uses: float) -> list[Stage]:
+        start = self.model.dense_start
+        parts = min(int(uses * (1 - start) / _PART_USES) + 1, _MOST_PARTS)
+        ends = np.linspace(start, 1, parts + 1)[1:].tolist()
+        first, fields = replace(self, until=ends[0]), (self.sgd, self.layout, self.threshold, self.model)
+        return [first, *(RescalingStage(*fields, until, since) for since, until in pairwise(ends))]
 
     def train(self, space: Workspace, work: Slice) -> tuple[float, int]:
         step = _DENSE_STEP + (1 - _DENSE_STEP) * self._faded_in(work.fraction_done)
@@ -136,6 +147,35 @@ class SparseStage(Stage):
         if self.model.signed:
             return -high, high
         return (-high / (1 - share) if share < 1 else -np.inf), high
+
+
+@dataclass(frozen=True)
+class RescalingStage(SparseStage):
+    """A later part of a long run. G and τ grow without end while w does not, so 16 bits would lose w, and overflow.
+
+    So it begins by scaling down τ and all that τ hides, which leaves w as it is:   G = w + ρ · (G - w),   τ = ρ · τ
+    """
+
+    since: float = 0.0
+
+    def begin(self, state: SparseCBOWState, matrix: DenseMatrix) -> RowMap | None:
+        low, high = self._bounds(state.thresholds, self.since)
+        sums = self.layout.view("word", np.concatenate(list(starmap(matrix.read, matrix.sample(1024).batches))))
+        sizes = np.abs(sums - sums.clip(low, high))
+        if not sizes.any():
+            return None
+        typical = float(np.median(sizes[sizes > 0]))
+        is_free = self.model.l1 is None  # otherwise τ is what the penalty has added up to
+        factor = min(_MOST_TAU * typical / (state.thresholds.max() + 1e-9), 1.0) if is_free else 1.0
+        state.thresholds[:] *= factor
+        return partial(self._rescaled, low, high, factor, -np.inf if self.model.signed else _LEAST_SUM * typical)
+
+    def _rescaled(self, low: Bound, high: Bound, factor: float, least: float, rows: Array) -> Array:
+        rescaled = rows.copy()
+        sums = self.layout.view("word", rescaled)
+        sums -= (1 - factor) * sums.clip(low, high)
+        np.maximum(sums, least, out=sums)
+        return rescaled
 
 
 class SparseCBOWRule(Rule[SparseCBOW]):

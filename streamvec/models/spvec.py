@@ -61,7 +61,7 @@ def _default_sparsity(model: "SPVEC", size: RunSize) -> float | None:
 
 
 def _default_dense_start(model: "SPVEC", size: RunSize) -> float:
-    if model.rule == "default":
+    if not model.is_published:
         return 0.95
     return 0.8 if not model.shared_codes or model.dim >= 2 * (model.atom_dim or _default_atom_dim(model, size)) else 0.0
 
@@ -97,7 +97,7 @@ class SPVEC(SparseModel):
         whole(most=1024),
     )
     prune: float = option(
-        lambda model, _: 0.05 if model.rule == "paper" else 0.0,
+        lambda model, _: 0.05 if model.is_published else 0.0,
         "SHARE",
         "Zero what is below this share of a code's largest value.",
         number(zero=True, below=1),
@@ -109,7 +109,7 @@ class SPVEC(SparseModel):
         if self.dim and self.atom_dim:
             too_few = f"--dim {self.dim} atoms cannot span --atom-dim {self.atom_dim} dimensions."
             require(self.atom_dim <= self.dim, f"{too_few} Give a smaller --atom-dim.")
-            if self.rule == "paper" and self.shared_codes and self.dense_start:  # a row must have room for u and v
+            if self.is_published and self.shared_codes and self.dense_start:  # a row must have room for u and v
                 require(
                     self.dim >= 2 * self.atom_dim, "With shared codes, --dense-start needs a --dim of twice --atom-dim."
                 )

@@ -90,14 +90,20 @@ class Job:
         scratch = self.config.resources.scratch
         return Path(scratch, f"streamvec-{manifest.digest(ascii(resolved(self.output)))}") if scratch else None
 
+    @cached_property
+    def _stages(self) -> list[tuple[Stage, Position]]:
+        """Each with the position at which it ends."""
+        uses = self.settings.epochs * self.hot_frequencies.kept_tokens / self.hot
+        parts = [part for stage in self.rule.stages for part in stage.in_parts(uses)]
+        return [(part, self._position_at(part.until)) for part in parts]
+
     def stage_at(self, position: Position) -> tuple[Stage, Position]:
         """The stage that trains from this position on, and where it ends. At the run's end, that is the last stage."""
-        ends = [(stage, self._position_at(stage.until)) for stage in self.rule.stages]
-        return next((each for each in ends if position < each[1]), ends[-1])
+        return next((each for each in self._stages if position < each[1]), self._stages[-1])
 
     def begins_stage(self, position: Position) -> bool:
         """Whether one stage ends here and another follows. Whatever is saved here belongs to the second."""
-        return any(position == self._position_at(stage.until) for stage in self.rule.stages[:-1])
+        return any(position == end for _, end in self._stages[:-1])
 
     def _position_at(self, fraction: float) -> Position:
         def fraction_done(block: int) -> float:

@@ -141,7 +141,7 @@ class Supervisor:
     def _with_cold_words(self, last: Checkpoint, interrupts: Interrupts, has_trained: bool) -> list[Part] | None:
         """The rows of all the words that the run trains, or None after a stop."""
         self.trainer.release()
-        hot = last.first_rows(self.job.hot)
+        hot = last.hot_rows(self.job.hot)
         if self.job.hot == self.job.words:
             return [hot]
         if interrupts.signals or (has_trained and interrupts.stop()):  # a time limit lets each command do something

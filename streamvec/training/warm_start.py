@@ -183,7 +183,7 @@ def _last_rows(parent: Run) -> tuple[Rows, RunState]:
     if last.manifest.position != parent.manifest.end:
         raise StreamvecError(f"{parent.path} has lost its last checkpoint, {too_little}")
     rule, hot = rule_for(config), parent.manifest.hot_words
-    parts = [last.first_rows(hot)]
+    parts = [last.hot_rows(hot)]
     if hot < parent.manifest.trained_words:
         if not (parent.cold_folder / manifest.NAME).exists():
             raise StreamvecError(f"{parent.path} has lost the rows of its cold words, {too_little}")

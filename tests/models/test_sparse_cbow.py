@@ -62,3 +62,15 @@ def test_a_target_out_of_reach_is_reported(topics, tmp_path):
 def test_dimensions_stay_in_use_even_with_more_of_them_than_topics(topics, tmp_path):
     run = streamvec.train(topics, tmp_path, SparseCBOW(dim=32, sparsity=0.875), epochs=3, sample=0, workers=1)
     assert snapshot_matrix(run).any(axis=0).sum() >= 30  # of 32
+
+
+@pytest.mark.parametrize("signed", [False, True])
+@pytest.mark.filterwarnings("ignore:.*twins")
+def test_a_long_run_keeps_its_threshold_near_enough_to_w_for_16_bits(topics, tmp_path, signed):
+    model = SparseCBOW(dim=16, window=4, sparsity=0.9, signed=signed, dense_start=0.2)
+    run = streamvec.train(topics, tmp_path / "run", model, epochs=40, sample=0, workers=1, keep_snapshots=1)
+    saved = zarr.open_group(last_checkpoint(run), mode="r")
+    sums, tau = saved["rows"][:, :16].astype(np.float32), saved["thresholds"][:]
+    w = (abs(sums) if signed else sums) - tau
+    assert tau.max() < 18 * np.median(w[w > 0])
+    assert abs(sums).max() < 200 * np.median(w[w > 0])

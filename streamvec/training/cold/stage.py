@@ -130,7 +130,7 @@ class ColdStage:
             return False
         self._save()
         job, files, chunks = self.job, self.done.files, list(table.chunks())
-        state, hot = job.new_state().load(self.last.state()), self.last.first_rows(job.hot)
+        state, hot = job.new_state().load(self.last.state()), self.last.hot_rows(job.hot)
         start = self.run.warm_start()
         begun = Rows(all_rows(job.rule, [hot], state, start, 1).parts) if start else None
         names = [name for files in self.done.gathered for name in files]

@@ -64,7 +64,7 @@ class Checkpoint:
         table, conversion = Table.open(self.folder / name), self._contents[1]
         return Part(Mapped(table, conversion) if conversion else table, table.shape[0])
 
-    def first_rows(self, words: int) -> Part:
+    def hot_rows(self, words: int) -> Part:
         """A run that was resumed within a smaller budget has fewer hot words than its checkpoint has rows."""
         return self.rows()._replace(words=words)
 
