@@ -100,7 +100,7 @@ def _spread(
         error, word = summed, stream.words[np.uint64(other)]
         if start <= other < stop:
             error = summed - load_interleaved(errors[np.uint64(other - start)], at, summed) * _share(stream, other)
-        row, step = p.rows[word], p.context_step * p.constants[word, CONTEXT_RATE]
+        row, step = p.rows[word], np.float32(p.context_step) * p.constants[word, CONTEXT_RATE]
         store(row, p.inputs + j, rounded(load_like(row, p.inputs + j, summed) + error * step, random))
 
 

@@ -88,6 +88,12 @@ def luck(p: Parameters, scores: Scores, counter: int) -> Vector:
 
 
 @inline
+def _starts_line(column: int) -> bool:
+    """Whether a cache line starts there. It holds twice as many values of 16 bits as of 32."""
+    return not column & ALIGNMENT
+
+
+@inline
 def _sparse(p: Parameters, dense: bool, sums: Vector, j: int) -> Vector:
     """w, from the part of G that starts at column j."""
     return sums if dense else shrink(sums, load_like(p.low, j, sums), load_like(p.high, j, sums))
@@ -121,9 +127,10 @@ def _score_negatives(
                     h = simd.load_tile_lanes(hidden, j * LANES + lane * ALIGNMENT + part)
                     dots += _sparse(p, dense, load(row, j + part), j + part) * h
                     other_dots += _sparse(p, dense, load(other_row, j + part), j + part) * h
-                prefetch(ahead, j)
-                if TILE_LANES == LANES:
-                    prefetch(other_ahead, j)
+                if _starts_line(j):
+                    prefetch(ahead, j)
+                    if TILE_LANES == LANES:
+                        prefetch(other_ahead, j)
             simd.store_totals(scores.values, (n + 1) * LANES + lane, dots * p.gain)
             simd.store_totals(scores.values, (n + 2) * LANES + lane, other_dots * p.gain)
     for n in range(len(negatives)):
@@ -161,7 +168,7 @@ def _in_one_pass(
             sums = load(row, j)
             e += g * (sums if dense else shrink(sums, low, high))
             store(row, j, rounded(sums + simd.add_lanes(g * h) * scores.steps[np.uint32(LANES + n)], random))
-            if n < LANES:  # each of the first negatives fetches a line of one lane's next target and context
+            if n < LANES and _starts_line(j):  # the first negatives each fetch for one lane
                 prefetch(p.rows[upcoming.words[n]], j)
                 prefetch(p.rows[upcoming.contexts[n]], p.inputs + j)
         store(hidden, j * LANES, e)
@@ -188,15 +195,17 @@ def _in_passes(
                 store(scores.found[n], j + part, _sparse(p, dense, sums, j + part))
                 gradient = simd.add_lanes(g * load_lanes(hidden, j * LANES + part))
                 store(row, j + part, rounded(sums + gradient * step, random))
-            prefetch(ahead, j)
+            if _starts_line(j):
+                prefetch(ahead, j)
     for j in range(0, width, ALIGNMENT):
         for part in range(0, ALIGNMENT, WIDTH):
             e = load_lanes(scores.errors, j * LANES + part)
             for n in range(len(words) - LANES):
                 e += splat_lanes(scores.values, (n + 1) * LANES) * load(scores.found[n], j + part)
             store(hidden, j * LANES + part, e)
-            for lane in range(part * LANES // ALIGNMENT, (part + WIDTH) * LANES // ALIGNMENT):
-                prefetch(p.rows[upcoming.contexts[lane]], p.inputs + j)
+            if _starts_line(j):
+                for lane in range(part * LANES // ALIGNMENT, (part + WIDTH) * LANES // ALIGNMENT):
+                    prefetch(p.rows[upcoming.contexts[lane]], p.inputs + j)
 
 
 _update = _in_one_pass if WIDTH == ALIGNMENT else _in_passes
@@ -225,5 +234,7 @@ def predict(
         scores.steps[n] = p.step * p.constants[words[n], RATE]
     for lane in range(LANES):
         scores.steps[lane] *= scores.values[lane]
+        prefetch(p.constants[upcoming.words[lane]], 0)
+        prefetch(p.constants[upcoming.contexts[lane]], 0)
     _update(p, dense, words, upcoming, hidden, scores, random)
     return loss

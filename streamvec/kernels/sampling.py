@@ -33,13 +33,13 @@ def uniforms(key: int, counter: int) -> tuple[float, float]:
 def subsample(
     blocks: IdTable, keys: Longs, keep: Floats, words: int, window: int, hold: int, end_of_line: int
 ) -> Stream:
-    """Drop ids from `words` on, and each other id with probability 1 - keep[id]; ids beyond `keep` all stay.
+    """Drop ids from `words` on, and each other id with probability 1 - keep[id]; the last chance is for all later ids.
 
     A radius is drawn from 1 to `window`, and holds for `hold` positions of a line.
     """
     kept = np.empty(blocks.size + 1, np.uint32)
     before, after = np.empty_like(kept), np.empty_like(kept)
-    count = line = 0
+    count, line, last = 0, 0, np.uint32(len(keep) - 1)
     for block in range(len(blocks)):
         for i in range(blocks.shape[1] + 1):
             word = blocks[block, i] if i < blocks.shape[1] else end_of_line
@@ -54,7 +54,7 @@ def subsample(
             else:
                 luck, reach = uniforms(keys[block], i)
                 kept[count], after[count] = word, 1 + int(reach * window)
-                count += (word < words) & ((word >= len(keep)) | (luck < keep[min(word, len(keep) - 1)]))
+                count += (word < words) & (luck < keep[min(np.uint32(word), last)])
     return Stream(kept[:count], before[:count], after[:count])
 
 
@@ -103,8 +103,10 @@ def fill_alias_table(weights: Doubles, chance: Floats, alias: Ids) -> None:
 def draw(chance: Floats, alias: Ids, key: int, columns: int, rows: int) -> IdTable:
     """A table of draws from an alias table."""
     drawn = np.empty(rows * columns, np.uint32)
+    choices = np.empty(2, np.uint32)  # an index into these is six times as quick as a branch that chance decides
     for i in range(len(drawn)):
         place, luck = uniforms(key, i)
         bucket = np.uint32(place * len(chance))
-        drawn[i] = bucket if luck < chance[bucket] else alias[bucket]
+        choices[0], choices[1] = alias[bucket], bucket
+        drawn[i] = choices[np.uint8(luck < chance[bucket])]
     return drawn.reshape(rows, columns)

@@ -10,7 +10,7 @@ import operator
 import os
 import platform
 from collections.abc import Callable, Iterable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -280,7 +280,9 @@ def scatter_add(typing: Any, matrix: Any, column: Any, rows: Any, lanes: Any, ra
 
 
 def _add_up(e: _Emitter, count: int) -> Any:
-    return reduce(lambda x, y: e.builder.fadd(x, y, flags=_FUSE), e.registers(0, count))
+    """In two chains of sums, since the CPU would wait for each link of one."""
+    add, registers = partial(e.builder.fadd, flags=_FUSE), e.registers(0, count)
+    return reduce(add, [reduce(add, registers[first::2]) for first in range(min(count, 2))])
 
 
 def _add_across(e: _Emitter, register: Any) -> Any:

@@ -13,8 +13,11 @@ import threading
 import time
 import traceback
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from multiprocessing.connection import Connection
+from typing import Any
 
 from streamvec.errors import StreamvecError
 from streamvec.workers.compiling import load_without_blas
@@ -37,16 +40,17 @@ def _die_with_parent(lifeline: int) -> None:
 def _serve(connection: Connection, shared: SharedMemory) -> None:
     with suppress(EOFError, ConnectionError):
         connection.send_bytes(shared.pack((os.getpid(), None, 0.0)))
+        unpack_task = lru_cache(1)(shared.unpack)  # since many calls in a row share one
         while True:
-            connection.send_bytes(_run(connection.recv_bytes(), shared))
+            connection.send_bytes(_run(connection.recv_bytes(), shared, unpack_task))
 
 
-def _run(request: bytes, shared: SharedMemory) -> bytes:
+def _run(request: bytes, shared: SharedMemory, unpack_task: Callable[[bytes], Any]) -> bytes:
     """Run a packed task, and return the packed reply: its result, its error, and the seconds that it took."""
     began = time.perf_counter()
     try:
         packed_task, arguments = shared.unpack(request)
-        function = shared.unpack(packed_task)
+        function = unpack_task(packed_task)
         del request, packed_task
         return shared.pack((function(*arguments), None, time.perf_counter() - began))
     except Exception as error:
