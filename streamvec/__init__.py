@@ -11,7 +11,7 @@ import lazy_loader
 
 from streamvec.system import forking
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _load, _, _names = lazy_loader.attach_stub(__name__, __file__)
 _imports = ast.parse(Path(__file__).with_suffix(".pyi").read_bytes()).body

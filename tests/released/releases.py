@@ -11,11 +11,17 @@ from released.write_more import answers
 import streamvec
 
 HERE = Path(__file__).parent
-VERSIONS = "0.1", "0.2"
+VERSIONS = "0.1", "0.2", "0.3"
 EXPECTED = {version: json.loads((HERE / version / "expected.json").read_text()) for version in VERSIONS}
-MORE = json.loads((HERE / "0.2" / "more.json").read_text())  # for what version 0.2 brought
+MORE = {version: json.loads((HERE / version / "more.json").read_text()) for version in VERSIONS[1:]}
 
 every_release = pytest.mark.parametrize("version", VERSIONS)
+later_releases = pytest.mark.parametrize("version", MORE)
+
+
+def each_in(part):
+    """Run a test for each name in that part of what `write_more.py` recorded."""
+    return pytest.mark.parametrize(("version", "name"), [(each, name) for each in MORE for name in MORE[each][part]])
 
 
 def copy_of(version, folder):

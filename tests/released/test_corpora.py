@@ -1,7 +1,7 @@
 """The corpora of every release open whole, and are never written to."""
 
 import numpy as np
-from released.releases import EXPECTED, HERE, MORE, copy_of, every_release
+from released.releases import EXPECTED, HERE, MORE, copy_of, every_release, later_releases
 from released.write import TOPICS
 from support import files_of
 
@@ -27,15 +27,17 @@ def test_the_same_text_leaves_a_corpus_as_it_is(version, tmp_path):
     assert [event.message for event in events] == [f"{corpus} is up to date."]
 
 
-def test_a_corpus_keeps_its_phrases():
-    corpus = streamvec.Corpus(HERE / "0.2" / "phrases")
+@later_releases
+def test_a_corpus_keeps_its_phrases(version):
+    corpus = streamvec.Corpus(HERE / version / "phrases")
     streamvec.verify(corpus)
-    assert list(corpus.vocab()) == list(MORE["vocab"].items())
-    assert {"grand_piano", "snow_leopard"} <= MORE["vocab"].keys()
+    assert list(corpus.vocab()) == list(MORE[version]["vocab"].items())
+    assert {"grand_piano", "snow_leopard"} <= MORE[version]["vocab"].keys()
 
 
-def test_a_new_corpus_takes_the_phrases_of_a_released_run(tmp_path):
+@later_releases
+def test_a_new_corpus_takes_the_phrases_of_a_released_run(version, tmp_path):
     plain = streamvec.encode_texts(["a grand piano and a snow leopard"], tmp_path / "plain", workers=1)
-    run = HERE / "0.2" / "half" / "sparse-cbow"
+    run = HERE / version / "half" / "sparse-cbow"
     joined = streamvec.phrases(plain, tmp_path / "joined", passes=0, init_from=run, workers=1)
     assert dict(joined.vocab()) == {"a": 2, "and": 1, "grand_piano": 1, "snow_leopard": 1}

@@ -10,7 +10,7 @@ from released.releases import HERE
 import streamvec
 
 # These need a cluster or files that only their page describes.
-ONLY_PARSED = "0.1/clusters", "0.1/inputs", "0.1/large-corpora", "0.2/clusters"
+ONLY_PARSED = "0.1/clusters", "0.1/inputs", "0.1/large-corpora", "0.2/clusters", "0.3/clusters"
 RELEASED = {f"{page.parent.name}/{page.stem}": page for page in sorted(HERE.glob("examples/*/*.md"))}
 TODAYS = [examples(page) for page in PAGES.values()]  # which test_manual.py runs
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from released.releases import EXPECTED, HERE, MORE, assert_holds, copy_of, every_release
+from released.releases import EXPECTED, HERE, MORE, assert_answers, assert_holds, copy_of, each_in, every_release
 from support import encode_lines, warnings_of
 
 import streamvec
@@ -49,15 +49,24 @@ def test_an_unfinished_run_ends_near_where_its_release_would_have(version, tmp_p
         assert_near(streamvec.export(run, tmp_path / name), vectors)
 
 
-@pytest.mark.parametrize("name", MORE["finishing"])
-def test_a_run_past_its_dense_start_ends_near_where_it_would_have(tmp_path, name):
-    folder = copy_of("0.2", tmp_path)
+@each_in("finishing")
+def test_a_run_past_its_dense_start_ends_near_where_it_would_have(tmp_path, version, name):
+    folder = copy_of(version, tmp_path)
     assert 0.5 <= streamvec.Run(folder / "half" / name).progress < 1
     run = streamvec.train(folder / "phrases", folder / "half" / name, resume=True)
-    expected = MORE["finishing"][name]
+    expected = MORE[version]["finishing"][name]
     assert_near(
         streamvec.export(run, tmp_path / "store"), dict(zip(expected["counts"], expected["vectors"], strict=True))
     )
+
+
+def test_a_finished_run_keeps_its_cold_words(tmp_path):
+    folder, expected = copy_of("0.3", tmp_path), MORE["0.3"]["finishing"]["cold"]
+    streamvec.verify(folder / "cold")
+    assert_answers(streamvec.export(folder / "cold", tmp_path / "store", precision=32), expected, 1e-5)
+    heir = streamvec.train(folder / "later", tmp_path / "heir", init_from=folder / "cold", workers=1)
+    with streamvec.open(streamvec.export(heir, tmp_path / "heir.store")) as store:
+        assert all(len(store[word].indices) for word in expected["counts"])
 
 
 def test_a_run_is_untouched_by_the_defaults_that_came_after_it(tmp_path):
@@ -74,9 +83,9 @@ def test_a_run_is_untouched_by_the_defaults_that_came_after_it(tmp_path):
     ("release", "corpus", "run", "neighbours"),
     [
         ("0.1-cluster", "corpus", "run", {"piano", "opera", "cello"}),
-        ("0.2", "phrases", "half/cluster", {"violins", "violinist", "grand_piano"}),
+        *((version, "phrases", "half/cluster", {"violins", "violinist", "grand_piano"}) for version in MORE),
     ],
-    ids=["0.1", "0.2"],
+    ids=["0.1", *MORE],
 )
 def test_a_cluster_run_finishes_on_a_cluster(tmp_path, release, corpus, run, neighbours):
     folder = copy_of(release, tmp_path)

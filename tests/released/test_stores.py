@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from released.releases import EXPECTED, HERE, MORE, assert_answers, assert_holds, every_release
+from released.releases import EXPECTED, HERE, MORE, assert_answers, assert_holds, each_in, every_release
 from released.write_more import answers
 from support import files_of, flip_byte, python
 
@@ -49,12 +49,12 @@ def test_a_store_answers(version, name):
     assert open_file(path).manifest.tokens == sum(EXPECTED[version]["vocab"].values())
 
 
-@pytest.mark.parametrize("name", MORE["stores"])
-def test_a_store_keeps_its_phrases_names_and_guesses(name):
-    path = HERE / "0.2" / name
+@each_in("stores")
+def test_a_store_keeps_its_phrases_names_and_guesses(version, name):
+    path = HERE / version / name
     streamvec.verify(path)
-    assert_answers(path, MORE["stores"][name], 1e-5)
-    assert answers(path)["features"] == MORE["stores"][name]["features"]
+    assert_answers(path, MORE[version]["stores"][name], 1e-5)
+    assert answers(path)["features"] == MORE[version]["stores"][name]["features"]
 
 
 @every_release
@@ -74,6 +74,7 @@ def test_read_only_files_open_and_nothing_is_written_that_a_kill_could_leave(ver
     [
         ("0.1/exact.store", ["1041", "2210", "1", "000", "ﬁn", "a", "b", "i\u0307", "it's"]),
         ("0.2/named.store", ["1041,2210", "1,000", "fin", "a·b", "i", "it's"]),
+        ("0.3/named.store", ["1041", "2210", "1,000", "fin", "a·b", "i", "it's"]),
     ],
 )
 def test_a_store_and_its_copy_split_text_by_their_releases_rule(store, words, tmp_path):
@@ -81,7 +82,7 @@ def test_a_store_and_its_copy_split_text_by_their_releases_rule(store, words, tm
         assert open_file(path).manifest.tokenizer.split("1041,2210 1,000 ﬁn a·b İ it’s") == words
 
 
-@pytest.mark.parametrize(("version", "format"), [("0.1", 1), ("0.2", 2)])
+@pytest.mark.parametrize(("version", "format"), [("0.1", 1), ("0.2", 2), ("0.3", 3)])
 @both_kinds
 def test_export_upgrades_a_store_in_place(version, format, name, tmp_path):
     def content():

@@ -1,6 +1,7 @@
-"""Add what version 0.2 brought to a folder of write.py: python tests/released/write_more.py NAME
+"""Add what came after version 0.1 to a folder of write.py: python tests/released/write_more.py NAME
 
-That is a corpus with phrases, runs that are past their dense start, a cluster's run, and more kinds of store.
+That is a corpus with phrases, runs that are past their dense start or have cold words, a cluster's run, and more
+kinds of store.
 """
 
 import json
@@ -46,9 +47,10 @@ def main(folder, scratch):
     lines = (" ".join(random.choice(TOPICS[line % 3].split(","), 8)) for line in range(400))
     corpus = streamvec.phrases(streamvec.encode_texts(lines, scratch / "corpus"), folder / "phrases", passes=1)
     expected["vocab"] = dict(corpus.vocab())
-    for name, model in MODELS.items():
-        train_half(corpus, folder / "half" / name, model, workers=1)
-        whole = streamvec.train(corpus, scratch / name, model, workers=1, **JOB)
+    runs = [*((name, model, None) for name, model in MODELS.items()), ("cold", MODELS["sparse-cbow"], 9)]
+    for name, model, hot in runs:
+        train_half(corpus, folder / "half" / name, model, workers=1, hot_words=hot)
+        whole = streamvec.train(corpus, (folder if hot else scratch) / name, model, workers=1, hot_words=hot, **JOB)
         expected["finishing"][name] = answers(streamvec.export(whole, scratch / f"{name}.store", precision=32))
     train_half(corpus, folder / "half" / "cluster", MODELS["sparse-cbow"], dask="local", workers=2)
 
