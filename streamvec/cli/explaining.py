@@ -69,15 +69,15 @@ def explain(
         typer.Option(
             "--text",
             metavar="TEXT",
-            help="Explain a text instead. Give it twice for why two texts are alike.",
+            help="Explain a text instead; repeatable once, for why two texts are alike.",
             callback=_excuse_words,
             is_eager=True,
         ),
     ] = None,
     pooling: Annotated[
-        Literal["mean", "sum", "max", "weighted"] | None,
+        Literal["mean", "sum", "max", "weighted", "themes"] | None,
         typer.Option(
-            metavar="NAME", help="With --text: weighted (default), where rare words count more, mean, sum or max."
+            metavar="NAME", help="With --text: weighted (default), which favours rare words, mean, sum, max or themes."
         ),
     ] = None,
     k: Dimensions = 10,
@@ -193,9 +193,7 @@ def contrast(
     out: Output,
     store: StorePath,
     words: Words,
-    negative: Annotated[
-        list[str], typer.Option(metavar="WORD", help="One word of the other list; repeat it for each.")
-    ],
+    negative: Annotated[list[str], typer.Option(metavar="WORD", help="One word of the other list; repeatable.")],
     k: Dimensions = 10,
     guess: Guess = False,
 ) -> None:

@@ -187,7 +187,7 @@ def export(
     ] = None,
     epoch: Annotated[int | None, typer.Option(metavar="N", help="Export this epoch instead of the last.")] = None,
     names: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Name dimensions: each line is a number, a tab and a name.")
+        Path | None, typer.Option(metavar="FILE", help="Name dimensions: a TSV or CSV file of numbers and names.")
     ] = None,
     index: Annotated[bool, switch("Add the index to a store that has none.", "--index")] = False,
     **options: Any,

@@ -22,7 +22,8 @@ class Schedule(Options):
     hot_words: int = option(
         None,
         "N",
-        "Train the N most frequent words together, and fit the rest afterwards. Default: all that --memory holds.",
+        "Train the N most frequent words together, and fit the rest afterwards. Default: all that --memory holds, "
+        "or fewer on a cluster.",
         whole(2),
     )
 

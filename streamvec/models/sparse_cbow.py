@@ -162,7 +162,7 @@ class RescalingStage(SparseStage):
         low, high = self._bounds(state.thresholds, self.since)
         sums = self.layout.view("word", np.concatenate(list(starmap(matrix.read, matrix.sample(1024).batches))))
         sizes = np.abs(sums - sums.clip(low, high))
-        if not sizes.any():
+        if not sizes.any() or self._faded_in(self.since) < 1:  # a τ that is fading in would not stay scaled
             return None
         typical = float(np.median(sizes[sizes > 0]))
         is_free = self.model.l1 is None  # otherwise τ is what the penalty has added up to

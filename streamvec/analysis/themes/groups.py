@@ -30,7 +30,11 @@ _LARGEST_EXPONENT = 20  # beyond which digits are an identifier, such as a hash,
 # 201901, or 20190131 with or without a time of day.
 _DIGITS_OF_DATE = re.compile(r"(1[5-9]|20)\d\d(0[1-9]|1[0-2])(?P<day>\d\d(\d{4}(\d\d)?)?)?(\.0)?")
 # Any long number could be a Unix time, so only its field's name tells it from an amount or an id.
-_NAME_OF_TIME = re.compile(r"(?i)time|date|stamp|epoch|unix|utc|creat|publish|posted|modified|(\b|_)(at|on|ts)$")
+_NAME_OF_TIME = re.compile(
+    r"\b((date|unix|[cm])?time(stamp)?|(pub)?date|day|epoch|unix|utc|(creat|publish|post|modifi|updat|add)ed)\b(?! id$)"
+    r"|\b(at|on|ts)$"
+)
+_BETWEEN_WORDS = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")  # of a name such as created_utc or sentAt
 _MAYBE_MISSING = "na", "none"  # among names, these may be Namibia, or the party of someone who has none
 
 Key = Decimal | datetime | str | None  # None for a missing value
@@ -182,7 +186,8 @@ def _in_order(names: list[str]) -> list[str]:
 @lru_cache(1 << 12)
 def _date_in_digits(text: str, field: str) -> datetime | None:
     found = _DIGITS_OF_DATE.fullmatch(text)
-    if not (found or (UNIX_TIME.fullmatch(text) and _NAME_OF_TIME.search(field))):
+    is_unix_time = UNIX_TIME.fullmatch(text) and _NAME_OF_TIME.search(_BETWEEN_WORDS.sub(" ", field).lower())
+    if not (found or is_unix_time):
         return None
     try:
         is_month = found and not found["day"]

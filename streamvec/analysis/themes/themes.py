@@ -130,7 +130,7 @@ def themes(
 
 
 def _memory_for(dim: int, grouped: bool, workers: int) -> int:
-    of_groups = 16 * dim * (chance.SAMPLE + groups.MOST_NAMES + 2 * groups.MOST_NARROW_BINS) if grouped else 0
+    of_groups = 16 * dim * (chance.SAMPLE + 2 * groups.MOST_NAMES + 2 * groups.MOST_NARROW_BINS) if grouped else 0
     return interpreter_bytes(workers) + _MAIN_BYTES + workers * _WORKER_BYTES + of_groups
 
 

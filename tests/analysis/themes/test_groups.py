@@ -58,7 +58,12 @@ def test_values_fall_into_round_bins_in_order(values, first, last, count):
     assert [group[1:3] for group in groups] == [group[1:3] for group in backwards]
 
 
-@pytest.mark.parametrize("field", ["revenue", "user_id", "population"])
+@pytest.mark.parametrize("field", ["created_utc", "sentAt", "post.timestamp", "Date Added", "unixReviewTime", "DAY"])
+def test_large_numbers_are_dates_if_their_field_is_named_for_a_time(field):
+    assert [group.label for group in groups_of([1420070400, 1609459200], field=field)] == ["2015", "2021"]
+
+
+@pytest.mark.parametrize("field", ["revenue", "user_id", "candidate", "creator", "lifetime_revenue", "dateId"])
 def test_large_numbers_are_no_dates_unless_their_field_says_so(field):
     assert [group.label for group in groups_of([1420070400, 987654321], field=field)] == ["987654321", "1420070400"]
 
