@@ -14,7 +14,7 @@ from watching import watch
 import streamvec
 from streamvec.analysis.scores import score_analogies, score_pairs
 from streamvec.analysis.sets import read_analogies, read_pairs, words_in
-from streamvec.analysis.vectors import DenseBatch, sample_vectors
+from streamvec.analysis.vectors import DenseBatch, open_vectors, sample_vectors
 from streamvec.corpus.corpus import Corpus
 from streamvec.system.manifest import checksum, digest
 from streamvec.training.run.run import Run
@@ -86,25 +86,24 @@ class Experiment:
         store = self.file(row)
         about = streamvec.info(store)
         if about["dim"] > WIDEST:
-            return about | self._score_by_cosines(store)
+            return about | score_by_cosines(store, **self.sets)
         return about | streamvec.evaluate(store, **self.sets, coherence=self.reference, among="all")
 
-    def _score_by_cosines(self, path: Path) -> Result:
-        """`evaluate`'s analogies and similarities, which need no matrix of the top words."""
 
-        def batches() -> Iterator[DenseBatch]:
-            for start in range(0, len(store), 500):
-                some = words[start : start + 500]
-                yield DenseBatch(some, store.matrix(some).toarray())
+def score_by_cosines(path: Path, analogy: list[Path], similarity: list[Path]) -> Result:
+    """`evaluate`'s analogies and similarities, which need no matrix of the top words."""
 
-        analogies = {file.stem: read_analogies(file) for file in self.sets["analogy"]}
-        pairs = {file.stem: read_pairs(file) for file in self.sets["similarity"]}
-        with streamvec.open(path) as store:
-            words = list(store)
-            found = sample_vectors(batches(), words_in(analogies.values(), pairs.values()), top=1)
-            return {
-                "analogy": {
-                    name: score_analogies(each, found, len(words), batches()) for name, each in analogies.items()
-                },
-                "similarity": {name: score_pairs(each, found) for name, each in pairs.items()},
-            }
+    def batches() -> Iterator[DenseBatch]:
+        for start in range(0, len(store), 500):
+            some = words[start : start + 500]
+            yield DenseBatch(some, store.matrix(some).toarray())
+
+    analogies = {file.stem: read_analogies(file) for file in analogy}
+    pairs = {file.stem: read_pairs(file) for file in similarity}
+    with streamvec.open(path) as store, open_vectors(path) as source:
+        words = list(store)
+        found = sample_vectors(source, batches(), words_in(analogies.values(), pairs.values()), top=1)
+        return {
+            "analogy": {name: score_analogies(each, found, len(words), batches()) for name, each in analogies.items()},
+            "similarity": {name: score_pairs(each, found) for name, each in pairs.items()},
+        }

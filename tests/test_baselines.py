@@ -5,8 +5,9 @@ from collections import Counter
 import numpy as np
 import pytest
 from baselines import coding, counts
+from experiment import score_by_cosines
 from sklearn.linear_model import Lasso
-from support import ROOT, encode_lines, python, topic_agreement, topic_lines
+from support import ROOT, encode_lines, make_store, python, topic_agreement, topic_lines
 
 import streamvec
 from streamvec.corpus.corpus import Corpus
@@ -57,3 +58,16 @@ def test_under_sgd_the_penalty_shrinks_values_but_leaves_no_zeros(topics, tmp_pa
     free, penalised = (baseline(topics, tmp_path / l1, f"sgd --epochs 30 --l1 {l1}") for l1 in ("0", "0.2"))
     assert abs(penalised).sum() < 0.9 * abs(free).sum()
     assert (penalised == 0).mean() < 0.01
+
+
+def test_a_store_too_wide_for_evaluate_gets_the_same_scores(tmp_path):
+    random, words = np.random.default_rng(0), [f"w{number}" for number in range(600)]
+    dense = random.random((600, 8))
+    dense[3::4] = dense[1::4] - dense[0::4] + dense[2::4]
+    store = make_store(tmp_path / "store", dense, words).path
+    (tmp_path / "fours.txt").write_text("".join(" ".join(words[at : at + 4]) + "\n" for at in range(0, 600, 4)))
+    (tmp_path / "pairs.txt").write_text("".join(f"w{at} w{599 - at} {at % 7}\n" for at in range(50)))
+    sets = {"analogy": [tmp_path / "fours.txt"], "similarity": [tmp_path / "pairs.txt"]}
+    found, expected = score_by_cosines(store, **sets), streamvec.evaluate(store, **sets, among="all")
+    assert found["analogy"]["fours"]["add"] == expected["analogy"]["fours"]["add"] > 0
+    assert found["similarity"]["pairs"]["spearman"] == pytest.approx(expected["similarity"]["pairs"]["spearman"])
