@@ -102,7 +102,7 @@ class SparseStage(Stage):
     model: SparseCBOW
     until: float = 1.0
 
-    def begin(self, state: SparseCBOWState, matrix: DenseMatrix) -> RowMap:
+    def begin(self, state: SparseCBOWState, matrix: DenseMatrix) -> RowMap | None:
         common, view = matrix.first(COMMON_WORDS), self.layout.view
         vectors_of = blended_with_contexts(common, partial(view, "word"), partial(view, "context"), weight=1.0)
         axes = readable_axes(common, vectors_of, _ITERATIONS)
